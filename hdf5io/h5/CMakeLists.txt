@@ -1,0 +1,1 @@
+rankscope_library(h5 LINK PkgConfig::HDF5)

@@ -1,0 +1,1 @@
+rankscope_library(read LINK rankscope_h5)

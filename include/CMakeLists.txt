@@ -1,0 +1,1 @@
+install(DIRECTORY rankscope DESTINATION include)
