@@ -39,7 +39,7 @@ COLUMNS = {
     "phases": "name parent",
     "timeline": "start_ns duration_ns rank track name phase bytes peer tag comm sequence "
                 "correlation:L calls flag_bits kernel_config payload:F",
-    "timeline_index": "row:L start_ns max_end_ns",
+    "timeline_index": "row:L start_ns max_end_ns block_end_ns",
     "kernel_configs": "grid_x grid_y grid_z block_x block_y block_z registers "
                       "static_shared_bytes dynamic_shared_bytes graph_id:L",
     "windows": "start_ns end_ns rank",
@@ -265,17 +265,17 @@ class Synthetic:
         frames["summary"] = _summary(events, own)
         events = events.iloc[np.lexsort((events["rank"], events["start_ns"]))]
         frames["timeline"] = events
-        ends = np.maximum.accumulate((events["start_ns"] + events["duration_ns"]).to_numpy())
         first = np.arange(0, len(events), block_rows)
+        ends = np.maximum.reduceat((events["start_ns"] + events["duration_ns"]).to_numpy(), first)
         frames["timeline_index"] = pd.DataFrame({
             "row": first, "start_ns": events["start_ns"].to_numpy()[first],
-            "max_end_ns": ends[np.minimum(first + block_rows, len(events)) - 1]})
+            "max_end_ns": np.maximum.accumulate(ends), "block_end_ns": ends})
         if frames["traffic"].empty:
             frames["traffic"] = frames["messages"].groupby(["source", "dest"], as_index=False).agg(
                 messages=("bytes", "size"), bytes=("bytes", "sum"))
         for table, key in (("metrics", "time_ns"), ("samples", "time_ns"), ("messages", "send_ns")):
             frames[table] = frames[table].sort_values(key, kind="stable")
-        wall = self.wall_ns or int(max([1, *ends[-1:], *frames["metrics"]["time_ns"][-1:],
+        wall = self.wall_ns or int(max([1, *ends, *frames["metrics"]["time_ns"][-1:],
                                         *frames["samples"]["time_ns"][-1:]]))
         self.run["wall_ns"] = wall
         for table in ("ranks", "processes"):
