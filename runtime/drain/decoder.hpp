@@ -1,0 +1,67 @@
+// How a source turns its records into events. To add one: number its kinds in runtime/wire, write a
+// Decoder in a folder here, and name it in sources.cpp.
+#pragma once
+
+#include <cstddef>
+#include <cstring>
+#include <memory>
+#include <span>
+#include <string_view>
+
+#include "runtime/wire/layout.hpp"
+
+namespace rankscope::drain {
+
+class Process;
+class Track;
+
+// A record whose size is sound. Its fields may hold anything, and may change while they are read:
+// copy them out with read(), then check every count and index.
+struct Record {
+  wire::RecordHeader header;
+  std::span<const std::byte> bytes;  // header included
+  std::int64_t time_ns;              // header.ticks on the node's clock
+
+  template <typename Fields>
+  [[nodiscard]] bool read(Fields& fields) const {
+    if (bytes.size() < sizeof(Fields)) return false;
+    std::memcpy(&fields, bytes.data(), sizeof(Fields));
+    return true;
+  }
+
+  // What follows the fields, padding included. Call read() first.
+  template <typename Fields>
+  [[nodiscard]] std::string_view tail() const {
+    return {reinterpret_cast<const char*>(bytes.data()) + sizeof(Fields),
+            bytes.size() - sizeof(Fields)};
+  }
+
+  template <typename Fields>
+  [[nodiscard]] std::string_view text() const {
+    return tail<Fields>().substr(0, tail<Fields>().find('\0'));
+  }
+};
+
+// One per source and process. A process's records come in the order of their ticks, across threads.
+class Decoder {
+ public:
+  virtual ~Decoder() = default;
+
+  // False for a record that makes no sense, which is then counted as lost.
+  [[nodiscard]] virtual bool decode(Track& thread, const Record& record) = 0;
+
+  // After each pass over the process's rings, a few times a second.
+  virtual void pass_ended(std::int64_t /*now_ns*/) {}
+
+  // After a thread's last record. `unfinished_calls` is a copy of that field of its ring.
+  virtual void thread_ended(Track& /*thread*/, std::span<const std::byte> /*unfinished_calls*/,
+                            std::int64_t /*end_ns*/) {}
+
+  // After every thread_ended().
+  virtual void process_ended(std::int64_t /*end_ns*/) {}
+};
+
+// The decoder of the kinds from `first_kind` up, or nullptr.
+std::unique_ptr<Decoder> make_decoder(std::uint8_t first_kind, Process& process);
+
+}  // namespace rankscope::drain

@@ -1,0 +1,30 @@
+// How the drain drives something that watches the application from outside, such as a sampler.
+#pragma once
+
+#include <cstdint>
+
+namespace rankscope::drain {
+
+class Process;
+
+// Every call comes from the drain's thread.
+class Observer {
+ public:
+  virtual ~Observer() = default;
+
+  // A process is known from its start if it is a rank's first, otherwise from its first event.
+  // A rank's first process `leads` it: whatever descends from it belongs to the same rank, except
+  // other leaders and their descendants. A process is announced once, however often it execs.
+  virtual void process_started(Process& process, bool leads) = 0;
+
+  // It may have been reaped already. The Process stays valid until the drain ends.
+  virtual void process_ended(Process& process, std::int64_t end_ns) = 0;
+
+  // After each pass, which has decoded every record up to `now_ns`. Gives the time at which it
+  // wants the next; one comes a few times a second anyway.
+  virtual std::int64_t poll(std::int64_t now_ns) = 0;
+
+  virtual void finish(std::int64_t now_ns) = 0;
+};
+
+}  // namespace rankscope::drain

@@ -1,0 +1,106 @@
+// One recorded process, as its decoders see it.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "runtime/drain/recording.hpp"
+#include "runtime/drain/tick_clock.hpp"
+#include "runtime/drain/track.hpp"
+#include "runtime/drain/window.hpp"
+
+namespace rankscope::drain {
+
+// Whether an event's time comes out of the self time of its phase's range.
+enum class Nesting : std::uint8_t { kInsidePhase, kApart };
+
+struct World {
+  int rank = spool::kNone;
+  int size = 0;
+};
+
+class Process {
+ public:
+  // Adds `row` to the catalog. `window` is shared by the processes of one rank.
+  Process(Recording& recording, const TickClock& clock, Window& window, spool::Process row);
+
+  [[nodiscard]] int index() const { return index_; }  // row of Catalog::processes
+  [[nodiscard]] spool::Process& row() const { return recording_.catalog().processes[index_]; }
+  [[nodiscard]] Recording& recording() const { return recording_; }
+  [[nodiscard]] std::int64_t to_ns(std::uint64_t ticks) const { return clock_.to_ns(ticks); }
+
+  // Made on first use, and never moved.
+  Track& thread(std::int64_t thread_id);
+  Track& main_thread() { return thread(row().pid); }
+  Track& stream(int gpu, std::int64_t stream_id);
+  void set_label(const Track& track, std::string_view label);
+  void keep_phase_history();
+
+  // Adds an event to the whole-run totals, a send to the traffic too, and spools it if the window
+  // keeps it. A kMessageOnly event adds only its bytes to the totals.
+  void emit(const spool::Event& event, Nesting nesting = Nesting::kInsidePhase);
+  void emit(const spool::Sample& sample);
+
+  // For nesting that is not by phase, such as a driver call inside a runtime call.
+  void subtract_self_time(int name, std::int64_t ns) { total(name).self_ns -= ns; }
+
+  void add_pending(spool::Pending pending);  // `process` is filled in
+  void join_comm(int comm, int comm_rank);
+  void note(wire::Severity severity, std::string_view code, std::string_view text) const {
+    recording_.note(severity, code, text, index_);
+  }
+
+  // Counts events as lost, under a note "N events were lost: WHY".
+  void lose(std::int64_t events, std::string_view code, std::string_view why);
+
+  void set_world(World world);
+  void set_aborted(int exit_code, std::int64_t time_ns);  // it called MPI_Abort
+
+  // Tell the window of everything that may start or stop a capture.
+  [[nodiscard]] Window& window() const { return window_; }
+
+  struct Loss {
+    std::string why;
+    std::int64_t events = 0;
+  };
+  [[nodiscard]] const std::map<std::string, Loss, std::less<>>& losses() const { return losses_; }
+  [[nodiscard]] World world() const { return world_; }
+  [[nodiscard]] std::int64_t aborted_ns() const { return aborted_ns_; }  // 0 if it did not
+  [[nodiscard]] bool has_events() const { return !totals_.empty(); }
+  void forget_history_before(std::int64_t time_ns);
+
+  // Appends this process's totals and traffic to the catalog.
+  void publish() const;
+
+ private:
+  spool::Total& total(int name) {
+    if (static_cast<std::size_t>(name) < total_of_name_.size() && total_of_name_[name] >= 0) {
+      return totals_[total_of_name_[name]];
+    }
+    return add_total(name);
+  }
+  spool::Total& add_total(int name);
+  Track& add_track(const spool::Track& row);
+
+  Recording& recording_;
+  const TickClock& clock_;
+  Window& window_;
+  int index_;
+  World world_;
+  std::int64_t aborted_ns_ = 0;
+  bool keeps_history_ = false;
+  std::vector<std::unique_ptr<Track>> tracks_;
+  std::unordered_map<std::int64_t, Track*> threads_;
+  std::map<std::pair<int, std::int64_t>, Track*> streams_;
+  std::vector<int> total_of_name_;
+  std::vector<spool::Total> totals_;
+  std::unordered_map<int, spool::Traffic> traffic_;
+  spool::Traffic* last_traffic_ = nullptr;
+  std::map<std::string, Loss, std::less<>> losses_;
+};
+
+}  // namespace rankscope::drain

@@ -1,0 +1,75 @@
+// One node's recording: the tables that its processes share. All of the drain runs on one thread.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <set>
+#include <string>
+#include <string_view>
+#include <tuple>
+#include <unordered_map>
+#include <vector>
+
+#include "runtime/spool/catalog.hpp"
+#include "runtime/spool/sink.hpp"
+#include "runtime/wire/layout.hpp"
+
+namespace rankscope::drain {
+
+// Past these, new entries share one row, and a note says so.
+constexpr std::size_t kMaxNames = 65'536;
+constexpr std::size_t kMaxPhases = 65'536;
+constexpr std::size_t kMaxStacks = 1'000'000;
+constexpr std::size_t kMaxKernelConfigs = 65'536;
+constexpr std::size_t kMaxComms = 262'144;
+
+class Recording {
+ public:
+  explicit Recording(spool::Sink& sink) : sink_(sink) {}
+
+  // Each gives a row of the catalog, adding it if it is new. Invalid UTF-8 is replaced.
+  int name(const spool::Name& name);
+  int phase(int parent, int name);
+  int stack(int parent, int name);
+  int kernel_config(const spool::KernelConfig& config);
+  int comm(std::uint64_t id, std::string_view label, int member_count);  // kNone past the cap
+  int gpu(const spool::Gpu& gpu);  // matched by UUID, else PCI address; fills in what was missing
+
+  void set_version(const std::string& component, std::string_view version);
+  std::int64_t new_correlation() { return next_correlation_++; }
+
+  // A repeat is dropped. `process` ties the note to that process's rank.
+  void note(wire::Severity severity, std::string_view code, std::string_view text,
+            int process = spool::kNone);
+
+  void add(const spool::Metric& metric) { sink_.append(metric); }
+
+  spool::Catalog& catalog() { return catalog_; }
+  spool::Sink& sink() { return sink_; }
+
+  // The notes so far, under each process's present rank.
+  [[nodiscard]] std::vector<spool::Note> notes() const;
+
+ private:
+  struct NameHash {
+    std::size_t operator()(const spool::Name& name) const;
+  };
+  using TreeIndex = std::unordered_map<std::uint64_t, int>;
+
+  int tree_node(std::vector<spool::TreeNode>& tree, TreeIndex& index, std::size_t cap,
+                spool::TreeNode node);
+  void note_cap(std::string_view what, std::size_t cap);
+
+  spool::Sink& sink_;
+  spool::Catalog catalog_;
+  std::unordered_map<spool::Name, int, NameHash> names_;
+  std::size_t name_bytes_ = 0;
+  TreeIndex phases_, stacks_;
+  std::map<spool::KernelConfig, int> kernel_configs_;
+  std::unordered_map<std::uint64_t, int> comms_;
+  std::set<std::tuple<std::string, int, std::string, wire::Severity>> notes_;
+  std::set<std::string, std::less<>> capped_;
+  std::int64_t next_correlation_ = 0;
+};
+
+}  // namespace rankscope::drain

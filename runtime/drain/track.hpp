@@ -1,0 +1,41 @@
+#pragma once
+
+#include <cstdint>
+#include <deque>
+
+#include "runtime/spool/event.hpp"
+
+namespace rankscope::drain {
+
+// A host thread or a GPU stream.
+class Track {
+ public:
+  Track(int index, std::int64_t id) : index_(index), id_(id) {}
+
+  [[nodiscard]] int index() const { return index_; }  // row of Catalog::tracks
+  [[nodiscard]] std::int64_t id() const { return id_; }
+
+  // The innermost NVTX range that is open, as of the record being decoded.
+  [[nodiscard]] int phase() const { return phase_; }
+  void set_phase(int phase, std::int64_t time_ns);
+
+  // The same for an earlier time, for CUPTI records and samples, which come late. It is
+  // remembered only after keep_history(), and for a bounded number of changes.
+  [[nodiscard]] int phase_at(std::int64_t time_ns) const;
+  void keep_history() { keeps_history_ = true; }
+  void forget_history_before(std::int64_t time_ns);
+
+ private:
+  struct Change {
+    std::int64_t time_ns;
+    int phase;
+  };
+
+  int index_;
+  std::int64_t id_;
+  int phase_ = spool::kNone;
+  bool keeps_history_ = false;
+  std::deque<Change> history_;
+};
+
+}  // namespace rankscope::drain

@@ -1,0 +1,67 @@
+// Which of one rank's events reach the timeline. A new Window keeps them all.
+#pragma once
+
+#include <cstdint>
+#include <limits>
+#include <vector>
+
+#include "runtime/options/values.hpp"
+#include "runtime/spool/catalog.hpp"
+
+namespace rankscope::drain {
+
+struct Interval {
+  std::int64_t start_ns = std::numeric_limits<std::int64_t>::min();
+  std::int64_t end_ns = std::numeric_limits<std::int64_t>::max();
+};
+
+class Window {
+ public:
+  Window() = default;
+  Window(Interval bounds, options::Capture capture);
+
+  // What may start or stop a capture.
+  void range_opened(const spool::Name& name, std::int64_t time_ns) {
+    if (is_captured_range(name)) open_range(time_ns);
+  }
+  void range_closed(const spool::Name& name, std::int64_t time_ns) {
+    if (is_captured_range(name)) close_range(time_ns);
+  }
+  void set_cuda_profiler(bool on, std::int64_t time_ns);
+  void set_pcontrol(bool on, std::int64_t time_ns);
+
+  void set_selected(bool selected) { selected_ = selected; }
+  [[nodiscard]] bool selected() const { return selected_; }
+
+  // Ends the timeline for good.
+  void stop(std::int64_t time_ns);
+
+  // An event is kept whole if any of it lies inside.
+  [[nodiscard]] bool keeps(std::int64_t start_ns, std::int64_t end_ns) const {
+    return selected_ && end_ns >= bounds_.start_ns && start_ns <= bounds_.end_ns &&
+           (capture_.trigger == options::Trigger::kNone || is_captured(start_ns, end_ns));
+  }
+
+  // The kept times that lie within `life`.
+  [[nodiscard]] std::vector<Interval> intervals(Interval life) const;
+  [[nodiscard]] bool was_triggered() const { return !captured_.empty(); }
+
+ private:
+  [[nodiscard]] bool is_captured_range(const spool::Name& name) const {
+    return capture_.trigger == options::Trigger::kNvtx && name.text == capture_.range &&
+           (!capture_.domain || name.domain == *capture_.domain);
+  }
+  [[nodiscard]] bool is_captured(std::int64_t start_ns, std::int64_t end_ns) const;
+  void open_range(std::int64_t time_ns);
+  void close_range(std::int64_t time_ns);
+  void set_capturing(bool on, std::int64_t time_ns);
+
+  Interval bounds_;
+  options::Capture capture_;
+  bool selected_ = true;
+  std::vector<Interval> captured_;
+  std::int64_t open_ranges_ = 0;
+  std::int64_t ranges_seen_ = 0;
+};
+
+}  // namespace rankscope::drain
