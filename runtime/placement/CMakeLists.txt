@@ -1,0 +1,1 @@
+rankscope_library(placement LINK PkgConfig::HWLOC fmt::fmt)

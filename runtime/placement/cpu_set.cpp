@@ -1,0 +1,134 @@
+#include "runtime/placement/cpu_set.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <bit>
+#include <stdexcept>
+
+#include "runtime/placement/text.hpp"
+
+namespace rankscope::placement {
+namespace {
+
+constexpr int kWordBits = 64;
+
+[[noreturn]] void refuse(std::string_view list, const std::string& why) {
+  throw std::invalid_argument(fmt::format("'{}' is not a list such as 0-3,8: {}", list, why));
+}
+
+int parse_index(std::string_view text, std::string_view list) {
+  const std::optional<int> index = parse_whole_number(trimmed(text));
+  if (!index || *index > CpuSet::kMaxIndex) {
+    refuse(list, fmt::format("'{}' is not a number from 0 to {}", text, CpuSet::kMaxIndex));
+  }
+  return *index;
+}
+
+}  // namespace
+
+CpuSet CpuSet::parse(std::string_view list) {
+  CpuSet set;
+  for (const std::string_view range : split(trimmed(list), ',')) {
+    const std::size_t dash = range.find('-', 1);
+    const int first = parse_index(range.substr(0, dash), list);
+    const int last = dash == range.npos ? first : parse_index(range.substr(dash + 1), list);
+    if (last < first) refuse(list, fmt::format("the range {} runs backwards", range));
+    for (int index = first; index <= last; ++index) set.insert(index);
+  }
+  return set;
+}
+
+CpuSet CpuSet::from_mask(const cpu_set_t& mask, std::size_t bytes) {
+  CpuSet set;
+  for (std::size_t index = 0; index < bytes * 8; ++index) {
+    if (CPU_ISSET_S(index, bytes, &mask)) set.insert(static_cast<int>(index));
+  }
+  return set;
+}
+
+CpuSet CpuSet::of_thread(pid_t thread) {
+  cpu_set_t masks[8];  // The kernel refuses a mask smaller than its own, which is 8192 at most.
+  if (sched_getaffinity(thread, sizeof masks, masks) != 0) return {};
+  return from_mask(*masks, sizeof masks);
+}
+
+void CpuSet::to_mask(cpu_set_t& mask, std::size_t bytes) const {
+  CPU_ZERO_S(bytes, &mask);
+  for (const int index : indexes()) CPU_SET_S(index, bytes, &mask);
+}
+
+std::string CpuSet::to_string() const {
+  std::string text;
+  const std::vector<int> all = indexes();
+  for (std::size_t first = 0, last = 0; first < all.size(); first = ++last) {
+    while (last + 1 < all.size() && all[last + 1] == all[last] + 1) ++last;
+    text += (text.empty() ? "" : ",") + std::to_string(all[first]);
+    if (last > first) text += "-" + std::to_string(all[last]);
+  }
+  return text;
+}
+
+std::vector<int> CpuSet::indexes() const {
+  std::vector<int> all;
+  for (std::size_t word = 0; word < words_.size(); ++word) {
+    for (std::uint64_t bits = words_[word]; bits != 0; bits &= bits - 1) {
+      all.push_back(static_cast<int>(word) * kWordBits + std::countr_zero(bits));
+    }
+  }
+  return all;
+}
+
+void CpuSet::insert(int index) {
+  if (index < 0 || index > kMaxIndex) {
+    throw std::invalid_argument(fmt::format("{} is not an index from 0 to {}", index, kMaxIndex));
+  }
+  const std::size_t word = index / kWordBits;
+  if (word >= words_.size()) words_.resize(word + 1);
+  words_[word] |= std::uint64_t{1} << (index % kWordBits);
+}
+
+bool CpuSet::contains(int index) const {
+  const std::size_t word = index / kWordBits;
+  return index >= 0 && word < words_.size() && (words_[word] >> (index % kWordBits) & 1) != 0;
+}
+
+bool CpuSet::intersects(const CpuSet& other) const {
+  for (std::size_t word = 0; word < std::min(words_.size(), other.words_.size()); ++word) {
+    if ((words_[word] & other.words_[word]) != 0) return true;
+  }
+  return false;
+}
+
+int CpuSet::size() const {
+  int count = 0;
+  for (const std::uint64_t word : words_) count += std::popcount(word);
+  return count;
+}
+
+CpuSet& CpuSet::operator|=(const CpuSet& other) {
+  words_.resize(std::max(words_.size(), other.words_.size()));
+  for (std::size_t word = 0; word < other.words_.size(); ++word) words_[word] |= other.words_[word];
+  return *this;
+}
+
+CpuSet& CpuSet::operator&=(const CpuSet& other) {
+  words_.resize(std::min(words_.size(), other.words_.size()));
+  for (std::size_t word = 0; word < words_.size(); ++word) words_[word] &= other.words_[word];
+  trim();
+  return *this;
+}
+
+CpuSet& CpuSet::operator-=(const CpuSet& other) {
+  for (std::size_t word = 0; word < std::min(words_.size(), other.words_.size()); ++word) {
+    words_[word] &= ~other.words_[word];
+  }
+  trim();
+  return *this;
+}
+
+void CpuSet::trim() {
+  while (!words_.empty() && words_.back() == 0) words_.pop_back();
+}
+
+}  // namespace rankscope::placement
