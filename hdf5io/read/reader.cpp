@@ -93,6 +93,31 @@ std::int64_t first_row_from(const StoredColumn& column, std::int64_t time_ns) {
   return low;
 }
 
+struct RowRange {
+  std::int64_t first = 0, end = 0;
+};
+
+// The blocks of /timeline, below `end_row`, that hold an event reaching `from_ns`.
+std::vector<RowRange> blocks_reaching(const Reader& reader, std::int64_t from_ns,
+                                      std::int64_t end_row) {
+  const Table index = reader.read("timeline_index");
+  if (index.rows() == 0) return {{0, end_row}};
+  // The running maximum alone cannot skip a block once one range spans the whole run.
+  const bool per_block = reader.has_column("timeline_index", "block_end_ns");
+  const auto ends = index.int64(per_block ? "block_end_ns" : "max_end_ns");
+  const auto firsts = index.int64("row");
+  std::vector<RowRange> ranges;
+  for (std::size_t block = 0; block < index.rows(); ++block) {
+    const std::int64_t first = std::max<std::int64_t>(firsts[block], 0);
+    const std::int64_t end =
+        std::min(block + 1 < index.rows() ? firsts[block + 1] : end_row, end_row);
+    if (ends[block] < from_ns || first >= end) continue;
+    if (ranges.empty() || ranges.back().end != first) ranges.push_back({first, first});
+    ranges.back().end = end;
+  }
+  return ranges;
+}
+
 bool has_cycle(std::span<const std::int32_t> parents) {
   // Each walk marks its rows with its own number, and stops at the marks of an earlier one.
   std::vector<std::size_t> walks(parents.size());
@@ -147,7 +172,8 @@ struct Cursor::State {
   std::vector<StoredColumn> stored;  // parallel to batch.columns_
   Table batch;
   std::vector<std::uint32_t> kept;
-  std::int64_t first_row = 0, next_row = 0, end_row = 0;
+  std::vector<RowRange> unread;  // last first
+  std::int64_t rows_read = 0, rows_to_read = 0;
 
   void add(StoredColumn column) {
     const schema::Column& declared = column.declaration();
@@ -171,13 +197,13 @@ struct Cursor::State {
     return {"rank", "rank"};
   }
 
-  void load(std::size_t count) {
+  void load(std::int64_t first, std::size_t count) {
     for (std::size_t index = 0; index < stored.size(); ++index) {
-      std::visit([&](auto& values) { stored[index].read(next_row, count, values); },
+      std::visit([&](auto& values) { stored[index].read(first, count, values); },
                  batch.columns_[index].values);
     }
     batch.rows_ = count;
-    next_row += static_cast<std::int64_t>(count);
+    rows_read += static_cast<std::int64_t>(count);
   }
 
   void drop_outside_window() {
@@ -226,17 +252,21 @@ Cursor::Cursor(Cursor&&) noexcept = default;
 Cursor& Cursor::operator=(Cursor&&) noexcept = default;
 Cursor::~Cursor() = default;
 
-std::int64_t Cursor::rows_read() const { return state_->next_row - state_->first_row; }
-std::int64_t Cursor::rows_to_read() const { return state_->end_row - state_->first_row; }
+std::int64_t Cursor::rows_read() const { return state_->rows_read; }
+std::int64_t Cursor::rows_to_read() const { return state_->rows_to_read; }
 
 const Table* Cursor::next() {
   State& state = *state_;
   return guarded(state.path, [&]() -> const Table* {
     const auto most = static_cast<std::int64_t>(
         std::clamp<std::size_t>(state.selection.batch_rows, 1, std::size_t{1} << 31));
-    while (state.next_row < state.end_row) {
+    while (!state.unread.empty()) {
+      RowRange& range = state.unread.back();
       // Ending on a multiple of the batch size keeps batches in step with the file's chunks.
-      state.load(std::min(most - state.next_row % most, state.end_row - state.next_row));
+      const std::int64_t count = std::min(most - range.first % most, range.end - range.first);
+      state.load(range.first, count);
+      range.first += count;
+      if (range.first == range.end) state.unread.pop_back();
       state.filter();
       if (state.batch.rows() > 0) return &state.batch;
     }
@@ -271,7 +301,7 @@ Table Reader::read(std::string_view table, std::vector<std::string> columns) con
   const Cursor cursor = scan(table, {.columns = std::move(columns)});
   Cursor::State& state = *cursor.state_;
   guarded(path_, [&] {
-    state.load(state.end_row);
+    state.load(0, state.rows_to_read);
     if (with_parent && has_cycle(state.batch.int32("parent"))) {
       throw h5::Error("/" + std::string(table) + "/parent holds a cycle");
     }
@@ -287,7 +317,7 @@ Cursor Reader::scan(std::string_view table_name, const Selection& selection) con
       .table = &table,
       .selection = selection,
       .by_time = selection.from_ns != everything.from_ns || selection.to_ns != everything.to_ns,
-      .end_row = rows(table_name)});
+      .unread = {{0, rows(table_name)}}});
   if (state->by_time && table.time_column.empty()) {
     throw std::invalid_argument("/" + std::string(table_name) + " cannot be read by time");
   }
@@ -305,18 +335,15 @@ Cursor Reader::scan(std::string_view table_name, const Selection& selection) con
     for (const std::string_view name : names) state->add(file_->open(table, name));
     if (!state->by_time || !table.sorted) return;
     const StoredColumn times = file_->open(table, table.time_column);
-    state->end_row = first_row_from(times, selection.to_ns);
-    if (table_name != "timeline") {
-      state->first_row = first_row_from(times, selection.from_ns);
-    } else if (const Table index = read("timeline_index"); index.rows() > 0) {
-      const auto ends = index.int64("max_end_ns");
-      const auto reaching = std::lower_bound(ends.begin(), ends.end(), selection.from_ns);
-      state->first_row =
-          reaching == ends.end() ? state->end_row : index.int64("row")[reaching - ends.begin()];
+    const std::int64_t end_row = first_row_from(times, selection.to_ns);
+    if (table_name == "timeline") {
+      state->unread = blocks_reaching(*this, selection.from_ns, end_row);
+    } else {
+      state->unread = {{std::min(first_row_from(times, selection.from_ns), end_row), end_row}};
     }
-    state->first_row = std::clamp<std::int64_t>(state->first_row, 0, state->end_row);
-    state->next_row = state->first_row;
   });
+  std::reverse(state->unread.begin(), state->unread.end());
+  for (const RowRange& range : state->unread) state->rows_to_read += range.end - range.first;
   return Cursor(std::move(state));
 }
 

@@ -216,6 +216,7 @@ inline constexpr Column kTimelineIndex[] = {
     int64("row", "First row of the block in /timeline"),
     ns("start_ns", "start_ns of that row"),
     ns("max_end_ns", "Latest end of any event in this block or an earlier one"),
+    ns("block_end_ns", "Latest end of any event in this block alone"),
 };
 inline constexpr Column kKernelConfigs[] = {
     int32("grid_x", "Blocks along x"),
