@@ -74,8 +74,7 @@ def test_other_tables_by_window_and_rank(profile):
 
 def test_a_window_is_read_without_a_scan(tmp_path):
     path = scenes.long_run().write(tmp_path / "p.h5", block_rows=1024)
-    scenes.ruin_timeline(path, 1, 9 * S)
-    scenes.ruin_timeline(path, 12 * S, 20 * S)
+    scenes.ruin_timeline(path, sparing=(9 * S, 12 * S))
     with rankscope.open(path) as profile:
         second = profile.timeline(start_ns=10e9, end_ns=11e9)
         assert second["name"].value_counts().to_dict() == {"MPI_Bcast": 5000, "main": 1}

@@ -79,14 +79,15 @@ def long_run(ranks=4, seconds=20, per_second=5000):
     return run
 
 
-def ruin_timeline(path, first_ns, last_ns):
-    """Overwrites the stored chunks whose events all begin in a period, so that a scan fails."""
+def ruin_timeline(path, *, sparing):
+    """Overwrites the stored chunks, so that a scan fails. It spares the first, and those with
+    events that begin in the period `sparing`."""
     with h5py.File(path) as file:
-        starts = file["timeline/start_ns"][:]
+        starts, (size,) = file["timeline/start_ns"][:], file["timeline/start_ns"].chunks
         chunks = [data.id.get_chunk_info_by_coord((row,))
                   for data in file["timeline"].values()
-                  for row in range(0, len(data) - data.chunks[0], data.chunks[0])
-                  if first_ns <= starts[row] and starts[row + data.chunks[0]] <= last_ns]
+                  for row in range(size, len(data) - size, size)
+                  if starts[row + size] < sparing[0] or sparing[1] < starts[row]]
     assert chunks
     with open(path, "r+b") as file:
         for chunk in chunks:
