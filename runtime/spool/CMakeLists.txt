@@ -1,0 +1,1 @@
+rankscope_library(spool LINK PkgConfig::ZSTD)

@@ -1,0 +1,122 @@
+#include "runtime/spool/reader.hpp"
+
+#include <charconv>
+#include <map>
+#include <system_error>
+
+#include "runtime/spool/archive.hpp"
+
+namespace rankscope::spool {
+namespace {
+
+constexpr std::size_t kMostCatalogBytes = std::size_t{1} << 30;
+constexpr std::uint32_t kMostPackedBytes = 4 * codec::kStreamBytes;
+constexpr std::int64_t kMostRows = std::int64_t{1} << 48;
+
+Checkpoint parse_checkpoint(std::string_view bytes, const std::string& path) {
+  if (!bytes.starts_with(kCatalogMagic)) throw Damaged("it does not begin as a catalog does");
+  bytes.remove_prefix(kCatalogMagic.size());
+  const auto version = unpack<std::uint32_t>(bytes.substr(0, sizeof kVersion));
+  if (version == 0) throw Damaged("it has no version");
+  if (version > kVersion) {
+    throw std::runtime_error(path + " is in part format " + std::to_string(version) +
+                             ", and this rankscope reads up to " + std::to_string(kVersion) +
+                             ": use a newer release");
+  }
+  bytes.remove_prefix(sizeof kVersion);
+  Checkpoint checkpoint;
+  checkpoint.rows_written = unpack<decltype(checkpoint.rows_written)>(take_frame(bytes, 1024));
+  for (const std::int64_t rows : checkpoint.rows_written) {
+    if (rows < 0 || rows > kMostRows) throw Damaged("its count of rows is impossible");
+  }
+  checkpoint.catalog = decode_catalog(take_frame(bytes, kMostCatalogBytes));
+  return checkpoint;
+}
+
+}  // namespace
+
+Checkpoint read_checkpoint(const std::filesystem::path& folder) {
+  const std::string path = folder / kCatalogFile;
+  const File file = File::open(path);
+  try {
+    const auto size = static_cast<std::size_t>(file.size());
+    return parse_checkpoint(file.read(0, std::min(size, kMostCatalogBytes)), path);
+  } catch (const Damaged& damage) {
+    throw Damaged(path + " is damaged: " + damage.what());
+  }
+}
+
+std::int64_t Survey::missing(std::int64_t rows_written, bool forgetting) const {
+  if (forgetting && known_rows == 0) return 0;
+  return std::max(rows_written, known_rows) - (forgetting ? first_row : 0) - rows;
+}
+
+Blocks::Blocks(const std::filesystem::path& folder, std::uint32_t stream) : stream_(stream) {
+  const std::string_view prefix = kSegmentPrefixes.at(stream);
+  std::map<std::uint64_t, std::filesystem::path, std::greater<>> by_number;
+  for (const auto& entry : std::filesystem::directory_iterator(folder)) {
+    const std::string name = entry.path().filename();
+    if (!name.starts_with(prefix) || !entry.is_regular_file()) continue;
+    std::uint64_t number = 0;
+    const char* const end = name.data() + name.size();
+    const auto parsed = std::from_chars(name.data() + prefix.size(), end, number);
+    if (parsed.ec == std::errc{} && parsed.ptr == end) by_number[number] = entry.path();
+  }
+  for (const auto& [number, path] : by_number) segments_.push_back(path);
+}
+
+bool Blocks::next() {
+  while (!file_ || !next_in_segment()) {
+    file_.reset();
+    if (segments_.empty()) return false;
+    file_ = File::open(segments_.back());
+    segments_.pop_back();
+    file_bytes_ = file_->size();
+    block_end_ = 0;
+  }
+  return true;
+}
+
+bool Blocks::next_in_segment() {
+  const std::string bytes = file_->read(block_end_, sizeof header_);
+  if (bytes.size() < sizeof header_) return false;
+  std::memcpy(&header_, bytes.data(), sizeof header_);
+  const bool sound = header_.checksum == header_.expected_checksum() &&
+                     header_.version == kVersion && header_.stream == stream_ && header_.rows > 0 &&
+                     header_.rows <= codec::kStreamBytes &&
+                     header_.packed_bytes <= kMostPackedBytes &&
+                     header_.rows_before >= survey_.known_rows && header_.rows_before < kMostRows;
+  if (!sound) return false;
+  if (survey_.known_rows == 0) survey_.first_row = header_.rows_before;
+  survey_.known_rows = header_.rows_before + header_.rows;
+  block_end_ += std::ssize(bytes) + header_.packed_bytes;
+  if (block_end_ > file_bytes_) return false;
+  survey_.rows += header_.rows;
+  survey_.latest_ns = std::max(survey_.latest_ns, header_.latest_ns);
+  return true;
+}
+
+template <typename Row>
+void Blocks::read(std::vector<Row>& rows) const {
+  rows.clear();
+  try {
+    Decoder<Row> decoder(file_->read(block_end_ - header_.packed_bytes, header_.packed_bytes));
+    while (!decoder.done()) rows.push_back(decoder.next());
+    if (rows.size() != header_.rows) rows.clear();
+  } catch (const Damaged&) {
+    rows.clear();
+  }
+}
+
+template void Blocks::read(std::vector<Event>&) const;
+template void Blocks::read(std::vector<Metric>&) const;
+template void Blocks::read(std::vector<Sample>&) const;
+
+Survey survey(const std::filesystem::path& folder, std::uint32_t stream) {
+  Blocks blocks(folder, stream);
+  while (blocks.next()) {
+  }
+  return blocks.survey();
+}
+
+}  // namespace rankscope::spool

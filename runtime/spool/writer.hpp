@@ -1,0 +1,44 @@
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <memory>
+#include <string>
+
+#include "runtime/spool/catalog.hpp"
+#include "runtime/spool/sink.hpp"
+
+namespace rankscope::spool {
+
+// Writes one node's part, from one thread. Only the constructor throws: after a failed write, rows
+// are dropped and counted, and space set aside at the start still lets the catalog be replaced.
+class Writer final : public Sink {
+ public:
+  explicit Writer(std::filesystem::path folder);  // The folder exists already.
+  ~Writer() override;
+
+  void append(const Event& event) override;
+  void append(const Metric& metric) override;
+  void append(const Sample& sample) override;
+
+  // Writes the buffered rows. That can raise lost_events(), so it comes before the last count.
+  void flush();
+  // Flushes, then replaces the catalog atomically. Nothing is synced.
+  void checkpoint(const Catalog& catalog);
+  // Deletes events and samples that ended earlier, a segment at a time. Called regularly, it leaves
+  // at most about twice as much as came later.
+  void forget_before(std::int64_t time_ns);
+
+  // On disk now, less the space set aside.
+  [[nodiscard]] std::int64_t bytes() const;
+  // Empty, or why a write failed.
+  [[nodiscard]] const std::string& failure() const;
+  // The track's events and samples that could not be written.
+  [[nodiscard]] std::int64_t lost_events(int track) const;
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace rankscope::spool

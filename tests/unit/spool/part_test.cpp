@@ -1,0 +1,225 @@
+#include <gtest/gtest.h>
+#include <sys/resource.h>
+
+#include <csignal>
+#include <random>
+
+#include "runtime/spool/reader.hpp"
+#include "runtime/spool/writer.hpp"
+
+namespace rankscope::spool {
+namespace {
+
+namespace fs = std::filesystem;
+
+auto members(const Event& event) {
+  return std::tuple(event.start_ns, event.duration_ns, event.bytes, event.correlation,
+                    event.message_index, event.received_ns, codec::to_bits(event.payload),
+                    event.track, event.name, event.phase, event.peer, event.tag, event.comm,
+                    event.sequence, event.calls, event.kernel_config, event.flags, event.role);
+}
+
+bool same(const Event& left, const Event& right) { return members(left) == members(right); }
+
+// Each event differs from the last in a few fields, by a number of any width.
+std::vector<Event> random_events(std::mt19937_64& random, int count) {
+  std::vector<Event> events;
+  Event event;
+  const auto change = [&](auto member) {
+    if (random() % 4 == 0) codec::add(event.*member, random() >> random() % 64);
+  };
+  while (std::ssize(events) < count) {
+    change(Layout<Event>::kTime);
+    codec::for_each<Layout<Event>::kNoisy>(change);
+    codec::for_each<Layout<Event>::kSteady>(change);
+    codec::for_each<Layout<Event>::kSparse>(change);
+    events.push_back(event);
+  }
+  return events;
+}
+
+template <typename Row>
+struct Stored {
+  std::vector<Row> rows;
+  std::int64_t lost = 0;
+};
+
+template <typename Row>
+Stored<Row> read_all(const fs::path& folder, bool forgetting = false) {
+  Stored<Row> stored;
+  Blocks blocks(folder, Layout<Row>::kStream);
+  for (std::vector<Row> rows; blocks.next();) {
+    blocks.read(rows);
+    stored.lost += blocks.header().rows - rows.size();
+    stored.rows.insert(stored.rows.end(), rows.begin(), rows.end());
+  }
+  const std::int64_t written = read_checkpoint(folder).rows_written[Layout<Row>::kStream];
+  stored.lost += blocks.survey().missing(written, forgetting);
+  return stored;
+}
+
+std::string contents(const fs::path& path) { return File::open(path).read(0, fs::file_size(path)); }
+
+class Part : public testing::Test {
+ public:
+  Part() {
+    std::string name = fs::temp_directory_path() / "rankscope-part-XXXXXX";
+    folder = mkdtemp(name.data());
+  }
+  ~Part() override { fs::remove_all(folder); }
+
+  void write(const std::vector<Event>& events, const Catalog& catalog = {}) const {
+    Writer writer(folder);
+    for (const Event& event : events) writer.append(event);
+    writer.checkpoint(catalog);
+  }
+
+  [[nodiscard]] std::string catalog_error() const {
+    try {
+      read_checkpoint(folder);
+    } catch (const std::runtime_error& error) {
+      return error.what();
+    }
+    return "";
+  }
+
+  fs::path folder;
+};
+
+TEST_F(Part, AnyEventsComeBackAsWritten) {
+  for (int seed = 0; seed < 4; ++seed) {
+    std::mt19937_64 random(seed);
+    const std::vector<Event> events = random_events(random, 1 + seed * 5000);
+    write(events);
+    const Stored<Event> stored = read_all<Event>(folder);
+    EXPECT_EQ(stored.lost, 0);
+    EXPECT_TRUE(std::ranges::equal(stored.rows, events, same)) << "seed " << seed;
+  }
+}
+
+TEST_F(Part, AnyDamageGivesOnlyTrueRowsAndCountsTheRest) {
+  std::mt19937_64 random(1);
+  const std::vector<Event> events = random_events(random, 12'000);
+  write(events);
+  const std::string whole = contents(folder / "events.0");
+  for (int trial = 0; trial < 60; ++trial) {
+    std::string bytes = whole;
+    const std::size_t at = random() % (trial % 5 == 0 ? sizeof(BlockHeader) : bytes.size());
+    if (trial % 2 == 0) {
+      bytes.resize(at);
+    } else {
+      bytes[at] = static_cast<char>(bytes[at] ^ (1 + random() % 255));
+    }
+    File::create(folder / "events.0").write(0, bytes);
+    const Stored<Event> stored = read_all<Event>(folder);
+    ASSERT_EQ(stored.rows.size() + stored.lost, events.size()) << "trial " << trial;
+    auto next = events.begin();
+    for (const Event& row : stored.rows) {
+      while (next != events.end() && !same(*next, row)) ++next;
+      ASSERT_TRUE(next++ != events.end()) << "trial " << trial;
+    }
+    if (at > whole.size() / 2) {
+      EXPECT_GT(stored.rows.size(), events.size() / 4);
+    }
+  }
+}
+
+TEST_F(Part, AnyDamageToTheCatalogIsRefusedOrHarmless) {
+  const Catalog catalog{.run = {.key = "key", .tags = {{"a", "b"}}},
+                        .names = {{"MPI_Send", "mpi"}}};
+  write({}, catalog);
+  const std::string whole = contents(folder / "catalog");
+  for (std::size_t at = 0; at < whole.size(); ++at) {
+    File::create(folder / "catalog").write(0, whole.substr(0, at));
+    EXPECT_NE(catalog_error().find("catalog is damaged"), std::string::npos) << at;
+    std::string bytes = whole;
+    bytes[at] ^= 0x10;
+    File::create(folder / "catalog").write(0, bytes);
+    if (catalog_error().empty()) {
+      EXPECT_EQ(encode_catalog(read_checkpoint(folder).catalog), encode_catalog(catalog)) << at;
+    }
+  }
+}
+
+TEST_F(Part, ANewerVersionIsRefusedByNumber) {
+  write({});
+  std::string bytes = contents(folder / "catalog");
+  bytes[kCatalogMagic.size()] = 9;
+  File::create(folder / "catalog").write(0, bytes);
+  EXPECT_NE(catalog_error().find("part format 9"), std::string::npos);
+}
+
+TEST_F(Part, FilesArePrivateAndCounted) {
+  Writer writer(folder);
+  writer.append(Event{});
+  writer.append(Metric{.time_ns = 5, .value = 0.25, .cpu = 3});
+  writer.append(Sample{.time_ns = 6, .weight_ns = 10, .stack = 2});
+  writer.checkpoint({.node = {.finished = true}});
+  std::int64_t bytes = 0;
+  for (const auto& entry : fs::directory_iterator(folder)) {
+    EXPECT_EQ(entry.status().permissions(), fs::perms::owner_read | fs::perms::owner_write);
+    bytes += static_cast<std::int64_t>(entry.file_size());
+  }
+  EXPECT_EQ(writer.bytes(), bytes);
+  EXPECT_EQ(read_all<Metric>(folder).rows.at(0).value, 0.25);
+  EXPECT_EQ(read_all<Sample>(folder).rows.at(0).stack, 2);
+}
+
+TEST_F(Part, ForgettingKeepsTheSpoolBoundedAndEveryRecentRow) {
+  constexpr std::int64_t kPasses = 200;
+  constexpr std::int64_t kPerPass = 500;
+  constexpr std::int64_t kKept = 10 * kPerPass;
+  Writer writer(folder);
+  std::int64_t now = 0;
+  for (int pass = 0; pass < kPasses; ++pass) {
+    for (int count = 0; count < kPerPass; ++count) writer.append(Event{.start_ns = now++});
+    writer.append(Metric{.time_ns = now});
+    writer.checkpoint({});
+    writer.forget_before(now - kKept);
+  }
+  const Stored<Event> stored = read_all<Event>(folder, true);
+  EXPECT_EQ(stored.lost, 0);
+  EXPECT_LE(stored.rows.size(), 2 * kKept + 2 * kPerPass);
+  EXPECT_LE(stored.rows.at(0).start_ns, now - kKept);
+  EXPECT_EQ(stored.rows.size(), now - stored.rows[0].start_ns);
+  EXPECT_EQ(read_all<Metric>(folder).rows.size(), kPasses);
+}
+
+TEST_F(Part, AFailedWriteDropsAndCountsAndTheCatalogStillLands) {
+  std::mt19937_64 random(2);
+  std::vector<Event> events = random_events(random, 20'000);
+  Writer writer(folder);
+  rlimit before{};
+  getrlimit(RLIMIT_FSIZE, &before);
+  const rlimit small{200'000, before.rlim_max};
+  std::signal(SIGXFSZ, SIG_IGN);
+  setrlimit(RLIMIT_FSIZE, &small);
+  for (std::size_t row = 0; row < events.size(); ++row) {
+    events[row].track = static_cast<int>(row % 2);
+    events[row].flags = 0;
+    writer.append(events[row]);
+  }
+  writer.checkpoint({.run = {.name = "last"}});
+  setrlimit(RLIMIT_FSIZE, &before);
+
+  EXPECT_NE(writer.failure().find("events.0: File too large"), std::string::npos);
+  const Stored<Event> stored = read_all<Event>(folder);
+  EXPECT_GT(stored.rows.size(), 0);
+  EXPECT_EQ(stored.lost, 0);
+  EXPECT_NEAR(writer.lost_events(0), writer.lost_events(1), 1);
+  EXPECT_EQ(stored.rows.size() + writer.lost_events(0) + writer.lost_events(1), events.size());
+  EXPECT_EQ(read_checkpoint(folder).catalog.run.name, "last");
+}
+
+TEST_F(Part, AVanishedFolderIsAFailureAndNoException) {
+  EXPECT_THROW(Writer(folder / "absent"), std::system_error);
+  Writer writer(folder);
+  fs::remove_all(folder);
+  writer.append(Event{.track = 4});
+  writer.checkpoint({});
+  EXPECT_NE(writer.failure().find("No such file"), std::string::npos);
+  EXPECT_EQ(writer.lost_events(4), 1);
+}
+
+}  // namespace
+}  // namespace rankscope::spool
