@@ -1,9 +1,12 @@
 #include "runtime/drain/decoder.hpp"
+#include "runtime/drain/nvtx/nvtx_decoder.hpp"
 
 namespace rankscope::drain {
 
-std::unique_ptr<Decoder> make_decoder(std::uint8_t first_kind, [[maybe_unused]] Process& process) {
+std::unique_ptr<Decoder> make_decoder(std::uint8_t first_kind, Process& process) {
   switch (first_kind) {
+    case wire::kFirstNvtxKind:
+      return make_nvtx_decoder(process);
     default:
       return nullptr;
   }

@@ -15,6 +15,8 @@ enum EventFlag : std::uint8_t {
   kUnfinished = 1,
   // No timeline row: one more message end of a call that has a row already, as in MPI_Sendrecv.
   kMessageOnly = 2,
+  // `peer` is a rank in `comm`, as NCCL gives it. Only the merge knows every member.
+  kPeerInComm = 4,
 };
 
 enum class MessageRole : std::uint8_t { kNeither, kSend, kReceive };
