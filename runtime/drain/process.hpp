@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string_view>
 #include <unordered_map>
 #include <vector>
@@ -63,6 +65,13 @@ class Process {
   // Tell the window of everything that may start or stop a capture.
   [[nodiscard]] Window& window() const { return window_; }
 
+  // Known once it has ended through exit().
+  [[nodiscard]] const std::optional<wire::Usage>& final_usage() const { return final_usage_; }
+  void set_final_usage(const wire::Usage& usage) { final_usage_ = usage; }
+
+  // Called when MPI_Init has told the process its rank.
+  void on_world(std::function<void()> callback) { on_world_ = std::move(callback); }
+
   struct Loss {
     std::string why;
     std::int64_t events = 0;
@@ -71,6 +80,7 @@ class Process {
   [[nodiscard]] World world() const { return world_; }
   [[nodiscard]] std::int64_t aborted_ns() const { return aborted_ns_; }  // 0 if it did not
   [[nodiscard]] bool has_events() const { return !totals_.empty(); }
+  [[nodiscard]] bool has_called(std::string_view name) const;
   void forget_history_before(std::int64_t time_ns);
 
   // Appends this process's totals and traffic to the catalog.
@@ -91,6 +101,8 @@ class Process {
   Window& window_;
   int index_;
   World world_;
+  std::function<void()> on_world_;
+  std::optional<wire::Usage> final_usage_;
   std::int64_t aborted_ns_ = 0;
   bool keeps_history_ = false;
   std::vector<std::unique_ptr<Track>> tracks_;

@@ -12,7 +12,7 @@ class TickClock {
   // Whether the kernel itself keeps time by the cycle counter, which is then steady across CPUs.
   static bool cycles_are_usable();
 
-  // Ticks up to the last point convert the same way for ever; later ones are extrapolated.
+  // Ticks before the first point count as that point; those after the last are extrapolated.
   void add_point(std::uint64_t ticks, std::int64_t ns);
 
   [[nodiscard]] std::int64_t to_ns(std::uint64_t ticks) const {
@@ -32,6 +32,7 @@ class TickClock {
   static std::int64_t scale(std::uint64_t ticks, std::uint64_t slope) {
     return static_cast<std::int64_t>((static_cast<__uint128_t>(ticks) * slope) >> 32);
   }
+  static void join(Line& line, const Line& next);
   std::int64_t to_ns_slowly(std::uint64_t ticks) const;
 
   std::vector<Line> lines_;

@@ -79,11 +79,14 @@ class Thread {
 
   bool attach();
   void detach();
+  void forget_ring();
 
  private:
   std::byte* next_chunk();
+  void open_ring();
+  void enter_chunk(std::uint64_t position);
   bool grow();
-  bool wait_for_room(std::uint64_t chunk_end);
+  bool wait_for_tail(std::uint64_t position);
   [[nodiscard]] std::byte* data() const;
 
   std::byte* cursor_ = nullptr;

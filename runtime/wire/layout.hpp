@@ -4,10 +4,13 @@
 //   SESSION/control        Control, made by the agent
 //   SESSION/p<ID>          ProcessPage, one per recorded process, locked for as long as it lives
 //   SESSION/t<ID>-<N>      RingHeader | records ...   one per recording thread of process ID
+//   SESSION/lead.*         a link per rank, to the id of the process that leads it
 //
 // Each file is filled under a name that starts with a dot and then renamed, so the agent never sees
 // half a header. The agent trusts nothing in them: the application can scribble on any of it.
 #pragma once
+
+#include <sched.h>
 
 #include <atomic>
 #include <cstddef>
@@ -16,7 +19,8 @@
 
 namespace rankscope::wire {
 
-// "TASK,SOURCES,FOLDER": all that a recorder needs, so a process that records nothing opens nothing.
+// "TASK,SOURCES,FOLDER": all that a recorder needs, so a process that records nothing opens
+// nothing.
 constexpr const char* kSessionVariable = "RANKSCOPE_SESSION";
 constexpr const char* kControlFile = "control";
 
@@ -53,6 +57,16 @@ struct Control {
   std::atomic<std::uint64_t> homeless;   // events of processes that could not make their page
 };
 
+// What a process and the children that it waited for had used when it exited. -1 is "unknown".
+struct Usage {
+  std::int64_t user_ns, system_ns;
+  std::int64_t minor_faults, major_faults;
+  std::int64_t voluntary_switches, involuntary_switches;  // of its own threads only
+  std::int64_t peak_resident_bytes;
+  std::int64_t read_chars, written_chars;  // rchar and wchar of /proc/PID/io
+  std::int64_t read_bytes, written_bytes;
+};
+
 struct ProcessPage {
   std::uint64_t magic;
   std::uint64_t start_ticks;
@@ -63,10 +77,14 @@ struct ProcessPage {
   std::int32_t exit_code;
   std::atomic<std::uint64_t> exit_ticks;  // 0 unless it ended through exit()
   std::atomic<std::uint64_t> lost_events;
+  Usage final_usage;            // valid once exit_ticks is set
+  cpu_set_t affinity;           // at the start, then again at the exit
+  std::uint64_t pid_namespace;  // its inode: in another one, `pid` means nothing to the agent
+  std::uint32_t leads;          // it is the first live process of its rank
   std::uint32_t command_bytes;
-  char command[kPageBytes - 60];  // arguments, each ending in a zero
+  char command[3072];  // arguments, each ending in a zero
 };
-static_assert(sizeof(ProcessPage) == kPageBytes);
+static_assert(sizeof(ProcessPage) <= kPageBytes);
 
 // Positions count bytes since the thread began. A lap is kRingBytes of them, even where the ring
 // is shorter for want of space: a kSkipToLapEnd record then jumps the rest.
@@ -98,7 +116,7 @@ struct RecordHeader {
 static_assert(sizeof(RecordHeader) == 16);
 
 enum CoreKind : std::uint8_t {
-  kSkipToChunkEnd = 1,  // these two may be cut to 8 bytes
+  kSkipToChunkEnd = 1,  // these two are only the kind
   kSkipToLapEnd,
   kNote,   // flags: Severity; tail: code, a zero, text
   kStall,  // StallRecord

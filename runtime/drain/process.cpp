@@ -1,0 +1,157 @@
+#include "runtime/drain/process.hpp"
+
+#include <algorithm>
+#include <limits>
+
+#include "runtime/os/text.hpp"
+
+namespace rankscope::drain {
+namespace {
+
+// Sums wrap instead of overflowing, since a scribbled record can hold any number.
+void add(std::int64_t& sum, std::int64_t value) { __builtin_add_overflow(sum, value, &sum); }
+
+}  // namespace
+
+Process::Process(Recording& recording, const TickClock& clock, Window& window, spool::Process row)
+    : recording_(recording),
+      clock_(clock),
+      window_(window),
+      index_(static_cast<int>(recording.catalog().processes.size())) {
+  recording.catalog().processes.push_back(std::move(row));
+}
+
+Track& Process::add_track(const spool::Track& row) {
+  auto& rows = recording_.catalog().tracks;
+  tracks_.push_back(std::make_unique<Track>(static_cast<int>(rows.size()), row.id));
+  rows.push_back(row);
+  if (keeps_history_) tracks_.back()->keep_history();
+  return *tracks_.back();
+}
+
+Track& Process::thread(std::int64_t thread_id) {
+  Track*& track = threads_[thread_id];
+  if (track == nullptr) {
+    const std::string label =
+        thread_id == row().pid ? "main" : "thread " + std::to_string(thread_id);
+    track = &add_track({.process = index_, .id = thread_id, .label = label});
+  }
+  return *track;
+}
+
+Track& Process::stream(int gpu, std::int64_t stream_id) {
+  Track*& track = streams_[{gpu, stream_id}];
+  if (track == nullptr) {
+    track = &add_track({.process = index_,
+                        .is_stream = true,
+                        .id = stream_id,
+                        .gpu = gpu,
+                        .label = "stream " + std::to_string(stream_id)});
+  }
+  return *track;
+}
+
+void Process::set_label(const Track& track, std::string_view label) {
+  recording_.catalog().tracks[track.index()].label = os::valid_utf8(label);
+}
+
+void Process::keep_phase_history() {
+  keeps_history_ = true;
+  for (const auto& track : tracks_) track->keep_history();
+}
+
+void Process::forget_history_before(std::int64_t time_ns) {
+  if (!keeps_history_) return;
+  for (const auto& track : tracks_) track->forget_history_before(time_ns);
+}
+
+spool::Total& Process::add_total(int name) {
+  if (total_of_name_.size() <= static_cast<std::size_t>(name)) total_of_name_.resize(name + 1, -1);
+  total_of_name_[name] = static_cast<int>(totals_.size());
+  return totals_.emplace_back(spool::Total{
+      .process = index_, .name = name, .min_ns = std::numeric_limits<std::int64_t>::max()});
+}
+
+void Process::emit(const spool::Event& event, Nesting nesting) {
+  const std::int64_t bytes = std::max<std::int64_t>(event.bytes, 0);
+  spool::Total& sums = total(event.name);
+  add(sums.bytes, bytes);
+  if ((event.flags & spool::kMessageOnly) == 0) {
+    const std::int64_t each_ns =
+        event.calls > 1 ? event.duration_ns / event.calls : event.duration_ns;
+    sums.calls += event.calls;
+    add(sums.total_ns, event.duration_ns);
+    add(sums.self_ns, event.duration_ns);
+    sums.min_ns = std::min(sums.min_ns, each_ns);
+    sums.max_ns = std::max(sums.max_ns, each_ns);
+    if (event.phase != spool::kNone && nesting == Nesting::kInsidePhase) {
+      add(total(recording_.catalog().phases[event.phase].name).self_ns, -event.duration_ns);
+    }
+  }
+  if (event.role == spool::MessageRole::kSend && event.peer >= 0) {
+    if (last_traffic_ == nullptr || last_traffic_->dest != event.peer) {
+      last_traffic_ =
+          &traffic_.try_emplace(event.peer, spool::Traffic{index_, event.peer}).first->second;
+    }
+    ++last_traffic_->messages;
+    add(last_traffic_->bytes, bytes);
+  }
+  if (window_.keeps(event.start_ns, event.start_ns + event.duration_ns)) {
+    recording_.sink().append(event);
+  }
+}
+
+void Process::emit(const spool::Sample& sample) {
+  if (window_.keeps(sample.time_ns, sample.time_ns)) recording_.sink().append(sample);
+}
+
+void Process::add_pending(spool::Pending pending) {
+  pending.process = index_;
+  recording_.catalog().pending.push_back(pending);
+}
+
+void Process::join_comm(int comm, int comm_rank) {
+  if (comm == spool::kNone) return;
+  auto& members = recording_.catalog().comms[comm].members;
+  if (std::ranges::find(members, comm_rank, &spool::CommMember::comm_rank) == members.end()) {
+    members.push_back({comm_rank, index_});
+  }
+}
+
+void Process::lose(std::int64_t events, std::string_view code, std::string_view why) {
+  constexpr std::int64_t kMostAtOnce = 1LL << 40;
+  if (events <= 0) return;
+  auto loss = losses_.find(code);
+  if (loss == losses_.end()) loss = losses_.emplace(code, Loss{std::string(why)}).first;
+  add(loss->second.events, std::min(events, kMostAtOnce));
+}
+
+void Process::set_world(World world) {
+  constexpr int kMostRanks = 1 << 24;
+  if (world.rank < 0 || world.rank >= world.size || world.size > kMostRanks) return;
+  world_ = world;
+  if (on_world_) on_world_();
+}
+
+void Process::set_aborted(int exit_code, std::int64_t time_ns) {
+  aborted_ns_ = time_ns;
+  row().exit_code = exit_code & 0xFF;
+}
+
+bool Process::has_called(std::string_view name) const {
+  return std::ranges::any_of(totals_, [&](const spool::Total& sums) {
+    return recording_.catalog().names[sums.name].text == name;
+  });
+}
+
+void Process::publish() const {
+  spool::Catalog& catalog = recording_.catalog();
+  for (spool::Total sums : totals_) {
+    if (sums.calls == 0) continue;  // a range that is still open
+    sums.self_ns = std::max<std::int64_t>(sums.self_ns, 0);
+    catalog.totals.push_back(sums);
+  }
+  for (const auto& [dest, traffic] : traffic_) catalog.traffic.push_back(traffic);
+}
+
+}  // namespace rankscope::drain

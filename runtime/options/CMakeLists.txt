@@ -1,0 +1,1 @@
+rankscope_library(options LINK rankscope_os)

@@ -1,0 +1,182 @@
+#include "runtime/options/settings.hpp"
+
+#include <algorithm>
+#include <array>
+#include <cctype>
+#include <cstdlib>
+
+#include "runtime/options/output_pattern.hpp"
+#include "runtime/os/text.hpp"
+
+namespace rankscope::options {
+namespace {
+
+using Text = std::string_view;
+
+std::int64_t parse_time_of_at_least(Text text, Text least) {
+  const std::int64_t ns = parse_duration_ns(text);
+  if (ns < parse_duration_ns(least)) throw BadValue("it must be at least " + std::string(least));
+  return ns;
+}
+
+std::string parse_absolute_path(Text text) {
+  if (!text.starts_with('/')) throw BadValue("'" + os::valid_utf8(text) + "' is not a full path");
+  return std::string(text);
+}
+
+constexpr std::array kOptions{
+    Option{"output", "PATH", nullptr,
+           "The profile's path, or a folder; %j job, %s step, %x job name, %u user, %A %a array, "
+           "%q{VAR} (default: rankscope-%j.%s.h5)",
+           Scope::kUser,
+           [](Settings& settings, Text text) {
+             check_output_pattern(text);
+             settings.output = text;
+           }},
+    Option{"trace", "LIST", "mpi,cuda,nvtx,metrics",
+           "What to record: mpi, cuda, nvtx, metrics, cpu; or all, none", Scope::kUser,
+           [](Settings& settings, Text text) { settings.sources = parse_sources(text); }},
+    Option{"bind", "POLICY", "auto", "How to bind ranks: auto, numa, core, gpu or none",
+           Scope::kUser,
+           [](Settings& settings, Text text) {
+             settings.bind = parse_choice(text, {"auto", "numa", "core", "gpu", "none"});
+           }},
+    Option{"delay", "TIME", nullptr, "Start the timeline this long after the step starts",
+           Scope::kUser,
+           [](Settings& settings, Text text) { settings.delay_ns = parse_duration_ns(text); }},
+    Option{"duration", "TIME", nullptr, "End the timeline this long after the delay", Scope::kUser,
+           [](Settings& settings, Text text) {
+             settings.duration_ns = parse_time_of_at_least(text, "1ns");
+           }},
+    Option{"last", "TIME", nullptr, "Keep only this much of the timeline, back from the step's end",
+           Scope::kUser,
+           [](Settings& settings, Text text) {
+             settings.last_ns = parse_time_of_at_least(text, "1ns");
+           }},
+    Option{"capture", "TRIGGER", nullptr,
+           "Keep the timeline only inside nvtx:RANGE[@DOMAIN][:SKIP[:COUNT]], cuda "
+           "(cudaProfilerStart) or pcontrol (MPI_Pcontrol)",
+           Scope::kUser,
+           [](Settings& settings, Text text) { settings.capture = Capture::parse(text); }},
+    Option{"ranks", "LIST", "all", "The ranks that get a timeline, such as 0,4-7", Scope::kUser,
+           [](Settings& settings, Text text) { settings.ranks = RankList::parse(text); }},
+    Option{"interval", "TIME", "1s", "Time between metric samples", Scope::kUser,
+           [](Settings& settings, Text text) {
+             settings.interval_ns = parse_time_of_at_least(text, "1ms");
+           }},
+    Option{"max-size", "SIZE", nullptr,
+           "Most spool per node, such as 500M; past it the timeline stops and totals go on",
+           Scope::kUser,
+           [](Settings& settings, Text text) { settings.max_size_bytes = parse_size_bytes(text); }},
+    Option{"name", "NAME", nullptr, "The run's name (default: the job's)", Scope::kUser,
+           [](Settings& settings, Text text) {
+             if (os::trimmed(text).empty()) throw BadValue("it needs some text");
+             settings.name = text;
+           }},
+    Option{"tag", "KEY=VALUE,...", nullptr, "Labels to store with the run", Scope::kUser,
+           [](Settings& settings, Text text) { settings.tags = parse_tags(text); }},
+
+    Option{"spool-dir", "FOLDER", "/var/tmp", "Node-local folder for compressed events",
+           Scope::kSite,
+           [](Settings& settings, Text text) { settings.spool_dir = parse_absolute_path(text); }},
+    Option{"chunk-dir", "FOLDER", "/dev/shm", "Node-local folder, in memory, for mapped chunks",
+           Scope::kSite,
+           [](Settings& settings, Text text) { settings.chunk_dir = parse_absolute_path(text); }},
+    Option{"agent-memory", "SIZE", "512M", "Most memory for a node's agent and writers",
+           Scope::kSite,
+           [](Settings& settings, Text text) {
+             settings.agent_memory_bytes = parse_size_bytes(text);
+             if (settings.agent_memory_bytes < 128 << 20)
+               throw BadValue("it must be at least 128M");
+           }},
+    Option{"merge-timeout", "TIME", "10m", "Most time for writing the profile", Scope::kSite,
+           [](Settings& settings, Text text) {
+             settings.merge_timeout_ns = parse_time_of_at_least(text, "1ms");
+           }},
+    Option{"peer-timeout", "TIME", "30s",
+           "How long an agent may be silent before it counts as dead", Scope::kSite,
+           [](Settings& settings, Text text) {
+             settings.peer_timeout_ns = parse_time_of_at_least(text, "1s");
+           }},
+    Option{"env", "NAME=VALUE", nullptr, "A variable for agents and writers; repeatable",
+           Scope::kSite,
+           [](Settings& settings, Text text) {
+             if (text.find('=') == Text::npos || text.starts_with('=')) {
+               throw BadValue("'" + os::valid_utf8(text) + "' is not NAME=VALUE");
+             }
+             settings.agent_variables.emplace_back(text);
+           }},
+
+    Option{"native", "on|off", "on", "Whether Slurm's own --profile turns rankscope on",
+           Scope::kPlugin,
+           [](Settings& settings, Text text) {
+             settings.native = parse_choice(text, {"on", "off"}) == "on";
+           }},
+    Option{
+        "disable-file", "PATH", nullptr, "While this file exists, jobs run unprofiled",
+        Scope::kPlugin,
+        [](Settings& settings, Text text) { settings.disable_file = parse_absolute_path(text); }},
+};
+
+}  // namespace
+
+std::span<const Option> option_table() { return kOptions; }
+
+std::string Option::variable() const {
+  std::string text = std::string("RANKSCOPE_") + name;
+  for (char& letter : text) letter = letter == '-' ? '_' : static_cast<char>(std::toupper(letter));
+  return text;
+}
+
+std::string Option::help_with_default() const {
+  return fallback == nullptr ? help : std::string(help) + " (default: " + fallback + ")";
+}
+
+std::optional<std::string> own_variable(const std::string& name) {
+  const char* value = std::getenv(name.c_str());
+  return value == nullptr ? std::nullopt : std::optional<std::string>(value);
+}
+
+Settings::Settings() {
+  for (const Option& option : kOptions) {
+    if (option.fallback != nullptr) set(option.name, option.fallback, option.name);
+  }
+}
+
+void Settings::set(std::string_view key, std::string_view value, std::string_view spelling) {
+  const auto* option = std::ranges::find(kOptions, key, &Option::name);
+  if (option == kOptions.end()) {
+    std::vector<std::string> names;
+    for (const Option& known : kOptions) names.emplace_back(known.name);
+    throw BadValue(os::valid_utf8(spelling) + " is not one of " + os::joined(names, ", "));
+  }
+  try {
+    option->apply(*this, value);
+  } catch (const BadValue& error) {
+    throw BadValue(std::string(spelling) + ": " + error.what());
+  }
+  if (option->scope == Scope::kUser) effective[option->name] = value;
+  if (size_ceiling_bytes_ && max_size_bytes > size_ceiling_bytes_) {
+    max_size_bytes = size_ceiling_bytes_;
+    effective["max-size"] = std::to_string(*size_ceiling_bytes_);
+  }
+}
+
+void Settings::read_site_argument(std::string_view key_and_value) {
+  const std::size_t equals = std::min(key_and_value.find('='), key_and_value.size());
+  const std::string key(key_and_value.substr(0, equals));
+  set(key, key_and_value.substr(std::min(equals + 1, key_and_value.size())),
+      "the key '" + key + "' in plugstack.conf");
+  size_ceiling_bytes_ = max_size_bytes;
+}
+
+void Settings::read_variables(const Lookup& lookup, bool with_site_keys) {
+  for (const Option& option : kOptions) {
+    if (option.scope == Scope::kPlugin || (option.scope == Scope::kSite && !with_site_keys))
+      continue;
+    const auto value = lookup(option.variable());
+    if (value && !value->empty()) set(option.name, *value, option.variable());
+  }
+}
+
+}  // namespace rankscope::options

@@ -1,0 +1,18 @@
+// Every part finds the others relative to itself, so that an installed tree can be moved.
+#pragma once
+
+#include <filesystem>
+#include <string>
+#include <string_view>
+
+namespace rankscope::os {
+
+// The folder that holds bin/ and lib/rankscope/, for the program or library that calls this.
+std::filesystem::path install_root();
+
+// A file in lib/rankscope/.
+std::filesystem::path private_file(std::string_view name);
+
+std::string host_name();
+
+}  // namespace rankscope::os

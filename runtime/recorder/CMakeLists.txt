@@ -1,0 +1,19 @@
+# The recorder lives in other people's processes, so it needs libc and nothing else.
+add_library(rankscope_recorder_flags INTERFACE)
+target_compile_options(rankscope_recorder_flags INTERFACE
+  "$<$<COMPILE_LANGUAGE:CXX>:-fno-exceptions;-fno-rtti;-fno-threadsafe-statics>"
+  "$<$<COMPILE_LANGUAGE:CXX>:SHELL:-include ${CMAKE_CURRENT_SOURCE_DIR}/old_glibc.hpp>")
+
+file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+add_library(rankscope_recorder SHARED ${sources})
+set_target_properties(rankscope_recorder PROPERTIES
+  OUTPUT_NAME rankscope LINKER_LANGUAGE C LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
+# The pinned symbols are in libdl and libpthread before glibc 2.34. NVTX may dlclose its injection.
+target_link_libraries(rankscope_recorder PRIVATE rankscope_recorder_flags
+  -Wl,--push-state,--no-as-needed -l:libdl.so.2 -l:libpthread.so.0 -Wl,--pop-state)
+target_link_options(rankscope_recorder PRIVATE
+  "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map"
+  "LINKER:--as-needed,-z,nodelete,-z,defs,-z,noexecstack")
+rankscope_install_private(rankscope_recorder)
+
+rankscope_add_folders(mpi nvtx cupti)

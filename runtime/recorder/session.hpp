@@ -1,0 +1,53 @@
+// The process's side of the step's session folder. Private to the recorder's core.
+#pragma once
+
+#include <pthread.h>
+
+#include <array>
+#include <cerrno>
+#include <climits>
+
+#include "runtime/wire/layout.hpp"
+
+namespace rankscope::recorder {
+
+// Around every slow path: a system call here must neither show in errno nor cancel the thread.
+class Unnoticed {
+ public:
+  Unnoticed() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_); }
+  Unnoticed(const Unnoticed&) = delete;
+  Unnoticed& operator=(const Unnoticed&) = delete;
+  ~Unnoticed() {
+    pthread_setcancelstate(cancel_state_, nullptr);
+    errno = errno_;
+  }
+
+ private:
+  int errno_ = errno;
+  int cancel_state_ = 0;
+};
+
+// Room for the folder's name and for any file's in it.
+constexpr std::size_t kMaxFolderBytes = 400;
+using Path = std::array<char, kMaxFolderBytes + 112>;
+
+__attribute__((format(printf, 1, 2))) Path session_path(const char* format, ...);
+
+// Makes this process's page if it has none. Gives the process's id, or 0 if it cannot be recorded.
+std::uint32_t attach_process();
+
+// Valid after attach_process() succeeded.
+wire::Control& control();
+void ring_doorbell();
+
+// Makes and maps a locked file of `bytes`, of which only `reserved_bytes` take space yet. It
+// stays hidden from the agent until publish(). Gives nullptr on failure.
+void* map_draft(const Path& draft, std::size_t bytes, std::size_t reserved_bytes);
+bool publish(const Path& draft, const Path& path);
+
+// In a forked child: lets go of the parent's file, and leaves zeros that a stale pointer may touch.
+void disown(void* mapping, std::size_t bytes);
+
+void forget_threads_after_fork();
+
+}  // namespace rankscope::recorder

@@ -1,0 +1,184 @@
+// The slow paths of a thread's ring: its start and end, and the step from one chunk to the next.
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "runtime/recorder/recorder.hpp"
+#include "runtime/recorder/session.hpp"
+
+namespace rankscope::recorder {
+
+constinit thread_local Thread current_thread __attribute__((tls_model("initial-exec")));
+
+namespace {
+
+using wire::kChunkBytes;
+using wire::kRingBytes;
+
+constexpr std::size_t kFileBytes = wire::kPageBytes + kRingBytes;
+// An agent whose heartbeat stands still for this long is taken to be gone.
+constexpr std::int64_t kPatienceNs = 3'000'000'000;
+constexpr long kNapNs = 100'000;
+
+std::atomic<std::uint32_t> rings_made{0};
+pthread_key_t thread_end_key;
+bool has_thread_end_key = false;
+pthread_once_t key_made = PTHREAD_ONCE_INIT;
+
+void make_thread_end_key() {
+  has_thread_end_key =
+      pthread_key_create(&thread_end_key, [](void* /*unused*/) { current_thread.detach(); }) == 0;
+}
+
+Path ring_path(const char* prefix, std::uint32_t number) {
+  return session_path("%st%u-%u", prefix, attach_process(), number);
+}
+
+}  // namespace
+
+std::byte* Thread::data() const { return reinterpret_cast<std::byte*>(ring_) + wire::kPageBytes; }
+
+bool Thread::attach() {
+  if (!refused_) {
+    const Unnoticed unnoticed;
+    refused_ = true;  // also stops a signal handler from coming in here again
+    if (attach_process() != 0) open_ring();
+    refused_ = !attached();
+  }
+  if (refused_) count_lost(1);
+  return !refused_;
+}
+
+void Thread::open_ring() {
+  number_ = rings_made.fetch_add(1);
+  const Path draft = ring_path(".", number_);
+  auto* ring =
+      static_cast<wire::RingHeader*>(map_draft(draft, kFileBytes, wire::kPageBytes + kChunkBytes));
+  if (ring == nullptr) return;
+  ring->magic = wire::kMagic;
+  ring->thread_id = static_cast<std::int32_t>(syscall(SYS_gettid));
+  prctl(PR_GET_NAME, ring->thread_name);
+  if (!publish(draft, ring_path("", number_))) {
+    munmap(ring, kFileBytes);
+    return;
+  }
+  ring_ = ring;
+  allocated_bytes_ = kChunkBytes;
+  enter_chunk(0);
+  pthread_once(&key_made, make_thread_end_key);
+  if (has_thread_end_key) pthread_setspecific(thread_end_key, this);
+}
+
+void Thread::detach() {
+  if (!attached()) return;
+  const Unnoticed unnoticed;
+  wire::RingHeader* ring = ring_;
+  *this = {};
+  ring->end_ticks.store(now_ticks(), std::memory_order_release);
+  munmap(ring, kFileBytes);
+  // Short-lived threads would otherwise pile their files up between the agent's passes.
+  if (rings_made.load(std::memory_order_relaxed) % 32 == 0) ring_doorbell();
+}
+
+void Thread::forget_ring() {
+  if (attached()) disown(ring_, kFileBytes);
+  *this = {};
+}
+
+void Thread::enter_chunk(std::uint64_t position) {
+  cursor_ = data() + position % kRingBytes;
+  limit_ = cursor_ + kChunkBytes - sizeof(std::uint64_t);  // a skip record always fits
+  origin_ = reinterpret_cast<std::uintptr_t>(cursor_) - position;
+}
+
+// Space is reserved before it is touched, since touching a hole in a full tmpfs raises SIGBUS.
+bool Thread::grow() {
+  constexpr std::size_t kLargestStep = 4 * kChunkBytes;
+  const std::size_t step = allocated_bytes_ < kLargestStep ? kChunkBytes : kLargestStep;
+  const int fd = open(ring_path("", number_).data(), O_RDWR | O_CLOEXEC);
+  if (fd < 0) return false;
+  const bool reserved = posix_fallocate(fd, static_cast<off_t>(wire::kPageBytes + allocated_bytes_),
+                                        static_cast<off_t>(step)) == 0;
+  close(fd);
+  if (!reserved) return false;
+  constexpr int kPopulateWrite = 23;  // MADV_POPULATE_WRITE; before Linux 5.14, pages fault singly
+  madvise(data() + allocated_bytes_, step, kPopulateWrite);
+  allocated_bytes_ += step;
+  return true;
+}
+
+bool Thread::wait_for_tail(std::uint64_t position) {
+  std::uint64_t heartbeat = control().heartbeat.load();
+  std::int64_t deadline_ns = wire::clock_ns() + kPatienceNs;
+  ring_doorbell();
+  while (ring_->tail.load(std::memory_order_acquire) < position) {
+    const timespec nap{0, kNapNs};
+    nanosleep(&nap, nullptr);
+    if (const std::uint64_t latest = control().heartbeat.load(); latest != heartbeat) {
+      heartbeat = latest;
+      deadline_ns = wire::clock_ns() + kPatienceNs;
+      ring_doorbell();
+    } else if (wire::clock_ns() > deadline_ns) {
+      dead_heartbeat_ = heartbeat + 1;
+      return false;
+    }
+  }
+  return true;
+}
+
+std::byte* Thread::next_chunk() {
+  if (!attached()) return nullptr;  // a forked child, returning from a call that its parent began
+  if (dead_heartbeat_ == control().heartbeat.load(std::memory_order_relaxed) + 1) {
+    count_lost(1);
+    return nullptr;
+  }
+  const Unnoticed unnoticed;
+  const std::uint64_t position = reinterpret_cast<std::uintptr_t>(cursor_) - origin_;
+  std::uint64_t next = position - position % kChunkBytes + kChunkBytes;
+  std::uint8_t skip = wire::kSkipToChunkEnd;
+  if (next % kRingBytes == allocated_bytes_ && !grow()) {
+    next += kRingBytes - allocated_bytes_;
+    skip = wire::kSkipToLapEnd;
+  }
+
+  // The chunk is free once the agent has passed its place in the lap before. In a ring of one
+  // chunk that is as far as the agent can get.
+  const std::uint64_t lap_before =
+      next + kChunkBytes < kRingBytes ? 0 : next + kChunkBytes - kRingBytes;
+  const std::uint64_t needed_tail = lap_before < position ? lap_before : position;
+  const std::uint64_t tail = ring_->tail.load(std::memory_order_acquire);
+  const std::uint64_t stall_ticks = tail < needed_tail ? now_ticks() : 0;
+  if (stall_ticks != 0 && !wait_for_tail(needed_tail)) {
+    count_lost(1);
+    return nullptr;
+  }
+
+  *cursor_ = std::byte{skip};
+  enter_chunk(next);
+  if (stall_ticks != 0) {
+    append(wire::StallRecord{{.kind = wire::kStall, .ticks = now_ticks()}, stall_ticks});
+  } else if ((next - tail) / kChunkBytes == kRingBytes / kChunkBytes / 2) {
+    ring_doorbell();
+  }
+  return cursor_;
+}
+
+void forget_threads_after_fork() { current_thread.forget_ring(); }
+
+void note(wire::Severity severity, std::string_view code, std::string_view text) {
+  Thread* thread = this_thread();
+  std::array<char, 1024> tail{};
+  if (thread == nullptr || code.size() + 1 >= tail.size()) return;
+  const std::size_t room = tail.size() - code.size() - 1;
+  const std::size_t length = text.size() < room ? text.size() : room;
+  memcpy(tail.data(), code.data(), code.size());
+  memcpy(tail.data() + code.size() + 1, text.data(), length);
+  thread->append(
+      wire::RecordHeader{
+          .kind = wire::kNote, .flags = static_cast<std::uint8_t>(severity), .ticks = now_ticks()},
+      {tail.data(), code.size() + 1 + length});
+}
+
+}  // namespace rankscope::recorder
