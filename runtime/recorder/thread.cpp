@@ -18,6 +18,7 @@ using wire::kChunkBytes;
 using wire::kRingBytes;
 
 constexpr std::size_t kFileBytes = wire::kPageBytes + kRingBytes;
+constexpr std::size_t kFirstBytes = 2 * kChunkBytes;  // one to fill while one is drained
 // An agent whose heartbeat stands still for this long is taken to be gone.
 constexpr std::int64_t kPatienceNs = 3'000'000'000;
 constexpr long kNapNs = 100'000;
@@ -55,7 +56,7 @@ void Thread::open_ring() {
   number_ = rings_made.fetch_add(1);
   const Path draft = ring_path(".", number_);
   auto* ring =
-      static_cast<wire::RingHeader*>(map_draft(draft, kFileBytes, wire::kPageBytes + kChunkBytes));
+      static_cast<wire::RingHeader*>(map_draft(draft, kFileBytes, wire::kPageBytes + kFirstBytes));
   if (ring == nullptr) return;
   ring->magic = wire::kMagic;
   ring->thread_id = static_cast<std::int32_t>(syscall(SYS_gettid));
@@ -65,7 +66,7 @@ void Thread::open_ring() {
     return;
   }
   ring_ = ring;
-  allocated_bytes_ = kChunkBytes;
+  allocated_bytes_ = kFirstBytes;
   enter_chunk(0);
   pthread_once(&key_made, make_thread_end_key);
   if (has_thread_end_key) pthread_setspecific(thread_end_key, this);
@@ -143,11 +144,8 @@ std::byte* Thread::next_chunk() {
     skip = wire::kSkipToLapEnd;
   }
 
-  // The chunk is free once the agent has passed its place in the lap before. In a ring of one
-  // chunk that is as far as the agent can get.
-  const std::uint64_t lap_before =
-      next + kChunkBytes < kRingBytes ? 0 : next + kChunkBytes - kRingBytes;
-  const std::uint64_t needed_tail = lap_before < position ? lap_before : position;
+  // The chunk is free once the agent has passed its place in the lap before.
+  const std::uint64_t needed_tail = next < kRingBytes ? 0 : next + kChunkBytes - kRingBytes;
   const std::uint64_t tail = ring_->tail.load(std::memory_order_acquire);
   const std::uint64_t stall_ticks = tail < needed_tail ? now_ticks() : 0;
   if (stall_ticks != 0 && !wait_for_tail(needed_tail)) {
