@@ -61,11 +61,13 @@ class Packer {
       take_runs(group, count, last);
     };
     const auto in_caches = [&](const Group& node, int count, bool last) {
-      const int left = spread(node, &Cpu::l3, count, last, in_runs);
+      const int left = spread(node, &Cpu::l3, &Cpu::l3, count, last, in_runs);
       take_runs(still_free(units_, node), left, last);
     };
-    spread(all, &Cpu::numa, tasks, true, in_caches);
-    spread(still_free(units_, all), &Cpu::socket, tasks - placed(), true, in_runs);
+    int cache_room = 0;
+    for (const Group& node : grouped(units_, all, &Cpu::numa)) cache_room += room(node, &Cpu::l3);
+    spread(all, &Cpu::numa, cache_room >= tasks ? &Cpu::l3 : &Cpu::numa, tasks, true, in_caches);
+    spread(still_free(units_, all), &Cpu::socket, &Cpu::socket, tasks - placed(), true, in_runs);
     take_runs(still_free(units_, all), tasks - placed(), true);
     return std::move(placed_);
   }
@@ -73,17 +75,27 @@ class Packer {
  private:
   [[nodiscard]] int placed() const { return static_cast<int>(placed_.size()); }
 
+  // How many tasks `members` can hold, each inside one group of that level.
+  [[nodiscard]] int room(const Group& members, Level inside) const {
+    std::size_t tasks = 0;
+    for (const Group& group : grouped(units_, members, inside)) {
+      tasks += runs(units_, group, demand_).size();
+    }
+    return static_cast<int>(tasks);
+  }
+
   // Returns how many tasks fit in none of the groups. `last`: no later task needs what is left.
   template <typename Place>
-  int spread(const Group& members, Level level, int tasks, bool last, const Place& place) {
+  int spread(const Group& members, Level level, Level inside, int tasks, bool last,
+             const Place& place) {
     const std::vector<Group> groups = grouped(units_, members, level);
     std::vector<int> sizes;
-    std::vector<int> room;
+    std::vector<int> limits;
     for (const Group& group : groups) {
       sizes.push_back(static_cast<int>(group.size()));
-      room.push_back(static_cast<int>(runs(units_, group, demand_).size()));
+      limits.push_back(room(group, inside));
     }
-    const std::vector<int> counts = apportion(tasks, sizes, room);
+    const std::vector<int> counts = apportion(tasks, sizes, limits);
     const int left = tasks - std::accumulate(counts.begin(), counts.end(), 0);
     for (std::size_t group = 0; group < groups.size(); ++group) {
       place(groups[group], counts[group], last && left == 0);
@@ -157,19 +169,20 @@ int CorePool::fair_share(const CpuSet& region, int tasks) const {
   const Group all = free_units(units_, region);
   const int total = static_cast<int>(all.size());
   if (total < tasks) return 0;
-  for (const Level level : {&Cpu::numa, &Cpu::socket}) {
+  int best = total / tasks;
+  for (const Level level : {&Cpu::socket, &Cpu::numa}) {
     const std::vector<Group> groups = grouped(units_, all, level);
     const auto room = [&](int share) {
       return std::accumulate(groups.begin(), groups.end(), 0, [&](int sum, const Group& group) {
         return sum + static_cast<int>(group.size()) / share;
       });
     };
-    int share = total / tasks;
+    int share = best;
     while (room(share) < tasks) --share;
     // A few large tasks are better off spanning groups than losing over a third of their cores.
-    if (tasks >= std::ssize(groups) || 3 * share * tasks >= 2 * total) return share;
+    if (tasks >= std::ssize(groups) || 3 * share >= 2 * best) best = share;
   }
-  return total / tasks;
+  return best;
 }
 
 std::vector<CpuSet> CorePool::take(const CpuSet& region, int tasks, Demand demand) {

@@ -242,19 +242,21 @@ class Planner {
   // An even load on the GPUs matters more than their distance.
   void share_out_gpus(std::vector<TaskPlacement>& tasks) const {
     if (gpus_.empty()) return;
-    const std::size_t most = (tasks.size() + gpus_.size() - 1) / gpus_.size();
+    const std::size_t even = tasks.size() / gpus_.size();
+    std::size_t spare = tasks.size() % gpus_.size();
     std::vector<std::size_t> load(topology_.gpus().size());
     for (const Distance wanted : kDistances) {
       for (TaskPlacement& task : tasks) {
         if (!task.gpus.empty()) continue;
         int best = -1;
         for (const int gpu : gpus_) {
-          if (load[gpu] >= most || distance(gpu, task.cpuset) != wanted) continue;
+          const bool full = load[gpu] >= even + (spare > 0 ? 1 : 0);
+          if (full || distance(gpu, task.cpuset) != wanted) continue;
           if (best < 0 || load[gpu] < load[best]) best = gpu;
         }
         if (best < 0) continue;
         task.gpus.push_back(best);
-        ++load[best];
+        if (++load[best] > even) --spare;
       }
     }
     for (const int gpu : gpus_) {

@@ -1,0 +1,2 @@
+add_executable(placement_bench placement_bench.cpp)
+target_link_libraries(placement_bench PRIVATE rankscope_test_machines)

@@ -1,0 +1,1 @@
+rankscope_library(test_machines LINK rankscope_placement)
