@@ -249,7 +249,7 @@ class NvtxDecoder final : public Decoder {
   }
 
   void lose_range() {
-    process_.lose(1, "nvtx_too_many_open", "too many NVTX ranges were open at once");
+    process_.lose(1, "nvtx-too-many-open", "too many NVTX ranges were open at once");
   }
 
   void push(Track& thread, const Call& call) {

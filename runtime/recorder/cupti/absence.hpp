@@ -1,0 +1,20 @@
+// Saying why a process has no GPU data.
+#pragma once
+
+#include <string_view>
+
+#include "runtime/wire/layout.hpp"
+
+namespace rankscope::recorder::cupti {
+
+// Call when CUDA loads the recorder. True the first time, if the user asked for CUDA. If CUDA never
+// does, a process that could have used it leaves a note as it exits.
+bool claim_injection();
+
+// The path of a loaded library whose file name starts so, or nullptr.
+const char* loaded_library(std::string_view prefix);
+
+[[gnu::format(printf, 3, 4)]] void note_formatted(wire::Severity severity, std::string_view code,
+                                                  const char* format, ...);
+
+}  // namespace rankscope::recorder::cupti
