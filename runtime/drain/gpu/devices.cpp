@@ -26,7 +26,8 @@ std::string uuid_text(const wire::GpuDevice& device) {
 // As hwloc prints it.
 std::string pci_text(const wire::GpuDevice& device) {
   std::string text(device.pci.begin(), std::ranges::find(device.pci, '\0'));
-  for (char& digit : text) digit = static_cast<char>(std::tolower(static_cast<unsigned char>(digit)));
+  for (char& digit : text)
+    digit = static_cast<char>(std::tolower(static_cast<unsigned char>(digit)));
   return text;
 }
 

@@ -51,6 +51,9 @@ struct Consequence {
   bool ran_on_gpu = false;
 };
 
+// A call lies within its range, but their clocks may differ by a little.
+std::int64_t middle_of(const spool::Event& call) { return call.start_ns + call.duration_ns / 2; }
+
 struct HostThread {
   Track* track = nullptr;
   CallNesting nesting;
@@ -227,8 +230,8 @@ class GpuDecoder final : public Decoder {
     spool::Event event{.start_ns = call.span.start_ns,
                        .duration_ns = call.span.end_ns - call.span.start_ns,
                        .track = thread.track->index(),
-                       .name = name->row,
-                       .phase = thread.track->phase_at(call.span.start_ns)};
+                       .name = name->row};
+    event.phase = thread.track->phase_at(middle_of(event));
     if (call.correlation != 0) event.correlation = remember(call.correlation, *name, event);
     if (call.thread == 0) {
       process_.emit(event, Nesting::kApart);
@@ -244,11 +247,11 @@ class GpuDecoder final : public Decoder {
       if (name.category == GpuCategory::kDriverCall) known->name = event.name;
       return known->correlation;
     }
-    CudaCall call{id, event.name, event.track, event.phase, event.phase,
-                  recording_.new_correlation()};
+    CudaCall call{id,          event.name,  event.track,
+                  event.phase, event.phase, recording_.new_correlation()};
     // PyTorch launches the backward pass from threads that open no range.
     if (call.phase == spool::kNone && event.track != main_thread().index()) {
-      call.work_phase = main_thread().phase_at(event.start_ns);
+      call.work_phase = main_thread().phase_at(middle_of(event));
     }
     (name.is_launch ? launches_ : other_calls_).add(call);
     return call.correlation;
@@ -325,7 +328,8 @@ class GpuDecoder final : public Decoder {
                        .name = what.name,
                        .kernel_config = what.kernel_config};
     if (what.ran_on_gpu) {
-      const std::optional<int> gpu = must ? devices_.settle(what.device) : devices_.find(what.device);
+      const std::optional<int> gpu =
+          must ? devices_.settle(what.device) : devices_.find(what.device);
       if (!gpu) return false;
       event.track = process_.stream(*gpu, what.stream).index();
       event.phase = call != nullptr ? call->work_phase : spool::kNone;

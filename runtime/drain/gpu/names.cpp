@@ -24,8 +24,8 @@ bool is_variant(std::string_view suffix) {
 
 std::string call_name(std::string_view call) {
   if (call.starts_with("__cuda")) call.remove_prefix(2);  // what <<<>>> calls in CUDA 13
-  for (auto cut = call.rfind('_'); cut != std::string_view::npos && is_variant(call.substr(cut + 1));
-       cut = call.rfind('_')) {
+  for (auto cut = call.rfind('_');
+       cut != std::string_view::npos && is_variant(call.substr(cut + 1)); cut = call.rfind('_')) {
     call = call.substr(0, cut);
   }
   return std::string(call);
@@ -69,7 +69,7 @@ std::string cupti_release(std::uint32_t version) {
            to_string(version % 100);
   }
   constexpr std::uint32_t kFirst = 18;
-  constexpr std::array kReleases{"12.0", "12.0", "12.2", "12.3", "12.4", "12.5",
+  constexpr std::array kReleases{"12.0", "12.0", "12.2", "12.3", "12.4",  "12.5",
                                  "12.6", "12.7", "12.8", "12.9", "12.9.1"};
   return version - kFirst < kReleases.size() ? kReleases[version - kFirst]
                                              : "API " + to_string(version);

@@ -52,7 +52,9 @@ class RecentCalls {
 
   // Ids mostly rise, so neighbours share cache lines and a new id is ruled out by one comparison.
   struct Generation {
-    std::int32_t& bucket(std::uint32_t id) { return newest[(id + (id >> 13)) & (newest.size() - 1)]; }
+    std::int32_t& bucket(std::uint32_t id) {
+      return newest[(id + (id >> 13)) & (newest.size() - 1)];
+    }
 
     CudaCall* find(std::uint32_t id) {
       if (id == 0 || id > largest_id) return nullptr;

@@ -73,9 +73,9 @@ class WallClock {
 constinit WallClock wall_clock;
 
 // These are in the order of CUPTI's enums, whose first value means "unknown".
-constexpr const char* kCopyNames[] = {
-    "Memcpy",      "Memcpy HtoD", "Memcpy DtoH", "Memcpy HtoA", "Memcpy AtoH", "Memcpy AtoA",
-    "Memcpy AtoD", "Memcpy DtoA", "Memcpy DtoD", "Memcpy HtoH", "Memcpy PtoP"};
+constexpr const char* kCopyNames[] = {"Memcpy",      "Memcpy HtoD", "Memcpy DtoH", "Memcpy HtoA",
+                                      "Memcpy AtoH", "Memcpy AtoA", "Memcpy AtoD", "Memcpy DtoA",
+                                      "Memcpy DtoD", "Memcpy HtoH", "Memcpy PtoP"};
 constexpr const char* kWaitNames[] = {"Sync", "Event sync", "Stream wait event", "Stream sync",
                                       "Context sync"};
 constexpr const char* kAllocationNames[] = {

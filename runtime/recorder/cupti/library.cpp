@@ -49,13 +49,13 @@ class Search {
     if (!find_functions(handle) || library.get_version(&library.version) != CUPTI_SUCCESS ||
         library.version < kCuda12_0) {
       dlerror();
-      snprintf(refusal_.data(), refusal_.size(), "%s is not a CUPTI of CUDA 12 or later", path);
+      snprintf(refusal_.data(), refusal_.size(), "%.500s is not a CUPTI of CUDA 12 or later", path);
       return false;
     }
     result_ = library.subscribe(&library.subscriber, callback_, nullptr);
     if (result_ == CUPTI_SUCCESS || is_taken()) return true;
     snprintf(refusal_.data(), refusal_.size(),
-             "%s did not start (%s); the driver may be older than it needs", path,
+             "%.500s did not start (%s); the driver may be older than it needs", path,
              describe(result_));
     return false;
   }
