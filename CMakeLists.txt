@@ -10,7 +10,7 @@ include(Dependencies)
 rankscope_add_folders(
   runtime/os runtime/wire runtime/options runtime/placement runtime/spool runtime/recorder
   include hdf5io/h5 hdf5io/write hdf5io/read hdf5io/analysis hdf5io/export
-  runtime/sampling runtime/drain runtime/agent runtime/merge runtime/cli spank share)
+  runtime/drain runtime/sampling runtime/agent runtime/merge runtime/cli spank share)
 
 option(BUILD_TESTING "Build the tests and benchmarks" ON)
 if(BUILD_TESTING)

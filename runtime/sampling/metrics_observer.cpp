@@ -1,0 +1,173 @@
+#include <unistd.h>
+
+#include <algorithm>
+#include <array>
+#include <unordered_map>
+
+#include "runtime/drain/process.hpp"
+#include "runtime/sampling/metric.hpp"
+#include "runtime/sampling/node_sensors.hpp"
+#include "runtime/sampling/nvml.hpp"
+#include "runtime/sampling/observers.hpp"
+#include "runtime/sampling/process_forest.hpp"
+
+namespace rankscope::sampling {
+namespace {
+
+enum Gauge : std::uint8_t { kResident = kCounterCount, kVirtual, kPeakResident, kRankMetricCount };
+
+// In the order of Counter, then of Gauge.
+constexpr std::array<MetricType, kRankMetricCount> kRankMetrics = {
+    counter("rank.cpu_time", "ns"),
+    counter("rank.system_time", "ns"),
+    counter("rank.cpu_wait_time", "ns"),
+    counter("rank.minor_faults", "faults"),
+    counter("rank.major_faults", "faults"),
+    counter("rank.voluntary_switches", "switches"),
+    counter("rank.involuntary_switches", "switches"),
+    counter("rank.io_read", "bytes"),
+    counter("rank.io_written", "bytes"),
+    counter("rank.storage_read", "bytes"),
+    counter("rank.storage_written", "bytes"),
+    gauge("rank.resident_memory", "bytes"),
+    gauge("rank.virtual_memory", "bytes"),
+    gauge("rank.peak_resident_memory", "bytes")};
+
+Counters counters_of(const wire::Usage& usage) {
+  Counters counters;
+  const auto set = [&](Counter counter, std::int64_t value) {
+    if (value >= 0) counters.set(counter, value);
+  };
+  set(kCpuNs, usage.user_ns + usage.system_ns);
+  set(kSystemNs, usage.system_ns);
+  set(kMinorFaults, usage.minor_faults);
+  set(kMajorFaults, usage.major_faults);
+  set(kVoluntarySwitches, usage.voluntary_switches);
+  set(kInvoluntarySwitches, usage.involuntary_switches);
+  set(kReadBytes, usage.read_chars);
+  set(kWrittenBytes, usage.written_chars);
+  set(kStorageReadBytes, usage.read_bytes);
+  set(kStorageWrittenBytes, usage.written_bytes);
+  return counters;
+}
+
+class MetricsObserver final : public drain::Observer {
+ public:
+  MetricsObserver(drain::Recording& recording, const std::vector<int>& step_cpus,
+                  std::int64_t interval_ns)
+      : recording_(recording),
+        interval_ns_(std::max<std::int64_t>(interval_ns, 1)),
+        node_(recording, step_cpus),
+        gpus_(recording, interval_ns_) {
+    names_.fill(spool::kNone);
+    if (access("/proc/thread-self/children", R_OK) != 0) {
+      recording.note(wire::Severity::kInfo, "metrics_children_unlisted",
+                     "this kernel lacks CONFIG_PROC_CHILDREN, so a child that records no events "
+                     "counts in its rank's metrics only once it has been waited for");
+    }
+  }
+
+  void process_started(drain::Process& process, bool leads) override {
+    if (!leads) {
+      const int rank = process.row().rank;
+      const auto leader = std::find_if(ranks_.rbegin(), ranks_.rend(), [&](const Rank& other) {
+        return rank != spool::kNone && other.leader->row().rank == rank;
+      });
+      if (leader != ranks_.rend()) forest_.adopt(process.row().pid, leader->family);
+      return;
+    }
+    rank_of_leader_[&process] = ranks_.size();
+    ranks_.push_back({.leader = &process, .family = forest_.lead(process.row().pid)});
+    // The process may have ended already, and then its last sample is its only one.
+    sample_rank(ranks_.back(), wire::clock_ns());
+  }
+
+  void process_ended(drain::Process& process, std::int64_t end_ns) override {
+    const auto& usage = process.final_usage();
+    if (usage) forest_.set_final(process.row().pid, counters_of(*usage));
+    const auto led = rank_of_leader_.find(&process);
+    if (led == rank_of_leader_.end()) return;
+    Rank& rank = ranks_[led->second];
+    if (usage)
+      rank.peak_bytes = std::max<std::int64_t>(rank.peak_bytes, usage->peak_resident_bytes);
+    sample_rank(rank, end_ns);
+  }
+
+  std::int64_t poll(std::int64_t now_ns) override {
+    gpus_.collect();
+    if (now_ns < next_ns_) return next_ns_;
+    const std::int64_t began_ns = wire::clock_ns();
+    sample(began_ns);
+    // Keep to the grid, unless that would leave the drain less than half of the time.
+    if (next_ns_ == 0) next_ns_ = began_ns;
+    const std::int64_t earliest_ns = began_ns + 2 * (wire::clock_ns() - began_ns);
+    next_ns_ += ((earliest_ns - next_ns_) / interval_ns_ + 1) * interval_ns_;
+    return next_ns_;
+  }
+
+  void finish(std::int64_t now_ns) override {
+    sample(std::max(now_ns, sampled_ns_ + 1));
+    gpus_.finish();
+  }
+
+ private:
+  struct Rank {
+    drain::Process* leader;
+    int family;
+    std::int64_t peak_bytes = 0;
+    std::int64_t sampled_ns = 0;
+  };
+
+  void sample(std::int64_t time_ns) {
+    sampled_ns_ = time_ns;
+    node_.sample(time_ns);
+    for (Rank& rank : ranks_) sample_rank(rank, time_ns);
+  }
+
+  void sample_rank(Rank& rank, std::int64_t time_ns) {
+    const FamilyUsage usage = forest_.measure(rank.family);
+    if (!usage.is_fresh) return;
+    // Sorting by time must keep a counter's values in order.
+    rank.sampled_ns = std::max(time_ns, rank.sampled_ns + 1);
+    for (std::size_t metric = 0; metric < kCounterCount; ++metric) {
+      if (usage.counters.known[metric]) add(rank, metric, usage.counters.values[metric]);
+    }
+    if (usage.memory) {
+      add(rank, kResident, usage.memory->resident_bytes);
+      add(rank, kVirtual, usage.memory->virtual_bytes);
+      rank.peak_bytes = std::max(rank.peak_bytes, usage.memory->resident_bytes);
+    }
+    if (rank.peak_bytes > 0) add(rank, kPeakResident, rank.peak_bytes);
+  }
+
+  void add(const Rank& rank, std::size_t metric, std::int64_t value) {
+    int& name = names_[metric];
+    if (name == spool::kNone) name = recording_.name(kRankMetrics[metric].name());
+    recording_.add({.time_ns = rank.sampled_ns,
+                    .value = static_cast<double>(value),
+                    .name = name,
+                    .process = rank.leader->index()});
+  }
+
+  drain::Recording& recording_;
+  std::int64_t interval_ns_;
+  std::int64_t next_ns_ = 0;
+  std::int64_t sampled_ns_ = 0;
+  NodeSensors node_;
+  GpuSampler gpus_;
+  ProcessForest forest_;
+  std::vector<Rank> ranks_;
+  std::unordered_map<const drain::Process*, std::size_t> rank_of_leader_;
+  std::array<int, kRankMetricCount> names_{};
+};
+
+}  // namespace
+
+std::unique_ptr<drain::Observer> make_metrics_observer(drain::Recording& recording,
+                                                       const std::vector<int>& step_cpus,
+                                                       std::int64_t interval_ns) {
+  raise_descriptor_limit();
+  return std::make_unique<MetricsObserver>(recording, step_cpus, interval_ns);
+}
+
+}  // namespace rankscope::sampling

@@ -1,0 +1,216 @@
+#include "runtime/sampling/nvml.hpp"
+
+#include <dlfcn.h>
+#include <fmt/core.h>
+
+#include <chrono>
+#include <condition_variable>
+#include <csignal>
+#include <mutex>
+#include <optional>
+#include <thread>
+
+#include "runtime/sampling/kernel_file.hpp"
+#include "runtime/sampling/metric.hpp"
+#include "runtime/sampling/node_sensors.hpp"
+#include "runtime/sampling/nvml_api.hpp"
+#include "runtime/sampling/observers.hpp"
+#include "runtime/wire/layout.hpp"
+
+namespace rankscope::sampling {
+namespace {
+
+constexpr MetricType kUtilization = gauge("gpu.utilization", "percent");
+constexpr MetricType kMemoryUtilization = gauge("gpu.memory_utilization", "percent");
+constexpr MetricType kMemoryUsed = gauge("gpu.memory_used", "bytes");
+constexpr MetricType kPower = gauge("gpu.power", "watts");
+constexpr MetricType kEnergy = counter("gpu.energy", "joules");
+constexpr MetricType kSmClock = gauge("gpu.sm_clock", "MHz");
+constexpr MetricType kMemoryClock = gauge("gpu.memory_clock", "MHz");
+
+struct Reading {
+  std::int64_t time_ns;
+  const MetricType* type;
+  std::size_t device;
+  double value;
+};
+
+// Once loaded, the library stays: it starts threads of its own.
+class Nvml {
+ public:
+  explicit Nvml(const std::string& library)
+      : library_(dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL)),
+        started_(library_ != nullptr && call("nvmlInit_v2")) {
+    unsigned count = 0;
+    if (!started_ || !call("nvmlDeviceGetCount_v2", &count)) return;
+    for (unsigned index = 0; index < count; ++index) add_device(index);
+  }
+  Nvml(const Nvml&) = delete;
+  Nvml& operator=(const Nvml&) = delete;
+  ~Nvml() {
+    if (started_) call("nvmlShutdown");
+  }
+
+  [[nodiscard]] const std::vector<spool::Gpu>& gpus() const { return gpus_; }
+
+  std::vector<Reading> read() {
+    std::vector<Reading> readings;
+    for (std::size_t index = 0; index < devices_.size(); ++index) read_device(index, readings);
+    return readings;
+  }
+
+ private:
+  struct Device {
+    nvml::Device handle;
+    SteadyCounter millijoules{};
+  };
+
+  // An older driver lacks the newer functions.
+  template <typename... Arguments>
+  bool call(const char* name, Arguments... arguments) {
+    const auto function = reinterpret_cast<nvml::Status (*)(Arguments...)>(dlsym(library_, name));
+    return function != nullptr && function(arguments...) == nvml::kSuccess;
+  }
+
+  std::string text(const char* function, nvml::Device device) {
+    char letters[nvml::kTextBytes + 1] = {};
+    return call(function, device, &letters[0], nvml::kTextBytes) ? letters : "";
+  }
+
+  // A GPU that belongs to another job refuses its handle.
+  void add_device(unsigned index) {
+    nvml::Device handle = nullptr;
+    if (!call("nvmlDeviceGetHandleByIndex_v2", index, &handle)) return;
+    spool::Gpu gpu{.uuid = text("nvmlDeviceGetUUID", handle),
+                   .model = text("nvmlDeviceGetName", handle)};
+    if (nvml::PciInfo pci{}; call("nvmlDeviceGetPciInfo_v3", handle, &pci)) {
+      gpu.pci = fmt::format("{:04x}:{:02x}:{:02x}.0", pci.domain, pci.bus, pci.device);
+      KernelFile numa("/sys/bus/pci/devices/" + gpu.pci + "/numa_node");
+      gpu.numa = static_cast<int>(numa.read_number().value_or(spool::kNone));
+    }
+    if (gpu.uuid.empty() && gpu.pci.empty()) return;
+    gpus_.push_back(std::move(gpu));
+    devices_.push_back({handle});
+  }
+
+  void read_device(std::size_t index, std::vector<Reading>& readings) {
+    constexpr double kMilli = 1e-3;
+    const std::int64_t time_ns = wire::clock_ns();
+    const auto add = [&](const MetricType& type, auto value, double scale = 1) {
+      readings.push_back({time_ns, &type, index, static_cast<double>(value) * scale});
+    };
+    auto& [handle, energy] = devices_[index];
+    if (nvml::Utilization busy{}; call("nvmlDeviceGetUtilizationRates", handle, &busy)) {
+      add(kUtilization, busy.gpu);
+      add(kMemoryUtilization, busy.memory);
+    }
+    if (nvml::Memory2 memory; call("nvmlDeviceGetMemoryInfo_v2", handle, &memory)) {
+      add(kMemoryUsed, memory.used);
+    } else if (nvml::Memory older{}; call("nvmlDeviceGetMemoryInfo", handle, &older)) {
+      add(kMemoryUsed, older.used);
+    }
+    unsigned value = 0;
+    if (call("nvmlDeviceGetPowerUsage", handle, &value)) add(kPower, value, kMilli);
+    if (call("nvmlDeviceGetClockInfo", handle, nvml::kSmClock, &value)) add(kSmClock, value);
+    if (call("nvmlDeviceGetClockInfo", handle, nvml::kMemoryClock, &value)) {
+      add(kMemoryClock, value);
+    }
+    if (unsigned long long raw = 0; call("nvmlDeviceGetTotalEnergyConsumption", handle, &raw)) {
+      add(kEnergy, energy.advance(static_cast<std::int64_t>(raw)), kMilli);
+    }
+  }
+
+  void* library_;
+  bool started_;
+  std::vector<spool::Gpu> gpus_;
+  std::vector<Device> devices_;
+};
+
+}  // namespace
+
+std::vector<spool::Gpu> list_gpus(const std::string& library) { return Nvml(library).gpus(); }
+
+std::vector<spool::Gpu> list_nvml_gpus() { return list_gpus(kNvmlLibrary); }
+
+struct GpuSampler::Shared {
+  void run(const std::string& library, std::chrono::nanoseconds interval) {
+    sigset_t all{};
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, nullptr);
+    sample_until_stopped(library, interval);
+    const std::lock_guard lock(mutex);
+    done = true;
+    changed.notify_all();
+  }
+
+  void sample_until_stopped(const std::string& library, std::chrono::nanoseconds interval) {
+    Nvml nvml(library);
+    if (nvml.gpus().empty()) return;
+    for (bool last = false;;) {
+      const auto began = std::chrono::steady_clock::now();
+      const std::vector<Reading> fresh = nvml.read();
+      std::unique_lock lock(mutex);
+      if (gpus.empty()) gpus = nvml.gpus();
+      readings.insert(readings.end(), fresh.begin(), fresh.end());
+      if (last) return;
+      // However slow the driver is, it is left alone for half of the time.
+      const auto rest = std::max(interval, 2 * (std::chrono::steady_clock::now() - began));
+      last = changed.wait_until(lock, began + rest, [&] { return stopping; });
+    }
+  }
+
+  std::mutex mutex;
+  std::condition_variable changed;
+  std::vector<spool::Gpu> gpus;
+  std::vector<Reading> readings;
+  bool stopping = false;
+  bool done = false;
+};
+
+GpuSampler::GpuSampler(drain::Recording& recording, std::int64_t interval_ns,
+                       const std::string& library)
+    : recording_(recording), shared_(std::make_shared<Shared>()) {
+  try {
+    std::thread(&Shared::run, shared_, library, std::chrono::nanoseconds(interval_ns)).detach();
+  } catch (const std::system_error& error) {
+    shared_->done = true;
+    recording_.note(wire::Severity::kWarning, "gpu_metrics_missing",
+                    fmt::format("GPU metrics are missing: no thread for NVML: {}", error.what()));
+  }
+}
+
+GpuSampler::~GpuSampler() {
+  const std::lock_guard lock(shared_->mutex);
+  shared_->stopping = true;
+  shared_->changed.notify_all();
+}
+
+void GpuSampler::collect() {
+  const std::lock_guard lock(shared_->mutex);
+  while (gpu_rows_.size() < shared_->gpus.size()) {
+    gpu_rows_.push_back(recording_.gpu(shared_->gpus[gpu_rows_.size()]));
+  }
+  for (const Reading& reading : shared_->readings) {
+    recording_.add({.time_ns = reading.time_ns,
+                    .value = reading.value,
+                    .name = recording_.name(reading.type->name()),
+                    .gpu = gpu_rows_[reading.device]});
+  }
+  shared_->readings.clear();
+}
+
+void GpuSampler::finish(std::int64_t patience_ns) {
+  std::unique_lock lock(shared_->mutex);
+  shared_->stopping = true;
+  shared_->changed.notify_all();
+  const bool done = shared_->changed.wait_for(lock, std::chrono::nanoseconds(patience_ns),
+                                              [&] { return shared_->done; });
+  lock.unlock();
+  collect();
+  if (!done) {
+    recording_.note(wire::Severity::kWarning, "gpu_metrics_missing",
+                    "the last GPU metrics are missing: NVML did not answer in time");
+  }
+}
+
+}  // namespace rankscope::sampling

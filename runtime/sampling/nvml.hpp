@@ -1,0 +1,42 @@
+// NVIDIA's management library, loaded only if the node has it.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <vector>
+
+#include "runtime/drain/recording.hpp"
+#include "runtime/spool/catalog.hpp"
+
+namespace rankscope::sampling {
+
+constexpr const char* kNvmlLibrary = "libnvidia-ml.so.1";
+
+std::vector<spool::Gpu> list_gpus(const std::string& library);
+
+// Samples every GPU from a thread of its own: NVML can take seconds to start and milliseconds to
+// answer, and the application stalls if the drain does.
+class GpuSampler {
+ public:
+  GpuSampler(drain::Recording& recording, std::int64_t interval_ns,
+             const std::string& library = kNvmlLibrary);
+  GpuSampler(const GpuSampler&) = delete;
+  GpuSampler& operator=(const GpuSampler&) = delete;
+  ~GpuSampler();
+
+  // Moves what the thread has read into the recording.
+  void collect();
+
+  // Takes a last sample, waiting no longer than `patience_ns` for a driver that hangs.
+  void finish(std::int64_t patience_ns = 2'000'000'000);
+
+ private:
+  struct Shared;
+
+  drain::Recording& recording_;
+  std::shared_ptr<Shared> shared_;  // the thread may outlive this object
+  std::vector<int> gpu_rows_;
+};
+
+}  // namespace rankscope::sampling

@@ -1,0 +1,27 @@
+// What the agent measures from outside the application. Either observer may raise the calling
+// process's soft limit on descriptors to its hard limit.
+#pragma once
+
+#include <cstdint>
+#include <memory>
+#include <vector>
+
+#include "runtime/drain/observer.hpp"
+#include "runtime/drain/recording.hpp"
+#include "runtime/spool/catalog.hpp"
+
+namespace rankscope::sampling {
+
+// Samples the node, its GPUs and each rank. `step_cpus` are OS indexes, and Catalog::node.cpus
+// must be filled already.
+std::unique_ptr<drain::Observer> make_metrics_observer(drain::Recording& recording,
+                                                       const std::vector<int>& step_cpus,
+                                                       std::int64_t interval_ns);
+
+// Samples the call paths of every thread of each rank. Where it cannot, it leaves a note.
+std::unique_ptr<drain::Observer> make_call_path_observer(drain::Recording& recording);
+
+// Empty without NVML. It can take seconds where the driver is asleep; any thread may call it.
+std::vector<spool::Gpu> list_nvml_gpus();
+
+}  // namespace rankscope::sampling

@@ -1,0 +1,136 @@
+// A stand-in for libnvidia-ml.so.1 with three simulated GPUs: one that answers everything, one that
+// belongs to another job, and an old one without power, energy or the newer memory query.
+// SIMULATED_NVML is "no-driver" or "slow" for those faults. Where nvml.h is installed, it declares
+// these functions, so the compiler checks them and the product meets the real layouts.
+#include <unistd.h>
+
+#include <atomic>
+#include <cstdio>
+#include <cstdlib>
+#include <cstring>
+
+#include "runtime/sampling/nvml_api.hpp"
+
+namespace ours = rankscope::sampling::nvml;
+
+#if __has_include(<nvml.h>)
+#include <nvml.h>
+static_assert(ours::kSuccess == NVML_SUCCESS && ours::kSmClock == NVML_CLOCK_SM &&
+              ours::kMemoryClock == NVML_CLOCK_MEM && ours::Memory2{}.version == nvmlMemory_v2);
+static_assert(ours::kTextBytes >= NVML_DEVICE_UUID_V2_BUFFER_SIZE);
+static_assert(ours::kTextBytes >= NVML_DEVICE_NAME_V2_BUFFER_SIZE);
+static_assert(sizeof(ours::Utilization) == sizeof(nvmlUtilization_t) &&
+              sizeof(ours::Memory) == sizeof(nvmlMemory_t) &&
+              sizeof(ours::PciInfo) == sizeof(nvmlPciInfo_t));
+#else
+using nvmlReturn_t = ours::Status;
+using nvmlDevice_t = ours::Device;
+using nvmlClockType_t = int;
+using nvmlUtilization_t = ours::Utilization;
+using nvmlMemory_t = ours::Memory;
+using nvmlMemory_v2_t = ours::Memory2;
+using nvmlPciInfo_t = ours::PciInfo;
+#endif
+
+namespace {
+
+constexpr auto kOk = static_cast<nvmlReturn_t>(0);
+constexpr auto kUnsupported = static_cast<nvmlReturn_t>(3);
+constexpr auto kNoPermission = static_cast<nvmlReturn_t>(4);
+constexpr auto kNoDriver = static_cast<nvmlReturn_t>(9);
+
+std::atomic<int> users = 0;
+unsigned devices[] = {0, 1, 2};
+
+bool has_fault(const char* name) {
+  const char* fault = std::getenv("SIMULATED_NVML");
+  return fault != nullptr && std::strcmp(fault, name) == 0;
+}
+
+unsigned index_of(nvmlDevice_t device) {
+  if (users <= 0) std::abort();  // a query outside nvmlInit and nvmlShutdown
+  return *reinterpret_cast<unsigned*>(device);
+}
+
+nvmlReturn_t unless_old(nvmlDevice_t device) { return index_of(device) == 2 ? kUnsupported : kOk; }
+
+}  // namespace
+
+extern "C" {
+
+nvmlReturn_t nvmlInit_v2() {
+  if (has_fault("no-driver")) return kNoDriver;
+  if (has_fault("slow")) sleep(1);
+  ++users;
+  return kOk;
+}
+
+nvmlReturn_t nvmlShutdown() {
+  if (--users < 0) std::abort();
+  return kOk;
+}
+
+nvmlReturn_t nvmlDeviceGetCount_v2(unsigned* count) {
+  *count = 3;
+  return kOk;
+}
+
+nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t* device) {
+  if (index == 1) return kNoPermission;
+  *device = reinterpret_cast<nvmlDevice_t>(&devices[index]);
+  return kOk;
+}
+
+nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char* uuid, unsigned length) {
+  std::snprintf(uuid, length, "GPU-51301a7e-0000-0000-0000-%012u", index_of(device));
+  return kOk;
+}
+
+nvmlReturn_t nvmlDeviceGetName(nvmlDevice_t device, char* name, unsigned length) {
+  std::snprintf(name, length, "Simulated GPU %u", index_of(device));
+  return kOk;
+}
+
+nvmlReturn_t nvmlDeviceGetPciInfo_v3(nvmlDevice_t device, nvmlPciInfo_t* pci) {
+  *pci = {};
+  pci->domain = 4;
+  pci->bus = 0xA0 + index_of(device);
+  return kOk;
+}
+
+nvmlReturn_t nvmlDeviceGetUtilizationRates(nvmlDevice_t device, nvmlUtilization_t* utilization) {
+  utilization->gpu = 90 + index_of(device);
+  utilization->memory = 40;
+  return kOk;
+}
+
+nvmlReturn_t nvmlDeviceGetMemoryInfo_v2(nvmlDevice_t device, nvmlMemory_v2_t* memory) {
+  if (memory->version != (sizeof *memory | 2U << 24U)) std::abort();
+  memory->used = 5ULL << 30U;
+  return unless_old(device);
+}
+
+nvmlReturn_t nvmlDeviceGetMemoryInfo(nvmlDevice_t /*device*/, nvmlMemory_t* memory) {
+  memory->used = 6ULL << 30U;
+  return kOk;
+}
+
+nvmlReturn_t nvmlDeviceGetPowerUsage(nvmlDevice_t device, unsigned* power) {
+  *power = 250'500;
+  return unless_old(device);
+}
+
+nvmlReturn_t nvmlDeviceGetClockInfo(nvmlDevice_t /*device*/, nvmlClockType_t type,
+                                    unsigned* clock) {
+  *clock = type == ours::kSmClock ? 1980 : 2619;
+  return kOk;
+}
+
+// Two joules more at every query.
+nvmlReturn_t nvmlDeviceGetTotalEnergyConsumption(nvmlDevice_t device, unsigned long long* energy) {
+  static std::atomic<unsigned long long> millijoules = 9'000'000'000;
+  if (unless_old(device) == kOk) *energy = millijoules += 2000;
+  return unless_old(device);
+}
+
+}  // extern "C"
