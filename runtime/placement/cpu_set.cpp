@@ -6,7 +6,7 @@
 #include <bit>
 #include <stdexcept>
 
-#include "runtime/placement/text.hpp"
+#include "runtime/os/text.hpp"
 
 namespace rankscope::placement {
 namespace {
@@ -18,8 +18,8 @@ constexpr int kWordBits = 64;
 }
 
 int parse_index(std::string_view text, std::string_view list) {
-  const std::optional<int> index = parse_whole_number(trimmed(text));
-  if (!index || *index > CpuSet::kMaxIndex) {
+  const std::optional<int> index = os::to_integer<int>(os::trimmed(text));
+  if (!index || *index < 0 || *index > CpuSet::kMaxIndex) {
     refuse(list, fmt::format("'{}' is not a number from 0 to {}", text, CpuSet::kMaxIndex));
   }
   return *index;
@@ -29,7 +29,7 @@ int parse_index(std::string_view text, std::string_view list) {
 
 CpuSet CpuSet::parse(std::string_view list) {
   CpuSet set;
-  for (const std::string_view range : split(trimmed(list), ',')) {
+  for (const std::string_view range : os::split(os::trimmed(list), ',')) {
     const std::size_t dash = range.find('-', 1);
     const int first = parse_index(range.substr(0, dash), list);
     const int last = dash == range.npos ? first : parse_index(range.substr(dash + 1), list);

@@ -1,8 +1,8 @@
 // Lists of GPUs as Slurm and CUDA spell them.
 #include <algorithm>
 
+#include "runtime/os/text.hpp"
 #include "runtime/placement/planner.hpp"
-#include "runtime/placement/text.hpp"
 
 namespace rankscope::placement {
 namespace {
@@ -11,9 +11,9 @@ constexpr int kUnknown = -1;
 
 int gpu_named(const Topology& topology, std::string_view entry) {
   const std::vector<Device>& gpus = topology.gpus();
-  entry = trimmed(entry);
-  if (const std::optional<int> ordinal = parse_whole_number(entry)) {
-    return *ordinal < std::ssize(gpus) ? *ordinal : kUnknown;
+  entry = os::trimmed(entry);
+  if (const std::optional<int> ordinal = os::to_integer<int>(entry)) {
+    return *ordinal >= 0 && *ordinal < std::ssize(gpus) ? *ordinal : kUnknown;
   }
   if (entry.starts_with("MIG-GPU-")) entry = entry.substr(4, entry.find('/') - 4);
   const auto matches = [&](const Device& gpu) {
@@ -27,15 +27,15 @@ int gpu_named(const Topology& topology, std::string_view entry) {
 std::vector<int> gpus_by_entry(const Topology& topology, std::string_view visible,
                                std::string_view step_gpus) {
   std::vector<int> step;
-  for (const std::string_view entry : split(step_gpus, ',')) {
+  for (const std::string_view entry : os::split(step_gpus, ',')) {
     step.push_back(gpu_named(topology, entry));
   }
   std::vector<int> gpus;
   bool all_within_step = true;
   bool all_count_the_step = true;
-  for (const std::string_view entry : split(visible, ',')) {
+  for (const std::string_view entry : os::split(visible, ',')) {
     gpus.push_back(gpu_named(topology, entry));
-    const std::optional<int> ordinal = parse_whole_number(trimmed(entry));
+    const std::optional<int> ordinal = os::to_integer<int>(os::trimmed(entry));
     all_within_step &= std::ranges::find(step, gpus.back()) != step.end();
     all_count_the_step &= ordinal && gpus.back() != kUnknown && *ordinal < std::ssize(step);
   }
@@ -58,7 +58,7 @@ std::vector<int> resolve_gpus(const Topology& topology, std::string_view visible
 
 std::string nearest_first(const Topology& topology, const std::vector<int>& nearest,
                           std::string_view visible, std::string_view step_gpus) {
-  const std::vector<std::string_view> entries = split(visible, ',');
+  const std::vector<std::string_view> entries = os::split(visible, ',');
   const std::vector<int> gpus = gpus_by_entry(topology, visible, step_gpus);
   // CUDA stops at an entry that it does not know, so moving one could reveal or hide a GPU.
   if (std::ranges::find(gpus, kUnknown) != gpus.end()) return std::string(visible);

@@ -5,7 +5,7 @@
 #include <cstdint>
 #include <cstdlib>
 
-#include "runtime/placement/text.hpp"
+#include "runtime/os/text.hpp"
 
 namespace rankscope::placement {
 namespace {
@@ -62,8 +62,8 @@ int depth_change(std::string_view element) {
 std::string portable_xml(std::string_view exported) {
   std::string xml;
   int dropped_depth = 0;
-  for (const std::string_view line : split(exported, '\n')) {
-    const std::string_view element = trimmed(line);
+  for (const std::string_view line : os::split(exported, '\n')) {
+    const std::string_view element = os::trimmed(line);
     if (element.empty()) continue;
     if (dropped_depth > 0 || is_dropped(element)) {
       dropped_depth += depth_change(element);

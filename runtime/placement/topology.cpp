@@ -13,8 +13,8 @@
 #include <memory>
 #include <stdexcept>
 
+#include "runtime/os/text.hpp"
 #include "runtime/placement/portable_xml.hpp"
-#include "runtime/placement/text.hpp"
 
 namespace rankscope::placement {
 namespace {
@@ -56,7 +56,7 @@ std::vector<hwloc_obj_t> objects(hwloc_topology_t topology, hwloc_obj_type_t typ
 
 std::string info(hwloc_obj_t object, const char* name) {
   const char* value = hwloc_obj_get_info_by_name(object, name);
-  return value == nullptr ? "" : std::string(trimmed(value));
+  return value == nullptr ? "" : std::string(os::trimmed(value));
 }
 
 int ancestor_index(hwloc_topology_t topology, hwloc_obj_type_t type, hwloc_obj_t cpu) {
@@ -157,7 +157,7 @@ std::string interface_name(hwloc_obj_t object) {
 void read_driver_identity(Device& gpu) {
   std::ifstream nvidia("/proc/driver/nvidia/gpus/" + gpu.pci + "/information");
   for (std::string line; std::getline(nvidia, line);) {
-    const std::string_view value = trimmed(std::string_view(line).substr(line.find(':') + 1));
+    const std::string_view value = os::trimmed(std::string_view(line).substr(line.find(':') + 1));
     if (value.find('?') != value.npos) continue;
     if (line.starts_with("Model:")) gpu.model = value;
     if (line.starts_with("GPU UUID:")) gpu.uuid = value;

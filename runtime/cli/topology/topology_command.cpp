@@ -5,17 +5,15 @@
 
 #include <algorithm>
 #include <cerrno>
-#include <climits>
-#include <cstdlib>
 #include <cstring>
 #include <filesystem>
-#include <fstream>
 #include <rankscope/reader.hpp>
-#include <sstream>
 
 #include "runtime/cli/command.hpp"
 #include "runtime/cli/topology/node_view.hpp"
-#include "runtime/placement/text.hpp"
+#include "runtime/os/file.hpp"
+#include "runtime/os/paths.hpp"
+#include "runtime/os/text.hpp"
 
 namespace rankscope::cli {
 namespace {
@@ -66,20 +64,16 @@ NodeView idle_node(std::string name, std::shared_ptr<const Topology> topology) {
 }
 
 NodeView this_machine() {
-  char host[HOST_NAME_MAX + 1] = {};
-  gethostname(host, HOST_NAME_MAX);
-  NodeView node = idle_node(host, std::make_shared<Topology>(Topology::discover()));
+  NodeView node = idle_node(os::host_name(), std::make_shared<Topology>(Topology::discover()));
   node.shared_pool = node.step_cpus &= CpuSet::of_thread();
   return node;
 }
 
 NodeView dumped_machine(const std::string& path) {
   return from_source(path, [&] {
-    const std::ifstream file(path);
-    if (!file) throw std::runtime_error(std::strerror(errno));
-    std::ostringstream xml;
-    xml << file.rdbuf();
-    return idle_node(std::filesystem::path(path).stem(), load(xml.str()));
+    const std::optional<std::string> xml = os::read_file(path);
+    if (!xml) throw std::runtime_error(std::strerror(errno));
+    return idle_node(std::filesystem::path(path).stem(), load(*xml));
   });
 }
 
@@ -148,7 +142,7 @@ std::vector<NodeView> recorded_nodes(const Reader& reader) {
 int count_option(const Arguments& arguments, const std::string& name) {
   if (!arguments.has(name)) return 0;
   const std::string text = arguments.get(name).value_or("");
-  const int count = placement::parse_whole_number(text).value_or(0);
+  const int count = os::to_integer<int>(text).value_or(0);
   if (count >= 1 && count <= kMostTasks) return count;
   throw std::runtime_error(fmt::format("{} takes 1 to {}, not '{}'", name, kMostTasks, text));
 }
