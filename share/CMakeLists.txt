@@ -1,3 +1,7 @@
 rankscope_add_folders(examples python man)
+include(Packaging)
 
-install(DIRECTORY docs examples DESTINATION share/rankscope)
+configure_file(scripts/entrypoint "${PROJECT_BINARY_DIR}/share/rankscope/entrypoint" COPYONLY)
+install(PROGRAMS scripts/entrypoint DESTINATION share/rankscope)
+install(DIRECTORY docs examples slurm DESTINATION share/rankscope
+  REGEX "/examples/CMakeLists.txt$" EXCLUDE)
