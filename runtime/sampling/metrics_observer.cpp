@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "runtime/drain/process.hpp"
 #include "runtime/sampling/metric.hpp"
@@ -61,36 +62,39 @@ class MetricsObserver final : public drain::Observer {
         gpus_(recording, interval_ns_) {
     names_.fill(spool::kNone);
     if (access("/proc/thread-self/children", R_OK) != 0) {
-      recording.note(wire::Severity::kInfo, "metrics_children_unlisted",
+      recording.note(wire::Severity::kInfo, "metrics-children-unlisted",
                      "this kernel lacks CONFIG_PROC_CHILDREN, so a child that records no events "
                      "counts in its rank's metrics only once it has been waited for");
     }
   }
 
   void process_started(drain::Process& process, bool leads) override {
+    const int pid = process.row().pid;
+    auto rank = ranks_.find(&process.window());
     if (!leads) {
-      const int rank = process.row().rank;
-      const auto leader = std::find_if(ranks_.rbegin(), ranks_.rend(), [&](const Rank& other) {
-        return rank != spool::kNone && other.leader->row().rank == rank;
-      });
-      if (leader != ranks_.rend()) forest_.adopt(process.row().pid, leader->family);
+      if (rank != ranks_.end()) forest_.adopt(pid, rank->second.family);
       return;
     }
-    rank_of_leader_[&process] = ranks_.size();
-    ranks_.push_back({.leader = &process, .family = forest_.lead(process.row().pid)});
-    // The process may have ended already, and then its last sample is its only one.
-    sample_rank(ranks_.back(), wire::clock_ns());
+    // A script that starts mpirun twice gives each rank a second leader, and its counters go on.
+    if (rank == ranks_.end()) {
+      rank = ranks_.emplace(&process.window(), Rank{&process, forest_.lead(pid)}).first;
+    } else {
+      forest_.lead(pid, rank->second.family);
+    }
+    leaders_.insert(&process);
+    sample_rank(rank->second, wire::clock_ns());
   }
 
   void process_ended(drain::Process& process, std::int64_t end_ns) override {
-    const auto& usage = process.final_usage();
-    if (usage) forest_.set_final(process.row().pid, counters_of(*usage));
-    const auto led = rank_of_leader_.find(&process);
-    if (led == rank_of_leader_.end()) return;
-    Rank& rank = ranks_[led->second];
-    if (usage)
-      rank.peak_bytes = std::max<std::int64_t>(rank.peak_bytes, usage->peak_resident_bytes);
-    sample_rank(rank, end_ns);
+    const auto rank = ranks_.find(&process.window());
+    if (rank == ranks_.end()) return;
+    if (const auto& usage = process.final_usage()) {
+      forest_.set_final(process.row().pid, counters_of(*usage));
+      rank->second.peak_bytes = std::max(rank->second.peak_bytes, usage->peak_resident_bytes);
+    }
+    if (leaders_.erase(&process) == 0) return;
+    forest_.end_lead(process.row().pid);
+    sample_rank(rank->second, end_ns);
   }
 
   std::int64_t poll(std::int64_t now_ns) override {
@@ -107,7 +111,7 @@ class MetricsObserver final : public drain::Observer {
 
   void finish(std::int64_t now_ns) override {
     sample(std::max(now_ns, sampled_ns_ + 1));
-    gpus_.finish();
+    gpus_.finish(sampled_ns_);
   }
 
  private:
@@ -121,12 +125,13 @@ class MetricsObserver final : public drain::Observer {
   void sample(std::int64_t time_ns) {
     sampled_ns_ = time_ns;
     node_.sample(time_ns);
-    for (Rank& rank : ranks_) sample_rank(rank, time_ns);
+    for (auto& [window, rank] : ranks_) sample_rank(rank, time_ns);
   }
 
   void sample_rank(Rank& rank, std::int64_t time_ns) {
     const FamilyUsage usage = forest_.measure(rank.family);
-    if (!usage.is_fresh) return;
+    const bool is_launcher = rank.leader->row().rank == spool::kNone;
+    if (!usage.is_fresh || is_launcher) return;
     // Sorting by time must keep a counter's values in order.
     rank.sampled_ns = std::max(time_ns, rank.sampled_ns + 1);
     for (std::size_t metric = 0; metric < kCounterCount; ++metric) {
@@ -156,8 +161,9 @@ class MetricsObserver final : public drain::Observer {
   NodeSensors node_;
   GpuSampler gpus_;
   ProcessForest forest_;
-  std::vector<Rank> ranks_;
-  std::unordered_map<const drain::Process*, std::size_t> rank_of_leader_;
+  // A rank's number can change at MPI_Init, but its processes always share one window.
+  std::unordered_map<const drain::Window*, Rank> ranks_;
+  std::unordered_set<const drain::Process*> leaders_;
   std::array<int, kRankMetricCount> names_{};
 };
 

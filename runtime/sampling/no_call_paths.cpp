@@ -15,7 +15,7 @@ class IdleObserver final : public drain::Observer {
 }  // namespace
 
 std::unique_ptr<drain::Observer> make_call_path_observer(drain::Recording& recording) {
-  recording.note(wire::Severity::kWarning, "cpu_sampling_unavailable",
+  recording.note(wire::Severity::kWarning, "cpu-sampling-unavailable",
                  "call paths were not sampled: this build of rankscope lacks it, since it needs "
                  "libdw and an x86-64 or aarch64 processor");
   return std::make_unique<IdleObserver>();

@@ -174,7 +174,7 @@ GpuSampler::GpuSampler(drain::Recording& recording, std::int64_t interval_ns,
     std::thread(&Shared::run, shared_, library, std::chrono::nanoseconds(interval_ns)).detach();
   } catch (const std::system_error& error) {
     shared_->done = true;
-    recording_.note(wire::Severity::kWarning, "gpu_metrics_missing",
+    recording_.note(wire::Severity::kWarning, "gpu-metrics-missing",
                     fmt::format("GPU metrics are missing: no thread for NVML: {}", error.what()));
   }
 }
@@ -185,13 +185,13 @@ GpuSampler::~GpuSampler() {
   shared_->changed.notify_all();
 }
 
-void GpuSampler::collect() {
+void GpuSampler::collect(std::int64_t latest_ns) {
   const std::lock_guard lock(shared_->mutex);
   while (gpu_rows_.size() < shared_->gpus.size()) {
     gpu_rows_.push_back(recording_.gpu(shared_->gpus[gpu_rows_.size()]));
   }
   for (const Reading& reading : shared_->readings) {
-    recording_.add({.time_ns = reading.time_ns,
+    recording_.add({.time_ns = std::min(reading.time_ns, latest_ns),
                     .value = reading.value,
                     .name = recording_.name(reading.type->name()),
                     .gpu = gpu_rows_[reading.device]});
@@ -199,16 +199,16 @@ void GpuSampler::collect() {
   shared_->readings.clear();
 }
 
-void GpuSampler::finish(std::int64_t patience_ns) {
+void GpuSampler::finish(std::int64_t end_ns, std::int64_t patience_ns) {
   std::unique_lock lock(shared_->mutex);
   shared_->stopping = true;
   shared_->changed.notify_all();
   const bool done = shared_->changed.wait_for(lock, std::chrono::nanoseconds(patience_ns),
                                               [&] { return shared_->done; });
   lock.unlock();
-  collect();
+  collect(end_ns);
   if (!done) {
-    recording_.note(wire::Severity::kWarning, "gpu_metrics_missing",
+    recording_.note(wire::Severity::kWarning, "gpu-metrics-missing",
                     "the last GPU metrics are missing: NVML did not answer in time");
   }
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <limits>
 #include <memory>
 #include <string>
 #include <vector>
@@ -26,10 +27,11 @@ class GpuSampler {
   ~GpuSampler();
 
   // Moves what the thread has read into the recording.
-  void collect();
+  void collect(std::int64_t latest_ns = std::numeric_limits<std::int64_t>::max());
 
-  // Takes a last sample, waiting no longer than `patience_ns` for a driver that hangs.
-  void finish(std::int64_t patience_ns = 2'000'000'000);
+  // Takes a last sample, dated `end_ns`. Waits no longer than `patience_ns` for a driver that
+  // hangs.
+  void finish(std::int64_t end_ns, std::int64_t patience_ns = 2'000'000'000);
 
  private:
   struct Shared;

@@ -11,15 +11,13 @@ Counters ProcessForest::Member::gross() const {
   return sum;
 }
 
-int ProcessForest::lead(int pid) {
-  const int number = static_cast<int>(families_.size());
-  Family& family = families_.emplace_back();
-  family.leader_pid = pid;
+int ProcessForest::lead(int pid, std::optional<int> existing) {
+  const int number = existing.value_or(static_cast<int>(families_.size()));
+  Family& family = existing ? families_[number] : families_.emplace_back();
+  leaders_[pid] = {.family = number};
   const Member* known = find(pid);
-  if (known == nullptr) {
-    add_member(pid, number);
-    return number;
-  }
+  if (known == nullptr) add_member(pid, parent_of(pid).value_or(0), number);
+  if (known == nullptr || known->family == number) return number;
   // It was found as a launcher's child first, and takes its descendants along.
   std::list<Member>& former = families_[known->family].members;
   for (auto next = former.begin(); next != former.end();) {
@@ -33,22 +31,37 @@ int ProcessForest::lead(int pid) {
   return number;
 }
 
-void ProcessForest::adopt(int pid, int family) { add_member(pid, family); }
+void ProcessForest::adopt(int pid, int family) {
+  if (find(pid) != nullptr) return;
+  // Every process between it and a member must join too: its counts will pass through them.
+  std::vector<int> line = {pid};
+  while (find(line.back()) == nullptr && line.back() > 1) {
+    const auto parent = parent_of(line.back());
+    if (!parent) return;
+    line.push_back(*parent);
+  }
+  if (const Member* ancestor = find(line.back())) {
+    for (std::size_t i = line.size() - 1; i > 0; --i) {
+      add_member(line[i - 1], line[i], ancestor->family);
+    }
+  } else if (line.size() > 1) {
+    // In front, since children of its own may be there already.
+    members_[pid] = &families_[family].members.emplace_front(pid, line[1], family);
+  }
+}
 
 void ProcessForest::set_final(int pid, const Counters& usage) {
   if (Member* member = find(pid)) {
     member->final = usage;
     families_[member->family].has_news = true;
-    return;
-  }
-  for (auto family = families_.rbegin(); family != families_.rend(); ++family) {
-    if (family->leader_pid != pid) continue;
-    family->retired += usage.beyond(family->leader_gross);
-    family->leader_gross.raise_to(usage);
-    family->has_news = true;
-    return;
+  } else if (const auto leader = leaders_.find(pid); leader != leaders_.end()) {
+    Family& family = families_[leader->second.family];
+    family.retired += usage.beyond(leader->second.counted);
+    family.has_news = true;
   }
 }
+
+void ProcessForest::end_lead(int pid) { leaders_.erase(pid); }
 
 FamilyUsage ProcessForest::measure(int number) {
   Family& family = families_[number];
@@ -57,7 +70,7 @@ FamilyUsage ProcessForest::measure(int number) {
   for (Member& member : family.members) {
     children.clear();
     member.gone = !member.probe.update(children);
-    for (const int child : children) add_member(child, number);
+    for (const int child : children) add_member(child, member.probe.pid(), number);
   }
   for (auto member = family.members.rbegin(); member != family.members.rend(); ++member) {
     if (member->gone) retire(*member);
@@ -85,15 +98,18 @@ ProcessForest::Member* ProcessForest::find(int pid) {
   return found == members_.end() ? nullptr : found->second;
 }
 
-void ProcessForest::add_member(int pid, int family) {
-  if (!members_.contains(pid)) members_[pid] = &families_[family].members.emplace_back(pid, family);
+void ProcessForest::add_member(int pid, int parent_pid, int family) {
+  if (members_.contains(pid)) return;
+  members_[pid] = &families_[family].members.emplace_back(pid, parent_pid, family);
 }
 
 void ProcessForest::retire(const Member& member) {
   members_.erase(member.probe.pid());
   Family& family = families_[member.family];
   const Counters gross = member.gross();
-  if (member.probe.pid() == family.leader_pid) family.leader_gross = gross;
+  if (const auto leader = leaders_.find(member.probe.pid()); leader != leaders_.end()) {
+    leader->second.counted = gross;
+  }
 
   Member* parent = find(member.probe.parent_pid());
   const bool stays_in_family = parent != nullptr && parent->family == member.family;

@@ -1,4 +1,4 @@
-// Adds up the use of families of processes: a leader and its descendants, other leaders apart.
+// Adds up the use of families of processes: leaders and their descendants, other leaders apart.
 //
 // When a parent waits for a child, the kernel moves the child's counts into the parent's, which is
 // how children that live between two samples are seen. A child that was sampled must not count
@@ -23,20 +23,23 @@ struct FamilyUsage {
 
 class ProcessForest {
  public:
-  // Gives the new family's number; they count from 0.
-  int lead(int pid);
+  // Gives the family's number. Without one, a new family begins; they count from 0.
+  int lead(int pid, std::optional<int> family = std::nullopt);
 
-  // For a process that its leader's descendants may not lead to, such as an orphan.
+  // Makes sure that a process counts: with its ancestors, or in `family` if it is an orphan.
   void adopt(int pid, int family);
 
   // What a process said of itself, and of the children it had waited for, as it exited.
   void set_final(int pid, const Counters& usage);
 
+  // No final usage will come for this leader any more, and its id may be reused.
+  void end_lead(int pid);
+
   FamilyUsage measure(int family);
 
  private:
   struct Member {
-    Member(int pid, int family) : probe(pid), family(family) {}
+    Member(int pid, int parent_pid, int family) : probe(pid, parent_pid), family(family) {}
     [[nodiscard]] Counters gross() const;
 
     ProcessProbe probe;
@@ -48,20 +51,25 @@ class ProcessForest {
   };
 
   struct Family {
-    int leader_pid = 0;
     std::list<Member> members;  // parents first
     Counters retired;           // of those gone that left no parent here
-    Counters leader_gross;      // as of its going
     Counters reported;
     bool has_news = false;
   };
 
+  // Its final usage can come after it was found gone.
+  struct Leader {
+    int family = 0;
+    Counters counted;
+  };
+
   Member* find(int pid);
-  void add_member(int pid, int family);
+  void add_member(int pid, int parent_pid, int family);
   void retire(const Member& member);
 
   std::deque<Family> families_;
   std::unordered_map<int, Member*> members_;
+  std::unordered_map<int, Leader> leaders_;
 };
 
 }  // namespace rankscope::sampling

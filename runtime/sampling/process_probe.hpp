@@ -48,9 +48,11 @@ struct Memory {
   std::int64_t resident_bytes = 0, virtual_bytes = 0;
 };
 
+std::optional<int> parent_of(int pid);  // empty once it has been reaped
+
 class ProcessProbe {
  public:
-  explicit ProcessProbe(int pid);
+  ProcessProbe(int pid, int parent_pid);
 
   // False once the process has been reaped. Appends to `children` those of any thread that has
   // run since the last call: no other can have forked.
@@ -78,7 +80,7 @@ class ProcessProbe {
   bool update_thread(Thread& thread, std::vector<int>& children);
 
   int pid_;
-  int parent_pid_ = 0;
+  int parent_pid_;
   KernelFile stat_, io_;
   std::optional<clockid_t> cpu_clock_;
   std::optional<std::int64_t> own_cpu_ns_, start_ticks_;

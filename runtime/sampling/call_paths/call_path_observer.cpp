@@ -79,7 +79,7 @@ class CallPathObserver final : public drain::Observer {
     attachments_.clear();
     take_records(now_ns);
     if (lost_ == 0 && !rings_.was_ever_full()) return;
-    recording_.note(wire::Severity::kWarning, "cpu_samples_lost",
+    recording_.note(wire::Severity::kWarning, "cpu-samples-lost",
                     fmt::format("at least {} call-path samples were lost, and {} kept: the agent "
                                 "fell behind; a higher kernel.perf_event_mlock_kb gives it longer",
                                 os::format_count(lost_), os::format_count(kept_)));
@@ -150,7 +150,7 @@ class CallPathObserver final : public drain::Observer {
       }
     } catch (const std::system_error& error) {
       if (error.code().value() == ESRCH) return true;
-      recording_.note(wire::Severity::kWarning, "cpu_sampling_unavailable",
+      recording_.note(wire::Severity::kWarning, "cpu-sampling-unavailable",
                       fmt::format("call paths are missing: {}; {}", error.what(),
                                   remedy_for(error.code().value())));
     }

@@ -153,7 +153,7 @@ void Unwinder::open(Module& module, int pid) {
   if (module.object) {
     object_bytes_ += module.object->bytes();
   } else {
-    recording_.note(wire::Severity::kInfo, "cpu_symbols_missing",
+    recording_.note(wire::Severity::kInfo, "cpu-symbols-missing",
                     fmt::format("call paths lack the functions of {}: {}", module.path, why));
   }
 }

@@ -135,7 +135,7 @@ TEST_F(CallPaths, AFileThatWasReplacedLendsNoNames) {
   os::remove_tree(copy);
   EXPECT_EQ(seconds_in({"seventy"}), 0);
   EXPECT_NEAR(seconds_in({";[replaced-"}), 0.1, kSlack);
-  EXPECT_NE(note("cpu_symbols_missing").find(copy), std::string::npos);
+  EXPECT_NE(note("cpu-symbols-missing").find(copy), std::string::npos);
 }
 
 TEST_F(CallPaths, AChildThatWasThereFirstIsFound) {
@@ -184,7 +184,7 @@ TEST_F(CallPaths, SamplesThatFindTheRingFullAreCounted) {
   observer->poll(wire::clock_ns());
   run_to_end(rank);
   int lost = 0;
-  ASSERT_EQ(std::sscanf(note("cpu_samples_lost").c_str(), "at least %d", &lost), 1);
+  ASSERT_EQ(std::sscanf(note("cpu-samples-lost").c_str(), "at least %d", &lost), 1);
   EXPECT_NEAR(lost + samples.size(), 0.65 * 199, 25);
 }
 
@@ -199,7 +199,7 @@ TEST_F(CallPaths, ARefusalNamesTheSettingAndHarmsNothing) {
     prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program);
     lead(getpid());
     observer->finish(wire::clock_ns());
-    os::write_all(STDOUT_FILENO, note("cpu_sampling_unavailable"));
+    os::write_all(STDOUT_FILENO, note("cpu-sampling-unavailable"));
   });
   EXPECT_NE(agent.next_line().find("kernel.perf_event_paranoid is "), std::string::npos);
 }

@@ -141,14 +141,14 @@ TEST_F(SimulatedNvml, ListsTheGpusThatItMayUse) {
 TEST_F(SimulatedNvml, NoLibraryOrNoDriverMeansNoGpus) {
   EXPECT_TRUE(list_gpus("/nonexistent/libnvidia-ml.so.1").empty());
   setenv("SIMULATED_NVML", "no-driver", 1);
-  GpuSampler(recording, kHourNs, SIMULATED_NVML).finish();
+  GpuSampler(recording, kHourNs, SIMULATED_NVML).finish(1);
   EXPECT_TRUE(metrics.empty());
   EXPECT_TRUE(recording.notes().empty());
 }
 
 TEST_F(SimulatedNvml, SamplesAtBothEndsAndMatchesByUuid) {
   const int old = recording.gpu({.uuid = "GPU-51301a7e-0000-0000-0000-000000000002"});
-  GpuSampler(recording, kHourNs, SIMULATED_NVML).finish(kHourNs);
+  GpuSampler(recording, kHourNs, SIMULATED_NVML).finish(1, kHourNs);
   const int full = 1;
   EXPECT_EQ(values("gpu.utilization", "", full), (Values{90, 90}));
   EXPECT_EQ(values("gpu.memory_utilization", "", full), (Values{40, 40}));
@@ -165,8 +165,8 @@ TEST_F(SimulatedNvml, SamplesAtBothEndsAndMatchesByUuid) {
 
 TEST_F(SimulatedNvml, ADriverThatHangsIsLeftBehindWithANote) {
   setenv("SIMULATED_NVML", "slow", 1);
-  GpuSampler(recording, kHourNs, SIMULATED_NVML).finish(50'000'000);
-  EXPECT_NE(note("gpu_metrics_missing").find("did not answer"), std::string::npos);
+  GpuSampler(recording, kHourNs, SIMULATED_NVML).finish(1, 50'000'000);
+  EXPECT_NE(note("gpu-metrics-missing").find("did not answer"), std::string::npos);
 }
 
 }  // namespace

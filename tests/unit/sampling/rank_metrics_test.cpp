@@ -95,6 +95,31 @@ TEST(Forest, AChildThatBecomesALeaderLeavesItsParentsFamily) {
   wait_until_gone(pid);
 }
 
+TEST(Forest, AnAnnouncedGrandchildCountsOnceThoughNeverSampled) {
+  Child rank(fmt::format("exec 3<&0; ({}; true); echo; read _", lingering_shell()));
+  ProcessForest forest;
+  const int family = forest.lead(rank.pid());
+  const int grandchild = std::stoi(rank.next_line());
+  forest.adopt(grandchild, family);
+  rank.step();
+  Counters final;
+  final.set(kCpuNs, 100'000'000);
+  final.set(kWrittenBytes, 16 << 20);
+  forest.set_final(grandchild, final);
+  expect_units(forest.measure(family), 1);
+}
+
+TEST(Forest, AnAnnouncedOrphanCounts) {
+  Child rank(fmt::format("exec 3<&0; ({} &); exec sleep 60", lingering_shell()));
+  ProcessForest forest;
+  const int family = forest.lead(rank.pid());
+  const int orphan = std::stoi(rank.next_line());
+  expect_units(forest.measure(family), 0);
+  forest.adopt(orphan, family);
+  expect_units(forest.measure(family), 1);
+  kill(rank.pid(), SIGKILL);
+}
+
 TEST(Forest, SwitchesOfEveryThreadCountAndOutliveIt) {
   Child rank([] {
     const auto pause = [] {
@@ -171,6 +196,18 @@ TEST_F(RankMetrics, TheLastSampleComesFromTheProcessItself) {
   EXPECT_EQ(values("rank.io_written").back(), 4096);
   EXPECT_EQ(values("rank.peak_resident_memory").back(), 1 << 30);
   EXPECT_EQ(values("rank.resident_memory").size(), memory_samples);
+}
+
+TEST_F(RankMetrics, ASecondLeaderOfARankContinuesItsCounters) {
+  for (int launch = 0; launch < 2; ++launch) {
+    Child rank(std::string("read _"));
+    drain::Process& process = add_process(rank.pid());
+    observer->process_started(process, true);
+    rank.reap();
+    process.set_final_usage({.written_chars = 4096});
+    observer->process_ended(process, wire::clock_ns());
+  }
+  EXPECT_EQ(values("rank.io_written"), (std::vector<double>{0, 4096, 4096, 8192}));
 }
 
 TEST_F(RankMetrics, AProcessThatWasNeverSeenHasNoRows) {
