@@ -1,0 +1,31 @@
+find_package(ZLIB REQUIRED)
+find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp)
+pkg_check_modules(OTF2 IMPORTED_TARGET GLOBAL otf2>=3.0)
+
+set(left_out)
+if(NOT PROTOZERO_INCLUDE_DIR)
+  rankscope_leave_out("the Perfetto export" "protozero was not found")
+  list(APPEND left_out perfetto.cpp)
+endif()
+if(NOT OTF2_FOUND)
+  rankscope_leave_out("the OTF2 export" "libotf2 3.0 or later was not found")
+  list(APPEND left_out otf2.cpp otf2_archive.cpp)
+endif()
+
+rankscope_library(export EXCLUDE ${left_out} LINK rankscope_read fmt::fmt)
+target_link_libraries(rankscope_export PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB)
+if(PROTOZERO_INCLUDE_DIR)
+  target_include_directories(rankscope_export SYSTEM PRIVATE "${PROTOZERO_INCLUDE_DIR}")
+  target_compile_definitions(rankscope_export INTERFACE RANKSCOPE_HAVE_PERFETTO)
+endif()
+if(OTF2_FOUND)
+  target_link_libraries(rankscope_export PRIVATE PkgConfig::OTF2)
+  target_compile_definitions(rankscope_export INTERFACE RANKSCOPE_HAVE_OTF2)
+endif()
+
+file(GLOB assets CONFIGURE_DEPENDS page/assets/*)
+set(embedded "${CMAKE_CURRENT_BINARY_DIR}/page_template.cpp")
+add_custom_command(OUTPUT "${embedded}"
+  COMMAND "${CMAKE_COMMAND}" "-DOUTPUT=${embedded}" -P "${CMAKE_CURRENT_SOURCE_DIR}/page/embed.cmake"
+  DEPENDS page/embed.cmake ${assets} VERBATIM)
+target_sources(rankscope_export PRIVATE "${embedded}")

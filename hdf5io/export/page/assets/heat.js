@@ -1,0 +1,121 @@
+// The heat map of all ranks over the recorded time, which also steers the timeline.
+
+const HEAT_LAYERS = [
+  { key: "mpi", title: "Time in MPI", hue: 0, what: "in MPI" },
+  { key: "gpu", title: "GPU busy", hue: 140, what: "with GPU work running" },
+  { key: "cuda", title: "Time in CUDA calls", hue: 235, what: "in CUDA calls" },
+];
+
+class HeatMap {
+  constructor(data, view, timeline) {
+    Object.assign(this, data.heat, { view, timeline, ranks: data.ranks.node.length });
+    this.rows = Math.ceil(this.ranks / this.ranksPerRow);
+    this.layers = HEAT_LAYERS.filter(({ key }) => data.heat[key].length > 0);
+    this.layer = this.layers[0];
+    this.mapHeight = this.rows <= 256 ? this.rows * clamp(Math.floor(200 / this.rows), 1, 16) : 256;
+    // With more rows than pixels, averaging would hide the one rank that differs.
+    this.rowsPerLine = Math.ceil(this.rows / this.mapHeight);
+    this.lines = Math.ceil(this.rows / this.rowsPerLine);
+    this.ramp = h(".legend.end");
+    this.canvas = new Canvas("Heat map of ranks over time", () => this.mapHeight + 22,
+      (...args) => this.paint(...args));
+    tooltip(this.canvas.element, (x, y) => this.describe(x, y));
+    onDrag(this.canvas.element, (press) =>
+      selectPeriod(this.canvas, view, press, (time, y) => this.goTo(time, y)));
+    view.listeners.push(() => this.canvas.invalidate());
+  }
+
+  // For each line of pixels, the row that is furthest from the mean of all rows.
+  unusualRows(shares) {
+    const { bins, rows } = this;
+    const [sums, counts] = [new Float64Array(bins), new Float64Array(bins)];
+    shares.forEach((share, cell) => {
+      sums[cell % bins] += Math.max(share, 0);
+      counts[cell % bins] += share >= 0;
+    });
+    const distances = new Float64Array(rows).fill(-1);
+    shares.forEach((share, cell) => {
+      const [row, bin] = [Math.floor(cell / bins), cell % bins];
+      if (share >= 0) distances[row] = Math.max(distances[row], 0) + Math.abs(share - sums[bin] / counts[bin]);
+    });
+    return indexes(this.lines).map((line) => {
+      const candidates = distances.subarray(line * this.rowsPerLine, (line + 1) * this.rowsPerLine);
+      return line * this.rowsPerLine + candidates.indexOf(Math.max(...candidates));
+    });
+  }
+
+  render() {
+    const { bins, layer } = this;
+    const shares = this[layer.key];
+    const colours = indexes(101).map((share) => [...rampColour(layer.hue, share / 100), 255]);
+    const image = new ImageData(bins, this.lines);
+    this.shownRows = this.unusualRows(shares);
+    this.shownRows.forEach((row, line) => {
+      for (let bin = 0; bin < bins; bin++) {
+        const share = shares[row * bins + bin];
+        if (share >= 0) image.data.set(colours[share], 4 * (line * bins + bin));
+      }
+    });
+    this.rendered = { layer, dark: theme.dark, pixels: canvasOf(image) };
+    fill(this.ramp, rampLegend(layer.hue, "0%", "100%"),
+      shares.includes(-1) && h("span", {}, "· hatched: not recorded"));
+  }
+
+  paint(context, width) {
+    const { mapHeight, view } = this;
+    if (this.rendered?.layer !== this.layer || this.rendered.dark !== theme.dark) this.render();
+    const scale = (this.canvas.scale = new TimeScale({ from: this.start, to: this.end }, gutter(width), width));
+    const span = width - scale.left;
+    drawBox(context, hatching(context), scale.left, 0, span, mapHeight);
+    drawPixels(context, this.rendered.pixels, scale.left, 0, span, mapHeight);
+    const perRank = mapHeight / this.ranks;
+    const step = perRank >= 12 ? 1 : roundStep(22 / perRank);
+    for (let rank = 0; rank < this.ranks; rank += step) {
+      drawText(context, `rank ${rank}`, scale.left - 8, Math.max((rank + 0.5) * perRank, 6), { align: "right" });
+      if (step === 1 && rank > 0) drawBox(context, theme.card, scale.left, rank * perRank, span, 1);
+    }
+    scale.drawLabels(context, mapHeight + 12);
+
+    const [left, right] = [scale.clampedX(view.from), scale.clampedX(view.to)];
+    if (right - left < span - 1) {
+      context.globalAlpha = 0.55;
+      drawBox(context, theme.card, scale.left, 0, left - scale.left, mapHeight);
+      drawBox(context, theme.card, right, 0, width - right, mapHeight);
+      Object.assign(context, { globalAlpha: 1, strokeStyle: theme.accent, lineWidth: 2 });
+      context.strokeRect(left, 1, Math.max(right - left, 1), mapHeight - 2);
+    }
+    drawSelection(context, this.canvas, mapHeight);
+  }
+
+  rowAt(y) { return this.shownRows[clamp(Math.floor((y / this.mapHeight) * this.lines), 0, this.lines - 1)]; }
+
+  describe(x, y) {
+    const { scale } = this.canvas;
+    if (x < scale.left || y >= this.mapHeight) return null;
+    const row = this.rowAt(y);
+    const bin = clamp(Math.floor((scale.time(x) - this.start) / this.binNs), 0, this.bins - 1);
+    const share = this[this.layer.key][row * this.bins + bin];
+    return [rankSpan(row * this.ranksPerRow, Math.min((row + 1) * this.ranksPerRow, this.ranks) - 1),
+      share < 0 ? "Not recorded" : `${share}% of the time ${this.layer.what}`,
+      h("span.soft", {}, `${duration(this.binNs)} from ${scale.label(this.start + bin * this.binNs)}`)];
+  }
+
+  goTo(time, y) {
+    const { view } = this;
+    if (view.to - view.from < this.end - this.start) view.pan(time - (view.from + view.to) / 2);
+    if (y < this.mapHeight) this.timeline.showRank(this.rowAt(y) * this.ranksPerRow);
+  }
+
+  elements() {
+    const choose = (index) => {
+      this.layer = this.layers[index];
+      this.canvas.invalidate();
+    };
+    return this.layer && [
+      h(".toolbar", {}, choices(this.layers.map(({ title }) => title), choose),
+        h("span.hint", {}, "Drag to zoom the timeline, click to go to a rank.", this.rowsPerLine > 1 &&
+          ` Each line is the most unusual of ${this.rowsPerLine * this.ranksPerRow} ranks.`), this.ramp),
+      h(".overview", {}, this.canvas.element),
+    ];
+  }
+}

@@ -1,0 +1,1 @@
+rankscope_unit_test(export rankscope_export)
