@@ -69,6 +69,10 @@ class Process {
   [[nodiscard]] const std::optional<wire::Usage>& final_usage() const { return final_usage_; }
   void set_final_usage(const wire::Usage& usage) { final_usage_ = usage; }
 
+  // The main thread's, as the process itself last saw it.
+  [[nodiscard]] const cpu_set_t& affinity() const { return affinity_; }
+  void set_affinity(const cpu_set_t& affinity) { affinity_ = affinity; }
+
   // Called when MPI_Init has told the process its rank.
   void on_world(std::function<void()> callback) { on_world_ = std::move(callback); }
 
@@ -101,6 +105,7 @@ class Process {
   Window& window_;
   int index_;
   World world_;
+  cpu_set_t affinity_{};
   std::function<void()> on_world_;
   std::optional<wire::Usage> final_usage_;
   std::int64_t aborted_ns_ = 0;

@@ -1,0 +1,130 @@
+#include "runtime/drain/process_reader.hpp"
+
+#include <algorithm>
+#include <limits>
+
+namespace rankscope::drain {
+
+void ProcessReader::add_ring(wire::RingHeader* ring, std::function<void()> on_drained) {
+  rings_.push_back(
+      {ring, RingReader(ring), &process_.thread(ring->thread_id), std::move(on_drained)});
+}
+
+void ProcessReader::pass(std::uint64_t until_ticks) {
+  decode_until(until_ticks, false);
+  for (Ring& ring : rings_) {
+    if (ring.end_ticks == 0 || ring.end_ticks > until_ticks || !ring.reader.is_drained()) continue;
+    end_thread(ring, process_.to_ns(ring.end_ticks));
+  }
+  std::erase_if(rings_, [](const Ring& ring) { return ring.header == nullptr; });
+  const std::int64_t now_ns = process_.to_ns(until_ticks);
+  for (const auto& decoder : decoders_) {
+    if (decoder) decoder->pass_ended(now_ns);
+  }
+}
+
+std::int64_t ProcessReader::finish(std::int64_t end_ns) {
+  decode_until(std::numeric_limits<std::uint64_t>::max(), true);
+  end_ns = std::max(end_ns, latest_ns_);
+  for (Ring& ring : rings_) {
+    end_thread(ring,
+               ring.end_ticks == 0 ? end_ns : std::min(end_ns, process_.to_ns(ring.end_ticks)));
+  }
+  rings_.clear();
+  for (auto& decoder : decoders_) {
+    if (decoder) decoder->process_ended(end_ns);
+    decoder.reset();
+  }
+  return end_ns;
+}
+
+void ProcessReader::decode_until(std::uint64_t until_ticks, bool is_last) {
+  for (Ring& ring : rings_) {
+    ring.end_ticks = ring.header->end_ticks.load(std::memory_order_acquire);
+    ring.reader.refresh(is_last);
+  }
+  constexpr std::uint64_t kSkewTicks = 100'000'000;  // allows for counters that differ among CPUs
+  const std::uint64_t newest_ticks = read_ticks_() + kSkewTicks;
+  const auto has_next = [&](Ring& ring) {
+    return ring.reader.peek(ring.next, newest_ticks) && ring.next.header.ticks <= until_ticks;
+  };
+  const auto is_later = [](const Ring* one, const Ring* other) {
+    return one->next.header.ticks > other->next.header.ticks;
+  };
+
+  std::vector<Ring*> waiting;
+  for (Ring& ring : rings_) {
+    if (has_next(ring)) waiting.push_back(&ring);
+  }
+  std::ranges::make_heap(waiting, is_later);
+  while (!waiting.empty()) {
+    std::ranges::pop_heap(waiting, is_later);
+    Ring& ring = *waiting.back();
+    waiting.pop_back();
+    const std::uint64_t turn_ends = waiting.empty() ? until_ticks : waiting[0]->next.header.ticks;
+    bool has_more = true;
+    while (has_more && ring.next.header.ticks <= turn_ends) {
+      decode(*ring.track, ring.next);
+      ring.reader.take(ring.next);
+      has_more = has_next(ring);
+    }
+    if (!has_more) continue;
+    waiting.push_back(&ring);
+    std::ranges::push_heap(waiting, is_later);
+  }
+
+  for (Ring& ring : rings_) {
+    ring.reader.release();
+    damaged_records_ += ring.reader.take_damage();
+  }
+  process_.lose(std::exchange(damaged_records_, 0), "chunk-damaged",
+                "the application overwrote the recorder's memory, so the count is an estimate");
+}
+
+inline void ProcessReader::decode(Track& track, Record& record) {
+  record.time_ns = process_.to_ns(record.header.ticks);
+  latest_ns_ = std::max(latest_ns_, record.time_ns);
+  const int source = record.header.kind / wire::kKindsPerSource;
+  std::unique_ptr<Decoder>& decoder = decoders_[source];
+  if (!decoder && source != 0) [[unlikely]] {
+    decoder = make_decoder(source * wire::kKindsPerSource, process_);
+  }
+  if (!(decoder ? decoder->decode(track, record) : decode_core(track, record))) ++damaged_records_;
+}
+
+bool ProcessReader::decode_core(Track& track, const Record& record) {
+  if (record.header.kind == wire::kNote) {
+    const std::string tail(record.tail<wire::RecordHeader>());
+    const std::size_t code_end = tail.find('\0');
+    if (code_end == std::string::npos) return false;
+    process_.note(static_cast<wire::Severity>(record.header.flags), tail.substr(0, code_end),
+                  tail.c_str() + code_end + 1);
+    return true;
+  }
+  wire::StallRecord stall{};
+  if (record.header.kind != wire::kStall || !record.read(stall)) return false;
+  const std::int64_t start_ns = std::min(process_.to_ns(stall.start_ticks), record.time_ns);
+  process_.emit(
+      {.start_ns = start_ns,
+       .duration_ns = record.time_ns - start_ns,
+       .track = track.index(),
+       .name = process_.recording().name({"rankscope: waiting for the agent", "overhead"}),
+       .phase = track.phase()});
+  return true;
+}
+
+void ProcessReader::end_thread(Ring& ring, std::int64_t end_ns) {
+  alignas(8) std::array<std::byte, sizeof(ring.header->unfinished_calls)> unfinished;
+  std::memcpy(unfinished.data(), ring.header->unfinished_calls, unfinished.size());
+  // A thread can die inside its very first MPI call.
+  auto& mpi = decoders_[wire::kFirstMpiKind / wire::kKindsPerSource];
+  if (!mpi && unfinished != decltype(unfinished){})
+    mpi = make_decoder(wire::kFirstMpiKind, process_);
+  for (const auto& decoder : decoders_) {
+    if (decoder) decoder->thread_ended(*ring.track, unfinished, end_ns);
+  }
+  ring.header = nullptr;
+  ring.on_drained();
+}
+
+}  // namespace rankscope::drain

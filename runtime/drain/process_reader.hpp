@@ -1,0 +1,55 @@
+#pragma once
+
+#include <array>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <vector>
+
+#include "runtime/drain/decoder.hpp"
+#include "runtime/drain/process.hpp"
+#include "runtime/drain/ring_reader.hpp"
+
+namespace rankscope::drain {
+
+// Feeds the rings of one program image to its decoders, in the order of their ticks.
+class ProcessReader {
+ public:
+  ProcessReader(Process& process, std::function<std::uint64_t()> read_ticks)
+      : process_(process), read_ticks_(std::move(read_ticks)) {}
+
+  // `on_drained` runs when the ring is no longer needed.
+  void add_ring(wire::RingHeader* ring, std::function<void()> on_drained);
+
+  // Decodes the records committed up to `until_ticks`. Read that before looking for new rings:
+  // then whatever led to a record, on any thread, has been decoded before it.
+  void pass(std::uint64_t until_ticks);
+
+  // Decodes the rest, and ends whatever is still open. Gives the time of the end, which is no
+  // earlier than the last record.
+  std::int64_t finish(std::int64_t end_ns);
+
+ private:
+  struct Ring {
+    wire::RingHeader* header;
+    RingReader reader;
+    Track* track;
+    std::function<void()> on_drained;
+    std::uint64_t end_ticks = 0;
+    Record next{};
+  };
+
+  void decode_until(std::uint64_t until_ticks, bool is_last);
+  void decode(Track& track, Record& record);
+  bool decode_core(Track& track, const Record& record);
+  void end_thread(Ring& ring, std::int64_t end_ns);
+
+  Process& process_;
+  std::function<std::uint64_t()> read_ticks_;
+  std::vector<Ring> rings_;
+  std::array<std::unique_ptr<Decoder>, 256 / wire::kKindsPerSource> decoders_;
+  std::int64_t latest_ns_ = 0;
+  std::int64_t damaged_records_ = 0;
+};
+
+}  // namespace rankscope::drain

@@ -1,0 +1,241 @@
+#include "runtime/drain/ranks.hpp"
+
+#include <sys/wait.h>
+
+#include <algorithm>
+#include <csignal>
+#include <ranges>
+
+#include "runtime/os/text.hpp"
+
+namespace rankscope::drain {
+namespace {
+
+auto groups_of(auto& groups, int task) {
+  return std::ranges::subrange(groups.lower_bound({task}), groups.lower_bound({task + 1}));
+}
+
+int depth(const Identity& identity) {
+  return (identity.launcher_rank >= 0 ? 1 : 0) + (identity.worker_rank >= 0 ? 1 : 0);
+}
+
+void set_exit(auto& row, int wait_status) {
+  row.exit_code = WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : spool::kNone;
+  row.signal = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : spool::kNone;
+}
+
+// A shell reports a signal as 128 plus its number.
+bool was_asked_to_stop(int wait_status) {
+  const int signal =
+      WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : WEXITSTATUS(wait_status) - 128;
+  return signal == SIGTERM || signal == SIGINT || signal == SIGHUP;
+}
+
+}  // namespace
+
+Ranks::Ranks(Recording& recording, const TickClock& clock, const options::Settings& settings)
+    : recording_(recording), clock_(clock), settings_(settings) {
+  const std::int64_t start_ns = recording.catalog().node.start_ns + settings.delay_ns;
+  if (settings.delay_ns > 0) bounds_.start_ns = start_ns;
+  if (settings.duration_ns) bounds_.end_ns = start_ns + *settings.duration_ns;
+}
+
+void Ranks::add_task(const Task& task) { tasks_[task.row.task] = task; }
+
+void Ranks::end_task(int id, int wait_status, std::int64_t end_ns) {
+  const auto found = tasks_.find(id);
+  if (found == tasks_.end()) return;
+  found->second.wait_status = wait_status;
+  found->second.row.end_ns = end_ns;
+}
+
+const Task* Ranks::task(int id) const {
+  const auto found = tasks_.find(id);
+  return found == tasks_.end() ? nullptr : &found->second;
+}
+
+Process& Ranks::add_process(Identity identity, spool::Process row) {
+  const auto [entry, is_new] = groups_.try_emplace(identity);
+  Group& group = entry->second;
+  if (is_new) group.window = Window(bounds_, settings_.capture);
+  processes_.push_back(std::make_unique<Process>(recording_, clock_, group.window, std::move(row)));
+  Process& process = *processes_.back();
+  group.processes.push_back(&process);
+  process.on_world([this, identity] { assign_ranks_of(identity.task); });
+  if (is_new) {
+    assign_ranks_of(identity.task);
+  } else {
+    process.row().rank = group.processes.front()->row().rank;
+  }
+  return process;
+}
+
+// A world of one says nothing: each task of a job without a shared MPI world has its own.
+bool Ranks::has_mpi_rank(const Process& process, const Identity& identity) const {
+  const bool is_alone = recording_.catalog().run.task_count <= 1 && identity.launcher_rank <= 0 &&
+                        identity.worker_rank < 0;
+  return process.world().size > (is_alone ? 0 : 1);
+}
+
+Ranks::Assignment Ranks::assign(const Identity& identity, const Group& group) const {
+  for (const Process* process : group.processes) {
+    if (has_mpi_rank(*process, identity)) return {process->world().rank, "mpi"};
+  }
+  const bool is_launcher =
+      std::ranges::any_of(groups_of(groups_, identity.task),
+                          [&](const auto& other) { return depth(other.first) > depth(identity); });
+  if (is_launcher) return {};
+  if (identity.worker_rank >= 0) return {identity.worker_rank, "torchrun"};
+  const bool is_only_group = std::ranges::distance(groups_of(groups_, identity.task)) == 1;
+  if (identity.launcher_rank >= 0 && !is_only_group) return {identity.launcher_rank, "launcher"};
+  return {identity.task, "task"};
+}
+
+void Ranks::assign_ranks_of(int task) {
+  for (auto& [identity, group] : groups_of(groups_, task)) {
+    const int rank = assign(identity, group).rank;
+    group.window.set_selected(settings_.ranks.contains(rank));
+    for (Process* process : group.processes) {
+      process->row().rank = has_mpi_rank(*process, identity) ? process->world().rank : rank;
+    }
+  }
+}
+
+void Ranks::stop_timelines(std::int64_t time_ns) {
+  bounds_.end_ns = std::min(bounds_.end_ns, time_ns);
+  for (auto& [identity, group] : groups_) group.window.stop(time_ns);
+}
+
+bool Ranks::ended_badly(int id) const {
+  if (task(id) == nullptr || task(id)->wait_status != 0) return true;
+  for (const auto& [identity, group] : groups_of(groups_, id)) {
+    for (const Process* process : group.processes) {
+      if (process->world().size > 1 && !process->has_called("MPI_Finalize")) return true;
+    }
+  }
+  return false;
+}
+
+void Ranks::publish_task(const Task& task, std::int64_t now_ns) {
+  spool::Catalog& catalog = recording_.catalog();
+  spool::Rank own = task.row;
+  if (task.wait_status) {
+    set_exit(own, *task.wait_status);
+  } else {
+    own.end_ns = now_ns;
+  }
+
+  std::map<int, spool::Rank> rows;
+  for (const auto& [identity, group] : groups_of(groups_, own.task)) {
+    const char* source = assign(identity, group).source;
+    for (const Process* process : group.processes) {
+      spool::Process& member = process->row();
+      if (member.pid == task.pid && task.wait_status) set_exit(member, *task.wait_status);
+      if (member.rank == spool::kNone) continue;
+      const auto [entry, is_first] = rows.try_emplace(member.rank, own);
+      spool::Rank& row = entry->second;
+      const bool is_nested = identity.launcher_rank >= 0 || identity.worker_rank >= 0;
+      if (is_first && is_nested && member.pid != task.pid) {
+        row.start_ns = member.start_ns;
+        row.end_ns = member.end_ns;
+        row.exit_code = member.exit_code;
+        row.signal = member.signal;
+      }
+      row.end_ns = std::max(row.end_ns, member.end_ns);
+      if (!is_first) continue;
+      row.rank = member.rank;
+      row.source = source;
+      row.traced = group.window.selected();
+      for (const Interval& kept : group.window.intervals({catalog.node.start_ns, now_ns})) {
+        catalog.windows.push_back({row.rank, kept.start_ns, kept.end_ns});
+      }
+    }
+  }
+
+  if (rows.empty()) {
+    own.rank = own.task;
+    own.source = "task";
+    rows.emplace(own.rank, own);
+    catalog.notes.push_back({"warning", "rank-not-attached",
+                             "the recorder was never loaded: the program did not start, is static "
+                             "or setuid, or runs in a container that does not see " +
+                                 settings_.chunk_dir + " and rankscope's folder",
+                             own.rank});
+  }
+  for (auto& [rank, row] : rows) {
+    // A wrapper script passes on the status of the one rank that it ran.
+    if (rows.size() == 1 && row.exit_code == spool::kNone && row.signal == spool::kNone) {
+      row.exit_code = own.exit_code;
+      row.signal = own.signal;
+    }
+    catalog.ranks.push_back(std::move(row));
+  }
+}
+
+void Ranks::publish_losses(const std::vector<std::int64_t>& spool_losses) {
+  spool::Catalog& catalog = recording_.catalog();
+  std::map<std::pair<int, std::string>, Process::Loss> by_rank_and_code;
+  for (const auto& process : processes_) {
+    auto losses = process->losses();
+    if (const std::int64_t events = spool_losses[process->index()]; events > 0) {
+      losses["spool-full"] = {"the spool in " + settings_.spool_dir + " could not be written",
+                              events};
+    }
+    for (const auto& [code, loss] : losses) {
+      Process::Loss& sum = by_rank_and_code[{process->row().rank, code}];
+      sum = {loss.why, sum.events + loss.events};
+    }
+  }
+  for (const auto& [key, loss] : by_rank_and_code) {
+    const auto row = std::ranges::find(catalog.ranks, key.first, &spool::Rank::rank);
+    (row == catalog.ranks.end() ? catalog.node.lost_events : row->lost_events) += loss.events;
+    catalog.notes.push_back({"error", key.second,
+                             os::format_count(loss.events) + " events were lost: " + loss.why,
+                             key.first});
+  }
+}
+
+void Ranks::publish_missed_windows() {
+  spool::Catalog& catalog = recording_.catalog();
+  if (settings_.capture.trigger == options::Trigger::kNone) return;
+  for (const auto& [identity, group] : groups_) {
+    const int rank = assign(identity, group).rank;
+    if (rank == spool::kNone || !group.window.selected() || group.window.was_triggered()) continue;
+    catalog.notes.push_back({"warning", "capture-never-started",
+                             "capture=" + os::valid_utf8(settings_.effective.at("capture")) +
+                                 " never started, so there are whole-run totals but no timeline",
+                             rank});
+  }
+}
+
+spool::Ending Ranks::ending() const {
+  spool::Ending first;
+  const auto consider = [&first](const char* outcome, std::int64_t at_ns) {
+    if (first.outcome == "ok" || at_ns < first.at_ns) first = {outcome, at_ns};
+  };
+  for (const auto& [id, task] : tasks_) {
+    if (task.wait_status.value_or(0) == 0) continue;
+    consider(was_asked_to_stop(*task.wait_status) ? "cancelled" : "failed", task.row.end_ns);
+  }
+  for (const auto& process : processes_) {
+    if (process->aborted_ns() != 0) consider("failed", process->aborted_ns());
+  }
+  return first;
+}
+
+void Ranks::publish(std::int64_t now_ns, const std::vector<std::int64_t>& spool_losses) {
+  spool::Catalog& catalog = recording_.catalog();
+  catalog.ranks.clear();
+  catalog.totals.clear();
+  catalog.traffic.clear();
+  catalog.windows.clear();
+  catalog.notes = recording_.notes();
+  catalog.node.lost_events = 0;
+  for (const auto& process : processes_) process->publish();
+  for (const auto& [id, task] : tasks_) publish_task(task, now_ns);
+  publish_losses(spool_losses);
+  publish_missed_windows();
+  catalog.node.ending = ending();
+}
+
+}  // namespace rankscope::drain

@@ -1,0 +1,80 @@
+// Which rank each of a node's processes belongs to, and how each rank ended.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <optional>
+#include <tuple>
+#include <vector>
+
+#include "runtime/drain/process.hpp"
+#include "runtime/options/settings.hpp"
+
+namespace rankscope::drain {
+
+// What the launcher started: one of srun's tasks, or the command of `rankscope run`.
+struct Task {
+  spool::Rank row;  // its id, start and binding
+  int pid = 0;
+  std::optional<int> wait_status;
+};
+
+// Processes that share one belong to one rank.
+struct Identity {
+  int task = 0;
+  int launcher_rank = spool::kNone;
+  int worker_rank = spool::kNone;
+  auto operator<=>(const Identity&) const = default;
+};
+
+class Ranks {
+ public:
+  Ranks(Recording& recording, const TickClock& clock, const options::Settings& settings);
+
+  void add_task(const Task& task);
+  void end_task(int id, int wait_status, std::int64_t end_ns);
+  [[nodiscard]] const Task* task(int id) const;
+
+  Process& add_process(Identity identity, spool::Process row);
+  [[nodiscard]] const std::vector<std::unique_ptr<Process>>& processes() const {
+    return processes_;
+  }
+
+  void stop_timelines(std::int64_t time_ns);
+
+  // Whether a launcher must be told of this task's end before the other tasks can end.
+  [[nodiscard]] bool ended_badly(int id) const;
+
+  // Rewrites the catalog's ranks, totals, traffic, windows, notes and ending. `spool_losses` has
+  // each process's events that could not be spooled.
+  void publish(std::int64_t now_ns, const std::vector<std::int64_t>& spool_losses);
+
+ private:
+  struct Group {
+    Window window;
+    std::vector<Process*> processes;
+  };
+  struct Assignment {
+    int rank = spool::kNone;
+    const char* source = "task";
+  };
+
+  [[nodiscard]] bool has_mpi_rank(const Process& process, const Identity& identity) const;
+  [[nodiscard]] Assignment assign(const Identity& identity, const Group& group) const;
+  void assign_ranks_of(int task);
+  void publish_task(const Task& task, std::int64_t now_ns);
+  void publish_losses(const std::vector<std::int64_t>& spool_losses);
+  void publish_missed_windows();
+  [[nodiscard]] spool::Ending ending() const;
+
+  Recording& recording_;
+  const TickClock& clock_;
+  const options::Settings& settings_;
+  Interval bounds_;
+  std::map<int, Task> tasks_;
+  std::map<Identity, Group> groups_;
+  std::vector<std::unique_ptr<Process>> processes_;
+};
+
+}  // namespace rankscope::drain

@@ -1,0 +1,66 @@
+#pragma once
+
+#include <cstdint>
+#include <cstring>
+#include <utility>
+
+#include "runtime/drain/decoder.hpp"
+#include "runtime/wire/layout.hpp"
+
+namespace rankscope::drain {
+
+// The agent's end of one thread's ring. Whatever the ring holds, it stays inside it and moves on,
+// so that a thread never waits for it in vain.
+class RingReader {
+ public:
+  // `ring` is followed by its records, kPageBytes from its start.
+  explicit RingReader(wire::RingHeader* ring)
+      : ring_(ring), data_(reinterpret_cast<const std::byte*>(ring) + wire::kPageBytes) {}
+
+  // Looks at how far the thread has come. `is_last` says that it has ended.
+  void refresh(bool is_last);
+
+  // Finds the next record, if there is one, without taking it. `time_ns` is not filled in.
+  // Ticks after `newest_ticks` have not happened yet, so they are damage.
+  bool peek(Record& record, std::uint64_t newest_ticks) {
+    while (position_ < head_) {
+      const std::size_t offset = position_ % wire::kRingBytes;
+      const std::size_t room = wire::kChunkBytes - offset % wire::kChunkBytes;
+      if (room >= sizeof(wire::RecordHeader)) [[likely]] {
+        std::memcpy(&record.header, data_ + offset, sizeof(wire::RecordHeader));
+        const std::size_t bytes = record.header.bytes;
+        if (record.header.kind > wire::kSkipToLapEnd && bytes >= sizeof(wire::RecordHeader) &&
+            bytes % 8 == 0 && bytes < room && bytes <= head_ - position_ &&
+            record.header.ticks <= newest_ticks) [[likely]] {
+          record.bytes = {data_ + offset, bytes};
+          return true;
+        }
+      }
+      skip();
+    }
+    return false;
+  }
+
+  void take(const Record& record) { position_ += record.bytes.size(); }
+
+  // Lets the thread reuse what has been taken.
+  void release() { ring_->tail.store(position_, std::memory_order_release); }
+
+  [[nodiscard]] bool is_drained() const { return position_ >= head_; }
+
+  // An estimate of the records lost to damage since the last call.
+  std::int64_t take_damage() { return std::exchange(damaged_records_, 0); }
+
+ private:
+  void skip();
+  void give_up_until(std::uint64_t position);
+
+  wire::RingHeader* ring_;
+  const std::byte* data_;
+  std::uint64_t position_ = 0;
+  std::uint64_t head_ = 0;
+  bool doubted_head_ = false;
+  std::int64_t damaged_records_ = 0;
+};
+
+}  // namespace rankscope::drain

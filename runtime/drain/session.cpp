@@ -1,0 +1,279 @@
+#include "runtime/drain/session.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+
+#include <algorithm>
+#include <limits>
+
+#include "runtime/os/secrets.hpp"
+#include "runtime/os/text.hpp"
+
+namespace rankscope::drain {
+namespace {
+
+constexpr std::int64_t kPhaseHistoryNs = 10'000'000'000;
+constexpr int kMostRanks = 1 << 24;
+
+// Tells a process from a later one with its id. Empty once it has ended.
+std::string start_time_of(int pid) {
+  const std::string stat = os::read_file("/proc/" + std::to_string(pid) + "/stat").value_or("");
+  const auto fields = os::split(std::string_view(stat).substr(stat.rfind(')') + 1), ' ');
+  constexpr std::size_t kState = 1;
+  constexpr std::size_t kStartTime = 20;
+  return fields.size() <= kStartTime || fields[kState] == "Z" ? ""
+                                                              : std::string(fields[kStartTime]);
+}
+
+bool is_unlocked(const os::UniqueFd& file) { return flock(file.get(), LOCK_EX | LOCK_NB) == 0; }
+
+std::string command_of(const wire::ProcessPage& page) {
+  std::string text(page.command, std::min<std::size_t>(page.command_bytes, sizeof(page.command)));
+  text.erase(text.find_last_not_of('\0') + 1);
+  const auto arguments = os::split(text, '\0');
+  return os::masked_command({arguments.begin(), arguments.end()});
+}
+
+int rank_or_none(int rank) { return rank >= 0 && rank < kMostRanks ? rank : spool::kNone; }
+
+}  // namespace
+
+Session::Session(const SessionFolder& folder, Recording& recording,
+                 const options::Settings& settings)
+    : folder_(folder),
+      recording_(recording),
+      settings_(settings),
+      ranks_(recording, clock_, settings) {
+  if (struct stat link{}; stat("/proc/self/ns/pid", &link) == 0) own_pid_namespace_ = link.st_ino;
+  read_clocks();
+}
+
+void Session::add_observer(std::unique_ptr<Observer> observer) {
+  observers_.push_back(std::move(observer));
+}
+
+std::uint64_t Session::read_clocks() {
+  // The tightest of a few readings, since the thread can be interrupted between the two clocks.
+  std::uint64_t ticks = 0;
+  std::uint64_t tightest = std::numeric_limits<std::uint64_t>::max();
+  for (int attempt = 0; attempt < 4; ++attempt) {
+    const std::uint64_t before = wire::read_ticks(folder_.ticks_are_cycles());
+    const std::int64_t ns = wire::clock_ns();
+    const std::uint64_t width = wire::read_ticks(folder_.ticks_are_cycles()) - before;
+    if (width >= tightest) continue;
+    tightest = width;
+    ticks = before + width / 2;
+    now_ns_ = ns;
+  }
+  if (folder_.ticks_are_cycles()) clock_.add_point(ticks, now_ns_);
+  return ticks;
+}
+
+void Session::find_new_files() {
+  const std::uint32_t files = folder_.control().files.load();
+  if (files == std::exchange(files_seen_, files)) return;
+  std::vector<std::uint32_t> pages;
+  std::vector<std::pair<std::string, std::uint32_t>> rings;
+  for (const std::string& name : os::list_folder(folder_.path())) {
+    const auto id = os::to_integer<std::uint32_t>(name.substr(1, name.find('-') - 1));
+    if (!id || open_files_.contains(name)) continue;
+    if (name[0] == 'p') pages.push_back(*id);
+    if (name[0] == 't') rings.emplace_back(name, *id);
+  }
+  // An image's rings are attached before the next page, which may be the same process after exec.
+  std::ranges::sort(pages);
+  const auto attach_rings = [&] {
+    std::erase_if(rings, [&](const auto& ring) {
+      if (by_id_.contains(ring.second)) attach_ring(ring.first, ring.second);
+      return by_id_.contains(ring.second);
+    });
+  };
+  attach_rings();
+  for (const std::uint32_t id : pages) {
+    attach_process(id);
+    attach_rings();
+  }
+}
+
+void Session::attach_process(std::uint32_t id) {
+  const std::string name = "p" + std::to_string(id);
+  os::UniqueFd file = os::open_file(folder_.path() / name, O_RDWR | O_NOFOLLOW);
+  os::Mapping mapping(file.get(), wire::kPageBytes);
+  const auto* page = mapping.as<wire::ProcessPage>();
+  if (page == nullptr) {
+    recording_.note(wire::Severity::kError, "process-unreadable",
+                    "the agent could not open a process's events: " + std::string(strerror(errno)));
+    return;
+  }
+  open_files_.insert(name);
+
+  const int pid = page->pid;
+  const ProcessKey key{page->pid_namespace, pid};
+  const std::string start_time = key.first == own_pid_namespace_ ? start_time_of(pid) : "";
+  const std::int64_t start_ns = std::min(clock_.to_ns(page->start_ticks), now_ns_);
+  Live& live = live_[key];
+  if (live.process != nullptr) {
+    const bool has_exited = live.reader && live.page.as<wire::ProcessPage>()->exit_ticks != 0;
+    const bool is_reused = !start_time.empty() && start_time != live.start_time;
+    const std::int64_t end_ns = live.reader ? end_image(live, start_ns) : start_ns;
+    if (has_exited || is_reused) {
+      end_process(live, end_ns);
+      live = {};
+    }
+  }
+
+  const bool is_new = live.process == nullptr;
+  const Identity identity{std::clamp(page->task, 0, kMostRanks), rank_or_none(page->launcher_rank),
+                          rank_or_none(page->worker_rank)};
+  // A process that sets its rank and then execs, as a wrapper script does, has become another.
+  if (!is_new && identity != live.identity) end_process(live, start_ns);
+  if (is_new || identity != live.identity) {
+    live.identity = identity;
+    live.start_time = start_time;
+    live.process = &ranks_.add_process(
+        identity,
+        {.pid = pid, .parent_pid = page->parent_pid, .start_ns = start_ns, .end_ns = start_ns});
+    live.process->set_affinity(page->affinity);
+    live.is_observed = key.first == own_pid_namespace_;
+    for (const auto& observer : observers_) {
+      if (live.is_observed) observer->process_started(*live.process, page->leads != 0);
+    }
+  }
+  live.process->row().command = command_of(*page);
+  live.id = id;
+  live.page_file = std::move(file);
+  live.page = std::move(mapping);
+  live.counted_losses = 0;
+  live.image_ended = false;
+  live.reader = std::make_unique<ProcessReader>(
+      *live.process, [cycles = folder_.ticks_are_cycles()] { return wire::read_ticks(cycles); });
+  by_id_[id] = &live;
+}
+
+void Session::attach_ring(const std::string& name, std::uint32_t process_id) {
+  Live& live = *by_id_.at(process_id);
+  const os::UniqueFd file = os::open_file(folder_.path() / name, O_RDWR | O_NOFOLLOW);
+  auto mapping = std::make_shared<os::Mapping>(file.get(), wire::kPageBytes + wire::kRingBytes);
+  if (!*mapping) {
+    live.process->lose(1, "thread-unreadable",
+                       "the agent could not open a thread's events, so the count is a least");
+    unlink((folder_.path() / name).c_str());
+    return;
+  }
+  open_files_.insert(name);
+  live.reader->add_ring(mapping->as<wire::RingHeader>(),
+                        [this, mapping, name] { close_file(name); });
+}
+
+void Session::close_file(const std::string& name) {
+  unlink((folder_.path() / name).c_str());
+  open_files_.erase(name);
+}
+
+void Session::count_losses(Live& live) {
+  const std::uint64_t lost = live.page.as<wire::ProcessPage>()->lost_events.load();
+  const auto events = static_cast<std::int64_t>(lost - std::exchange(live.counted_losses, lost));
+  if (events == 0) return;
+  live.process->lose(events, "events-dropped",
+                     "the recorder had no room for them, because " + settings_.chunk_dir +
+                         " was full or the agent was held up");
+}
+
+std::int64_t Session::end_image(Live& live, std::int64_t end_ns) {
+  const auto& page = *live.page.as<wire::ProcessPage>();
+  spool::Process& row = live.process->row();
+  if (const std::uint64_t exit_ticks = page.exit_ticks.load(); exit_ticks != 0) {
+    end_ns = std::min(end_ns, clock_.to_ns(exit_ticks));
+    row.exit_code = page.exit_code & 0xFF;
+    live.process->set_final_usage(page.final_usage);
+    live.process->set_affinity(page.affinity);
+    live.start_time.clear();
+  }
+  if (const Task* task = ranks_.task(live.identity.task);
+      task != nullptr && task->pid == row.pid && task->wait_status) {
+    end_ns = std::min(end_ns, task->row.end_ns);
+  }
+  end_ns = live.reader->finish(std::max(end_ns, row.start_ns));
+  count_losses(live);
+  by_id_.erase(live.id);
+  close_file("p" + std::to_string(live.id));
+  live.reader.reset();
+  live.page = {};
+  live.page_file.reset();
+  return end_ns;
+}
+
+void Session::end_process(Live& live, std::int64_t end_ns) {
+  live.process->row().end_ns = end_ns;
+  for (const auto& observer : observers_) {
+    if (live.is_observed) observer->process_ended(*live.process, end_ns);
+  }
+  live.process->forget_history_before(end_ns);
+}
+
+std::int64_t Session::pass() {
+  // Before the folder is read, so that every file of an ended image is found.
+  for (auto& [key, live] : live_) live.image_ended = live.reader && is_unlocked(live.page_file);
+  const std::uint64_t until_ticks = read_clocks();
+  find_new_files();
+
+  for (auto entry = live_.begin(); entry != live_.end();) {
+    Live& live = entry->second;
+    folder_.control().heartbeat.fetch_add(1);
+    live.process->row().end_ns = now_ns_;
+    if (live.reader && live.image_ended) {
+      live.process->row().end_ns = end_image(live, now_ns_);
+    } else if (live.reader) {
+      live.reader->pass(until_ticks);
+      count_losses(live);
+      live.process->forget_history_before(now_ns_ - kPhaseHistoryNs);
+    }
+    // Without an image it may be between two, or running a static program.
+    if (live.reader ||
+        (!live.start_time.empty() && live.start_time == start_time_of(entry->first.second))) {
+      ++entry;
+    } else {
+      end_process(live, live.process->row().end_ns);
+      entry = live_.erase(entry);
+    }
+  }
+
+  folder_.control().heartbeat.fetch_add(1);
+  std::int64_t next_ns = std::numeric_limits<std::int64_t>::max();
+  for (const auto& observer : observers_) next_ns = std::min(next_ns, observer->poll(now_ns_));
+  return next_ns;
+}
+
+void Session::finish() {
+  ++files_seen_;
+  pass();
+  for (auto& [key, live] : live_) {
+    if (live.reader && !is_unlocked(live.page_file) && live.process->has_events()) {
+      live.process->note(wire::Severity::kInfo, "process-outlived-step",
+                         "a process was still running when the step ended");
+    }
+    end_process(live, live.reader ? end_image(live, now_ns_) : now_ns_);
+  }
+  live_.clear();
+  for (const auto& observer : observers_) observer->finish(now_ns_);
+  observers_.clear();
+}
+
+void Session::publish(const std::vector<std::int64_t>& spool_losses) {
+  spool::Catalog& catalog = recording_.catalog();
+  catalog.node.end_ns = now_ns_;
+  for (const spool::Process& process : catalog.processes) {
+    catalog.node.end_ns = std::max(catalog.node.end_ns, process.end_ns);
+  }
+  ranks_.publish(catalog.node.end_ns, spool_losses);
+  const auto homeless = static_cast<std::int64_t>(folder_.control().homeless.load() % (1ULL << 48));
+  if (homeless == 0) return;
+  catalog.node.lost_events += homeless;
+  catalog.notes.push_back({"error", "events-dropped",
+                           os::format_count(homeless) +
+                               " events were lost: no file could be made in " +
+                               settings_.chunk_dir + ", which may be full"});
+}
+
+}  // namespace rankscope::drain

@@ -1,0 +1,73 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <memory>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "runtime/drain/observer.hpp"
+#include "runtime/drain/process_reader.hpp"
+#include "runtime/drain/ranks.hpp"
+#include "runtime/drain/session_folder.hpp"
+
+namespace rankscope::drain {
+
+// Finds the recorders that appear in a session folder, drains them, and sees them end.
+class Session {
+ public:
+  Session(const SessionFolder& folder, Recording& recording, const options::Settings& settings);
+
+  Ranks& ranks() { return ranks_; }
+  void add_observer(std::unique_ptr<Observer> observer);
+
+  // Gives the time at which the observers want the next pass.
+  std::int64_t pass();
+
+  // The last pass: whatever still runs is treated as having ended now.
+  void finish();
+
+  // Brings the catalog up to date. `spool_losses` is by process.
+  void publish(const std::vector<std::int64_t>& spool_losses);
+
+ private:
+  // A process keeps its entry across exec, while its page and rings are replaced.
+  struct Live {
+    Process* process = nullptr;
+    Identity identity;
+    std::string start_time;  // as /proc gives it; empty if the agent cannot see this process
+    bool is_observed = false;
+    bool image_ended = false;
+    std::uint32_t id = 0;
+    os::UniqueFd page_file;
+    os::Mapping page;
+    std::unique_ptr<ProcessReader> reader;
+    std::uint64_t counted_losses = 0;
+  };
+  using ProcessKey = std::pair<std::uint64_t, int>;  // namespace and pid
+
+  std::uint64_t read_clocks();
+  void find_new_files();
+  void attach_process(std::uint32_t id);
+  void attach_ring(const std::string& name, std::uint32_t process_id);
+  void count_losses(Live& live);
+  void close_file(const std::string& name);
+  std::int64_t end_image(Live& live, std::int64_t end_ns);
+  void end_process(Live& live, std::int64_t end_ns);
+
+  const SessionFolder& folder_;
+  Recording& recording_;
+  const options::Settings& settings_;
+  TickClock clock_;
+  Ranks ranks_;
+  std::vector<std::unique_ptr<Observer>> observers_;
+  std::map<ProcessKey, Live> live_;
+  std::map<std::uint32_t, Live*> by_id_;
+  std::set<std::string> open_files_;
+  std::uint32_t files_seen_ = 0;
+  std::uint64_t own_pid_namespace_ = 0;
+  std::int64_t now_ns_ = 0;
+};
+
+}  // namespace rankscope::drain
