@@ -17,7 +17,6 @@ RANKSCOPE_PIN(dladdr, "2.2.5");
 RANKSCOPE_PIN(dlclose, "2.2.5");
 RANKSCOPE_PIN(dlerror, "2.2.5");
 RANKSCOPE_PIN(dlopen, "2.2.5");
-RANKSCOPE_PIN(dlsym, "2.2.5");
 RANKSCOPE_PIN(dlvsym, "2.2.5");
 RANKSCOPE_PIN(dlinfo, "2.3.3");
 RANKSCOPE_PIN(pthread_create, "2.2.5");

@@ -1,0 +1,423 @@
+#include "runtime/drain/mpi/mpi_decoder.hpp"
+
+#include <algorithm>
+#include <limits>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "runtime/drain/mpi/comms.hpp"
+#include "runtime/drain/mpi/requests.hpp"
+
+namespace rankscope::drain::mpi {
+namespace {
+
+using namespace wire::mpi;
+using spool::Event;
+
+static_assert(kNone == spool::kNone && kAny == spool::kAny && kProcNull == spool::kProcNull);
+
+constexpr std::size_t kMaxFunctions = 2048;
+constexpr std::int64_t kMaxBytes = 1LL << 50;
+
+std::int64_t checked_bytes(std::int64_t bytes) {
+  return bytes >= 0 && bytes < kMaxBytes ? bytes : kNone;
+}
+
+// Calls `use` with a copy of each item in a record's tail.
+template <typename Item>
+void for_each_item(std::string_view tail, auto use) {
+  for (; tail.size() >= sizeof(Item); tail.remove_prefix(sizeof(Item))) {
+    Item item;
+    std::memcpy(&item, tail.data(), sizeof(Item));
+    use(item);
+  }
+}
+
+// "MPICH Version:\t4.0.2\n..." and "Open MPI v4.1.4, package: ..." go on for many lines.
+std::string short_version(std::string_view text) {
+  std::string version(text.substr(0, text.find_first_of(std::string_view("\n,\0", 3))));
+  std::ranges::replace(version, '\t', ' ');
+  return version;
+}
+
+class MpiDecoder final : public Decoder {
+ public:
+  explicit MpiDecoder(Process& process) : process_(process), comms_(process), requests_(process) {}
+
+  bool decode(Track& thread, const Record& record) override {
+    switch (record.header.kind) {
+      case kPlain:
+      case kCollective:
+      case kSend:
+      case kReceive:
+        return decode_call(thread, record);
+      case kComplete:
+        return decode_completions(thread, record);
+      case kMatch:
+      case kMatchedReceive:
+      case kCancel:
+      case kFreeRequest:
+        return decode_request_call(thread, record);
+      case kStart:
+        return decode_starts(thread, record);
+      case kPollsBegan:
+        poll_phases_[&thread] = thread.phase();
+        return true;
+      case kPolls:
+        return decode_polls(thread, record);
+      default:
+        return decode_definition(record);
+    }
+  }
+
+  void thread_ended(Track& thread, std::span<const std::byte> unfinished_calls,
+                    std::int64_t end_ns) override {
+    ThreadState state{};
+    if (unfinished_calls.size() < sizeof(state)) return;
+    std::memcpy(&state, unfinished_calls.data(), sizeof(state));
+    std::int64_t free_from_ns = std::min(process_.row().start_ns, end_ns);
+    const auto time_of = [&](std::uint64_t ticks) {
+      return std::clamp(process_.to_ns(ticks), free_from_ns, end_ns);
+    };
+    if (state.polls_position != 0) {
+      free_from_ns = time_of(state.polls_start_ticks);
+      for (std::uint32_t function = 0; function < kMaxPollFunctions; ++function) {
+        const PollTotal total = {function, state.polls[function].calls,
+                                 state.polls[function].ticks};
+        emit_polls(thread, total, state.polls_start_ticks, free_from_ns, end_ns);
+      }
+    }
+    poll_phases_.erase(&thread);
+    if (state.mode > ThreadState::kPolling) {
+      emit_unfinished(thread, state, time_of(state.start_ticks), end_ns);
+    }
+  }
+
+  void process_ended(std::int64_t /*end_ns*/) override { requests_.finish(); }
+
+ private:
+  struct Function {
+    std::string text;
+    int name = kNone;  // only the functions that are called get one
+  };
+
+  // What each start of a persistent request does.
+  struct Persistent {
+    std::uint8_t kind;
+    std::int32_t peer, tag;
+    std::int64_t bytes;
+    std::shared_ptr<Comm> comm;
+    std::uint64_t made_ticks;
+  };
+
+  int name_of(std::uint32_t function) {
+    if (function >= functions_.size()) return kNone;
+    Function& known = functions_[function];
+    if (known.name == kNone) [[unlikely]] {
+      known.name = process_.recording().name({.text = known.text, .category = "mpi"});
+    }
+    return known.name;
+  }
+
+  // Fills in what every call has. False if it names no function.
+  bool begin(Event& event, const Track& thread, const Record& record, std::uint64_t start_ticks) {
+    event.start_ns = std::min(process_.to_ns(start_ticks), record.time_ns);
+    if (__builtin_sub_overflow(record.time_ns, event.start_ns, &event.duration_ns)) return false;
+    event.track = thread.index();
+    event.name = name_of(record.header.value);
+    event.phase = thread.phase();
+    event.flags = (record.header.flags & kPartOfCall) != 0 ? spool::kMessageOnly : 0;
+    return event.name != kNone;
+  }
+
+  Comm* address(Event& event, const Envelope& envelope) {
+    Comm* comm = comms_.find(envelope.comm);
+    event.tag = std::max(envelope.tag, kAny);
+    if (comm != nullptr) [[likely]] {
+      event.comm = comm->row();
+      event.peer = comm->peer(envelope.peer);
+    } else if (envelope.peer < 0) {
+      event.peer = std::max(envelope.peer, kProcNull);
+    } else if (!std::exchange(noted_unknown_comm_, true)) {
+      process_.note(wire::Severity::kInfo, "mpi-comm-unknown",
+                    "some MPI calls have no peer: their communicator came from a call that is not "
+                    "recorded, or from a session without MPI_Init");
+    }
+    return comm;
+  }
+
+  bool decode_call(const Track& thread, const Record& record) {
+    CallRecord call;
+    Event event;
+    if (!record.read(call) || !begin(event, thread, record, call.start_ticks)) return false;
+    Comm* comm = address(event, call.envelope);
+    event.bytes = checked_bytes(call.bytes);
+    const std::uint8_t kind = record.header.kind;
+    if (kind == kCollective && comm != nullptr) event.sequence = comm->next_sequence();
+
+    if ((record.header.flags & (kNonblocking | kPersistent)) != 0) {
+      RequestRecord fields;
+      if (!record.read(fields)) return false;
+      const Handle handle = {fields.request, record.header.ticks};
+      if ((record.header.flags & kPersistent) != 0) {
+        define_persistent(event, kind, comm, handle);
+      } else {
+        post(event, kind, comm, handle);
+      }
+    } else if (kind == kSend) {
+      requests_.send(event, comm);
+    } else if (kind == kReceive) {
+      requests_.receive(event, comm);
+    } else {
+      process_.emit(event);
+    }
+    return true;
+  }
+
+  void post(Event& event, std::uint8_t kind, Comm* comm, Handle handle) {
+    if (kind == kReceive) return requests_.post_receive(event, comm, handle);
+    if (kind == kSend) {
+      requests_.send(event, comm);
+    } else {
+      process_.emit(event);
+    }
+    requests_.watch(event, comm, handle);
+  }
+
+  void define_persistent(Event& event, std::uint8_t kind, Comm* comm, Handle handle) {
+    constexpr std::size_t kEntryBytes = sizeof(Persistent) + 48;
+    if (persistent_.size() == persistent_room_ && persistent_allowance_.take(kEntryBytes)) {
+      ++persistent_room_;
+    }
+    persistent_.erase(handle.value);
+    if (persistent_.size() < persistent_room_) {
+      persistent_[handle.value] = {kind,
+                                   event.peer,
+                                   event.tag,
+                                   event.bytes,
+                                   comm != nullptr ? comm->shared_from_this() : nullptr,
+                                   handle.ticks};
+    } else {
+      process_.note(wire::Severity::kWarning, "mpi-persistent-cap",
+                    "too many persistent MPI requests existed at once: the messages of some are "
+                    "not counted, and others on their channels may be matched wrongly");
+    }
+    event.bytes = kNone;  // Nothing moves until it is started.
+    process_.emit(event);
+  }
+
+  // The row of a call that starts one request is that request's.
+  bool decode_starts(const Track& thread, const Record& record) {
+    ListRecord list;
+    Event call;
+    if (!record.read(list) || !begin(call, thread, record, list.start_ticks)) return false;
+    const std::string_view tail = record.tail<ListRecord>();
+    const bool is_single = tail.size() == sizeof(Started);
+    bool has_row = call.flags == spool::kMessageOnly;
+    for_each_item<Started>(tail, [&](const Started& started) {
+      auto entry = persistent_.extract(started.old_request);
+      if (entry.empty()) return;
+      const Persistent& request = entry.mapped();
+      Event event = call;
+      if (!is_single || std::exchange(has_row, true)) event.flags = spool::kMessageOnly;
+      event.peer = request.peer;
+      event.tag = request.tag;
+      event.bytes = request.bytes;
+      event.comm = request.comm != nullptr ? request.comm->row() : kNone;
+      post(event, request.kind, request.comm.get(), {started.request, record.header.ticks});
+      entry.key() = started.request;
+      persistent_.insert(std::move(entry));
+    });
+    if (!has_row) process_.emit(call);
+    return true;
+  }
+
+  bool decode_completions(const Track& thread, const Record& record) {
+    ListRecord list;
+    Event event;
+    if (!record.read(list) || !begin(event, thread, record, list.start_ticks)) return false;
+    for_each_item<Completion>(record.tail<ListRecord>(), [&](Completion completion) {
+      if (completion.bytes >= kMaxBytes) completion.bytes = kNone;
+      requests_.complete(completion, list.start_ticks, record.time_ns);
+    });
+    if (event.flags != spool::kMessageOnly) process_.emit(event);
+    return true;
+  }
+
+  bool decode_request_call(const Track& thread, const Record& record) {
+    RequestRecord fields{};
+    Event event;
+    const std::uint8_t kind = record.header.kind;
+    const bool has_request = kind != kMatchedReceive || (record.header.flags & kNonblocking) != 0;
+    if (!(has_request ? record.read(fields) : record.read(fields.call)) ||
+        !begin(event, thread, record, fields.call.start_ticks)) {
+      return false;
+    }
+    const Handle given = {fields.request, fields.call.start_ticks};
+    const Handle made = {fields.request, record.header.ticks};
+    if (kind == kMatchedReceive) {
+      const Handle message = {fields.call.envelope.comm, fields.call.start_ticks};
+      has_request ? requests_.post_matched(event, message, made)
+                  : requests_.receive_matched(event, message);
+      return true;
+    }
+    Comm* comm = address(event, fields.call.envelope);
+    process_.emit(event);
+    if (kind == kMatch) {
+      event.flags = spool::kMessageOnly;
+      event.bytes = checked_bytes(fields.call.bytes);
+      requests_.post_receive(event, comm, made);
+    } else if (kind == kCancel) {
+      requests_.cancel(given);
+    } else {
+      requests_.free(given);
+      const auto found = persistent_.find(given.value);
+      if (found != persistent_.end() && found->second.made_ticks <= given.ticks) {
+        persistent_.erase(found);
+      }
+    }
+    return true;
+  }
+
+  bool decode_polls(const Track& thread, const Record& record) {
+    ListRecord list;
+    if (!record.read(list) || functions_.empty()) return false;
+    std::int64_t from_ns = std::min(process_.to_ns(list.start_ticks), record.time_ns);
+    for_each_item<PollTotal>(record.tail<ListRecord>(), [&](const PollTotal& total) {
+      emit_polls(thread, total, list.start_ticks, from_ns, record.time_ns);
+    });
+    return true;
+  }
+
+  // Functions that were polled in turn get rows one after another, so that none overlap.
+  void emit_polls(const Track& thread, const PollTotal& total, std::uint64_t start_ticks,
+                  std::int64_t& from_ns, std::int64_t end_ns) {
+    const int calls = static_cast<int>(total.calls);
+    const int name = calls > 0 ? name_of(total.function) : kNone;
+    std::int64_t room_ns = 0;
+    std::int64_t inside_ns = 0;
+    if (name == kNone || __builtin_sub_overflow(end_ns, from_ns, &room_ns)) return;
+    __builtin_sub_overflow(process_.to_ns(start_ticks + total.ticks), process_.to_ns(start_ticks),
+                           &inside_ns);
+    const auto phase = poll_phases_.find(&thread);
+    const Event event = {.start_ns = from_ns,
+                         .duration_ns = std::clamp<std::int64_t>(inside_ns, 0, room_ns),
+                         .track = thread.index(),
+                         .name = name,
+                         .phase = phase != poll_phases_.end() ? phase->second : thread.phase(),
+                         .calls = calls};
+    process_.emit(event);
+    from_ns += event.duration_ns;
+  }
+
+  void emit_unfinished(const Track& thread, const ThreadState& state, std::int64_t start_ns,
+                       std::int64_t end_ns) {
+    Event event = {.start_ns = start_ns,
+                   .duration_ns = end_ns - start_ns,
+                   .track = thread.index(),
+                   .name = name_of(state.function),
+                   .phase = thread.phase(),
+                   .flags = spool::kUnfinished};
+    if (event.name == kNone) return;
+    address(event, state.envelope);
+    process_.emit(event);
+    if (functions_[state.function].text == "MPI_Abort") return;
+    const Event* awaited = requests_.event_of({state.request, state.start_ticks});
+    const Event& about = awaited != nullptr ? *awaited : event;
+    process_.add_pending({.name = event.name,
+                          .peer = about.peer,
+                          .tag = about.tag,
+                          .comm = about.comm,
+                          .posted_ns = start_ns});
+  }
+
+  bool decode_definition(const Record& record) {
+    const int value = static_cast<int>(record.header.value);
+    switch (record.header.kind) {
+      case kFunctionNames:
+        return set_functions(record.text<MarkRecord>());
+      case kPcontrol:
+        if (value == 0 || value == 1) process_.window().set_pcontrol(value == 1, record.time_ns);
+        return true;
+      case kAbort:
+        process_.set_aborted(value, record.time_ns);
+        return true;
+      case kWorld:
+        return decode_world(record);
+      case kNewComm:
+      case kAlias:
+        return decode_new_handle(record);
+      default:
+        return decode_handle(record);
+    }
+  }
+
+  // Threads that make their first calls together may each send the list.
+  bool set_functions(std::string_view names) {
+    if (!functions_.empty()) return true;
+    for (std::size_t end = 0; (end = names.find(' ')) != std::string_view::npos;
+         names.remove_prefix(end + 1)) {
+      if (functions_.size() == kMaxFunctions) return false;
+      functions_.push_back({"MPI_" + std::string(names.substr(0, end))});
+    }
+    return true;
+  }
+
+  bool decode_world(const Record& record) {
+    WorldRecord world;
+    if (!record.read(world)) return false;
+    const std::string_view tail = record.tail<WorldRecord>();
+    const std::size_t zero = tail.find('\0');
+    if (zero == std::string_view::npos || !comms_.set_world(world, tail.substr(0, zero))) {
+      return false;
+    }
+    process_.recording().set_version("application_mpi", short_version(tail.substr(zero + 1)));
+    return true;
+  }
+
+  bool decode_new_handle(const Record& record) {
+    NewCommRecord fields;
+    if (!record.read(fields) || record.header.value >= functions_.size()) return false;
+    if (record.header.kind == kNewComm) {
+      return comms_.create(fields, functions_[record.header.value].text);
+    }
+    comms_.alias(fields);
+    return true;
+  }
+
+  bool decode_handle(const Record& record) {
+    HandleRecord fields;
+    if (!record.read(fields)) return false;
+    bool is_sound = true;
+    if (record.header.kind == kMembers) {
+      for_each_item<RankRun>(record.tail<HandleRecord>(), [&](const RankRun& run) {
+        is_sound = is_sound && comms_.add_members(fields.handle, run);
+      });
+    } else if (record.header.kind == kCommName) {
+      comms_.set_name(fields.handle, record.text<HandleRecord>());
+    } else if (record.header.kind == kFreeHandle) {
+      comms_.free(fields.handle, fields.start_ticks);
+    } else {
+      is_sound = false;
+    }
+    return is_sound;
+  }
+
+  Process& process_;
+  std::vector<Function> functions_;
+  Comms comms_;
+  Requests requests_;
+  std::unordered_map<std::uint64_t, Persistent> persistent_;
+  std::size_t persistent_room_ = 1024;
+  Allowance<Persistent> persistent_allowance_;
+  std::unordered_map<const Track*, int> poll_phases_;
+  bool noted_unknown_comm_ = false;
+};
+
+}  // namespace
+}  // namespace rankscope::drain::mpi
+
+std::unique_ptr<rankscope::drain::Decoder> rankscope::drain::make_mpi_decoder(Process& process) {
+  return std::make_unique<mpi::MpiDecoder>(process);
+}

@@ -1,0 +1,308 @@
+#include "runtime/drain/mpi/requests.hpp"
+
+#include <algorithm>
+#include <vector>
+
+namespace rankscope::drain::mpi {
+namespace {
+
+using spool::Event;
+using spool::kAny;
+using spool::kNone;
+using spool::MessageRole;
+using State = Request::State;
+
+constexpr std::size_t kAlwaysAllowed = 1024;
+constexpr std::size_t kMaxPending = 1024;
+
+bool could_match(const Event& pattern, const Event& message) {
+  return (pattern.peer == kAny || pattern.peer == message.peer) &&
+         (pattern.tag == kAny || pattern.tag == message.tag);
+}
+
+bool waits_for_wildcard(const Comm& comm, const Request& request) {
+  for (const Request* wildcard : comm.wildcards) {
+    if (wildcard->order > request.order) break;
+    if (could_match(wildcard->event, request.event)) return true;
+  }
+  return false;
+}
+
+void enqueue(Channel& channel, Request& request) {
+  Request** place = &channel.first;
+  if (channel.first != nullptr && channel.last->order < request.order) place = &channel.last->next;
+  while (*place != nullptr && (*place)->order < request.order) place = &(*place)->next;
+  request.next = *place;
+  request.channel = &channel;
+  *place = &request;
+  if (request.next == nullptr) channel.last = &request;
+}
+
+// A request takes the place of the probe that it continues.
+void continue_as(Event& held, const Event& call) {
+  held.start_ns = call.start_ns;
+  held.duration_ns = call.duration_ns;
+  held.track = call.track;
+  held.name = call.name;
+  held.phase = call.phase;
+  held.flags = call.flags;
+}
+
+}  // namespace
+
+Request& Requests::allocate(const Event& event, State state) {
+  if (free_ == nullptr) [[unlikely]] {
+    make_room();
+  }
+  Request& request = *free_;
+  free_ = request.next;
+  request.event = event;
+  request.channel = nullptr;
+  request.order = next_order_++;
+  request.state = state;
+  request.cancel_requested = false;
+  return request;
+}
+
+// The request keeps its communicator: the next one most likely has the same.
+void Requests::recycle(Request& request) {
+  request.state = State::kFree;
+  request.next = free_;
+  free_ = &request;
+}
+
+void Requests::make_room() {
+  constexpr std::size_t kHandleBytes = 96;
+  if (pool_.size() < kAlwaysAllowed || allowance_.take(sizeof(Request) + kHandleBytes)) {
+    return recycle(pool_.emplace_back());
+  }
+  // Programs that never wait for their sends are common, and forgetting those costs no event.
+  std::size_t freed = 0;
+  for (auto& [handle, newest] : newest_) {
+    for (Request** link = &newest; *link != nullptr;) {
+      if ((*link)->state == State::kWatched) {
+        recycle(*std::exchange(*link, (*link)->older));
+        ++freed;
+      } else {
+        link = &(*link)->older;
+      }
+    }
+  }
+  if (freed < pool_.size() / 4) abandon_open_receives();
+  process_.note(wire::Severity::kInfo, "mpi-request-cap",
+                "too many MPI requests were open at once: some are missing from the pending "
+                "requests and the matched messages");
+}
+
+void Requests::link(Request& request, Handle handle) {
+  if (newest_.size() > 2 * pool_.size() + kAlwaysAllowed) [[unlikely]] {
+    std::erase_if(newest_, [](const auto& entry) { return entry.second == nullptr; });
+  }
+  request.posted_ticks = handle.ticks;
+  request.older = std::exchange(newest_[handle.value], &request);
+}
+
+Request** Requests::find(Handle handle) {
+  const auto found = newest_.find(handle.value);
+  if (found == newest_.end()) return nullptr;
+  Request** link = &found->second;
+  while (*link != nullptr && (*link)->posted_ticks > handle.ticks) link = &(*link)->older;
+  return *link != nullptr ? link : nullptr;
+}
+
+Request* Requests::take(Handle handle) {
+  Request** link = find(handle);
+  return link != nullptr ? std::exchange(*link, (*link)->older) : nullptr;
+}
+
+Channel* Requests::channel_of(const Event& event, Comm* comm) {
+  if (event.peer < 0 || event.tag < 0 || event.comm == kNone) return nullptr;
+  Channel* channel = comm->channel(event.peer, event.tag);
+  if (channel == nullptr && !std::exchange(noted_channel_cap_, true)) {
+    process_.note(wire::Severity::kWarning, "mpi-channel-cap",
+                  "too many different peers and tags were used: some messages are not matched");
+  }
+  return channel;
+}
+
+void Requests::send(Event& event, Comm* comm) {
+  if (event.peer >= 0) {
+    Channel* channel = channel_of(event, comm);
+    event.role = MessageRole::kSend;
+    // Without a number it still counts as traffic. No receive has this one.
+    event.message_index = channel != nullptr ? channel->sent++ : kNone;
+  }
+  process_.emit(event);
+}
+
+void Requests::receive(Event& event, Comm* comm) {
+  Channel* channel = channel_of(event, comm);
+  if (channel == nullptr) return process_.emit(event);
+  event.role = MessageRole::kReceive;
+  event.received_ns = event.start_ns + event.duration_ns;
+  if (channel->first == nullptr && comm->wildcards.empty()) [[likely]] {
+    event.message_index = channel->received++;
+    return process_.emit(event);
+  }
+  enqueue(*channel, allocate(event, State::kMatched));
+  release(*comm, *channel);
+}
+
+void Requests::post_receive(Event& event, Comm* comm, Handle handle) {
+  if (comm == nullptr || (event.peer < 0 && event.peer != kAny)) {
+    if ((event.flags & spool::kMessageOnly) == 0) process_.emit(event);
+    return watch(event, nullptr, handle);
+  }
+  Request& request = allocate(event, State::kOpen);
+  if (request.comm.get() != comm) request.comm = comm->shared_from_this();
+  request.is_wildcard = event.peer == kAny || event.tag == kAny;
+  if (request.is_wildcard) {
+    comm->wildcards.push_back(&request);
+  } else if (Channel* channel = channel_of(event, comm)) {
+    enqueue(*channel, request);
+  }
+  link(request, handle);
+}
+
+void Requests::receive_matched(const Event& event, Handle message) {
+  post_matched(event, message, message);
+  complete({message.value, kNone, kNone, kNone}, message.ticks, event.start_ns + event.duration_ns);
+}
+
+void Requests::post_matched(const Event& event, Handle message, Handle handle) {
+  Request* request = take(message);
+  if (request == nullptr) return process_.emit(event);
+  continue_as(request->event, event);
+  if (request->state == State::kWatched) process_.emit(request->event);
+  link(*request, handle);
+}
+
+void Requests::watch(const Event& event, Comm* comm, Handle handle) {
+  if (event.peer == spool::kProcNull) return;
+  Request& request = allocate(event, State::kWatched);
+  if (request.comm.get() != comm) {
+    request.comm = comm != nullptr ? comm->shared_from_this() : nullptr;
+  }
+  link(request, handle);
+}
+
+void Requests::complete(const wire::mpi::Completion& completion, std::uint64_t start_ticks,
+                        std::int64_t end_ns) {
+  Request* request = take({completion.request, start_ticks});
+  if (request == nullptr) return;
+  Event& event = request->event;
+  const bool was_cancelled =
+      request->cancel_requested && completion.bytes == wire::mpi::Completion::kCancelled;
+  if (request->state == State::kWatched) {
+    if (was_cancelled && event.role == MessageRole::kSend) {
+      if (Channel* channel = channel_of(event, request->comm.get())) --channel->sent;
+    }
+    return recycle(*request);
+  }
+  if (was_cancelled) return settle(*request, State::kVoid);
+
+  Comm& comm = *request->comm;
+  if (request->is_wildcard) {
+    if (event.peer == kAny) event.peer = comm.peer(std::max(completion.source, kNone));
+    if (event.tag == kAny) event.tag = std::max(completion.tag, kNone);
+    if (Channel* channel = channel_of(event, &comm)) enqueue(*channel, *request);
+  }
+  if (completion.bytes >= 0) event.bytes = completion.bytes;
+  event.received_ns = end_ns;
+  if (request->channel != nullptr) event.role = MessageRole::kReceive;
+  settle(*request, State::kMatched);
+}
+
+// Ends an open receive, and emits whatever was waiting for that.
+void Requests::settle(Request& request, State state) {
+  Comm& comm = *request.comm;
+  request.state = state;
+  const bool was_wildcard = request.is_wildcard;
+  if (was_wildcard) comm.wildcards.erase(std::ranges::find(comm.wildcards, &request));
+  if (request.channel != nullptr) {
+    release(comm, *request.channel);
+  } else {
+    process_.emit(request.event);
+    recycle(request);
+  }
+  if (!was_wildcard) return;
+  for (Channel* channel : std::exchange(comm.blocked, {})) {
+    channel->is_blocked = false;
+    release(comm, *channel);
+  }
+}
+
+void Requests::release(Comm& comm, Channel& channel) {
+  while (channel.first != nullptr && channel.first->state != State::kOpen) {
+    Request& request = *channel.first;
+    if (request.state == State::kMatched) {
+      if (waits_for_wildcard(comm, request)) {
+        if (!std::exchange(channel.is_blocked, true)) comm.blocked.push_back(&channel);
+        return;
+      }
+      request.event.message_index = channel.received++;
+    }
+    channel.first = request.next;
+    process_.emit(request.event);
+    recycle(request);
+  }
+}
+
+void Requests::cancel(Handle handle) {
+  if (Request** link = find(handle)) (*link)->cancel_requested = true;
+}
+
+// A receive that is freed or abandoned still takes its message, at a time that nobody learns.
+void Requests::free(Handle handle) {
+  Request* request = take(handle);
+  if (request == nullptr) return;
+  if (request->state == State::kWatched) return recycle(*request);
+  settle(*request, request->cancel_requested ? State::kVoid : State::kMatched);
+}
+
+void Requests::abandon_open_receives() {
+  std::vector<Request*> open;
+  for (Request& request : pool_) {
+    if (request.state == State::kWatched) recycle(request);
+    if (request.state == State::kOpen) open.push_back(&request);
+  }
+  newest_.clear();
+  std::ranges::sort(open, {}, &Request::order);
+  for (Request* request : open) {
+    if (request->is_wildcard && !request->comm->blocked.empty()) {
+      process_.note(wire::Severity::kInfo, "mpi-wildcard-open",
+                    "a receive with a wildcard never completed, so the receives posted after it "
+                    "may be matched with earlier sends than their own");
+    }
+    settle(*request, request->cancel_requested ? State::kVoid : State::kMatched);
+  }
+}
+
+const Event* Requests::event_of(Handle handle) {
+  Request** link = find(handle);
+  return link != nullptr ? &(*link)->event : nullptr;
+}
+
+void Requests::finish() {
+  std::vector<const Request*> open;
+  for (const Request& request : pool_) {
+    if (request.state == State::kOpen || request.state == State::kWatched) open.push_back(&request);
+  }
+  std::ranges::sort(open, {}, &Request::order);
+  if (open.size() > kMaxPending) {
+    open.erase(open.begin(), open.end() - kMaxPending);
+    process_.note(wire::Severity::kInfo, "mpi-pending-cap",
+                  "only the newest 1024 of the MPI requests that were still open are listed");
+  }
+  for (const Request* request : open) {
+    const Event& event = request->event;
+    process_.add_pending({.name = event.name,
+                          .peer = event.peer,
+                          .tag = event.tag,
+                          .comm = event.comm,
+                          .posted_ns = event.start_ns});
+  }
+  abandon_open_receives();
+}
+
+}  // namespace rankscope::drain::mpi

@@ -1,0 +1,54 @@
+if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|aarch64)$")
+  rankscope_leave_out("MPI recording" "its entry points exist for x86-64 and aarch64 only")
+  return()
+endif()
+
+# Only the headers are used: the recorder links to no MPI.
+set(abis open_mpi)
+set(open_mpi_includes ${OPENMPI_INCLUDE_DIRS})
+pkg_check_modules(MPICH QUIET mpich)
+find_path(RANKSCOPE_MPICH_INCLUDE_DIR mpio.h HINTS ${MPICH_INCLUDE_DIRS} NO_DEFAULT_PATH
+  DOC "The folder of MPICH's mpi.h")
+if(RANKSCOPE_MPICH_INCLUDE_DIR)
+  list(APPEND abis mpich)
+  set(mpich_includes "${RANKSCOPE_MPICH_INCLUDE_DIR}")
+else()
+  rankscope_leave_out("recording of the MPICH ABI" "MPICH's mpi.h was not found (libmpich-dev)")
+endif()
+
+set(generated mpi_functions.hpp)
+foreach(abi IN LISTS abis)
+  find_file(header mpi.h PATHS ${${abi}_includes} NO_DEFAULT_PATH NO_CACHE REQUIRED)
+  list(TRANSFORM ${abi}_includes PREPEND -I OUTPUT_VARIABLE flags)
+  add_custom_command(OUTPUT ${abi}.i DEPENDS "${header}" VERBATIM
+    COMMAND "${CMAKE_C_COMPILER}" -E -P ${flags} "${header}" -o ${abi}.i)
+  unset(header)
+  list(APPEND preprocessed ${abi}.i)
+  list(APPEND header_arguments ${abi}=${abi}.i)
+  list(APPEND generated ${abi}/mpi_wrappers.inc)
+endforeach()
+add_custom_command(OUTPUT ${generated} DEPENDS generate.py calls.txt ${preprocessed} VERBATIM
+  COMMAND "${RANKSCOPE_PYTHON}" "${CMAKE_CURRENT_SOURCE_DIR}/generate.py"
+          "${CMAKE_CURRENT_SOURCE_DIR}/calls.txt" . ${header_arguments})
+add_custom_target(rankscope_mpi_wrappers DEPENDS ${generated})
+
+function(add_recorder_objects target)
+  add_library(${target} OBJECT ${ARGN})
+  add_dependencies(${target} rankscope_mpi_wrappers)
+  target_include_directories(${target} PRIVATE "${CMAKE_CURRENT_BINARY_DIR}")
+  target_link_libraries(${target} PRIVATE rankscope_recorder_flags)
+  target_link_libraries(rankscope_recorder PRIVATE ${target})
+endfunction()
+
+add_recorder_objects(rankscope_recorder_mpi call.cpp dispatch.cpp lookup.cpp probes.cpp)
+if(mpich IN_LIST abis)
+  target_compile_definitions(rankscope_recorder_mpi PRIVATE RANKSCOPE_HAS_MPICH)
+endif()
+
+foreach(abi IN LISTS abis)
+  add_recorder_objects(rankscope_recorder_${abi} backend.cpp)
+  target_compile_definitions(rankscope_recorder_${abi} PRIVATE
+    RANKSCOPE_ABI=${abi} OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+  target_include_directories(rankscope_recorder_${abi} SYSTEM PRIVATE ${${abi}_includes})
+  target_include_directories(rankscope_recorder_${abi} PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/${abi}")
+endforeach()

@@ -1,0 +1,174 @@
+// Times one MPI call and writes its records. Nothing here depends on the MPI's ABI.
+#pragma once
+
+#include <atomic>
+#include <cstdint>
+#include <string_view>
+
+#include "runtime/recorder/mpi/dispatch.hpp"
+#include "runtime/recorder/recorder.hpp"
+#include "runtime/wire/mpi_records.hpp"
+
+namespace rankscope::recorder::mpi {
+
+using namespace wire::mpi;
+
+static_assert(RANKSCOPE_MPI_POLL_COUNT <= kMaxPollFunctions);
+
+// Polls that come fast are timed by sample, unless threads may be in MPI at once: the agent then
+// needs each call's true start to tell reused request handles apart.
+extern bool may_sample_polls;
+
+// In order: enter(), begin(), the MPI call, stop(), any records, leave().
+class Call {
+ public:
+  template <typename Function>
+  [[nodiscard]] Function next() const {
+    return reinterpret_cast<Function>(next_definitions[entry_]);
+  }
+
+  // False for a call that is not to be recorded, such as one made inside another.
+  [[gnu::always_inline]] bool enter(void* frame) {
+    return find_thread(frame) && (state_->mode == ThreadState::kIdle || prepare(frame_));
+  }
+
+  [[gnu::always_inline]] void begin(const Envelope& envelope = {}, std::uint64_t request = 0) {
+    state_->start_ticks = now_ticks();
+    publish(envelope, request);
+  }
+
+  [[gnu::always_inline]] void stop() { end_ticks_ = now_ticks(); }
+
+  // Comes last, so that a thread killed at any point shows either the call's record or the call.
+  [[gnu::always_inline]] int leave(int result) {
+    set_mode(ThreadState::kIdle);
+    return result;
+  }
+
+  [[nodiscard]] std::uint64_t start_ticks() const { return state_->start_ticks; }
+
+  [[nodiscard]] wire::RecordHeader header(Kind kind, std::uint8_t flags = 0) const {
+    return {.kind = kind, .flags = flags, .value = function_of(entry_), .ticks = end_ticks_};
+  }
+
+  [[gnu::always_inline]] void record(Kind kind, const Envelope& envelope,
+                                     std::int64_t bytes = kNone, std::uint8_t flags = 0) {
+    current_thread.append(CallRecord{header(kind, flags), start_ticks(), envelope, bytes});
+  }
+
+  [[gnu::always_inline]] void record(Kind kind, const Envelope& envelope, std::int64_t bytes,
+                                     std::uint8_t flags, std::uint64_t request) {
+    constexpr std::size_t kBytes = sizeof(RequestRecord);
+    std::byte* place = current_thread.reserve(kBytes);
+    if (place == nullptr) return;
+    auto& record = *reinterpret_cast<RequestRecord*>(place);
+    record = {{header(kind, flags), start_ticks(), envelope, bytes}, request};
+    record.call.header.bytes = kBytes;
+    current_thread.commit(kBytes);
+  }
+
+  // Writes item(0) to item(count - 1), in as many ListRecords as they need.
+  template <typename MakeItem>
+  [[gnu::always_inline]] void record_list(Kind kind, int count, MakeItem item) {
+    using Item = decltype(item(0));
+    constexpr int kMostItems = (wire::kMaxRecordBytes - sizeof(ListRecord)) / sizeof(Item);
+    int done = 0;
+    do {
+      const int items = count - done < kMostItems ? count - done : kMostItems;
+      const std::size_t bytes = sizeof(ListRecord) + items * sizeof(Item);
+      std::byte* place = current_thread.reserve(bytes);
+      if (place == nullptr) return;
+      auto* list = reinterpret_cast<ListRecord*>(place);
+      *list = {header(kind, done == 0 ? 0 : kPartOfCall), start_ticks()};
+      list->header.bytes = bytes;
+      for (int at = 0; at < items; ++at) reinterpret_cast<Item*>(list + 1)[at] = item(done + at);
+      current_thread.commit(bytes);
+      done += items;
+    } while (done < count);
+  }
+
+ protected:
+  [[gnu::always_inline]] bool find_thread(void* frame) {
+    const Thread* thread = this_thread();
+    if (thread == nullptr) [[unlikely]] {
+      return false;
+    }
+    state_ = reinterpret_cast<ThreadState*>(thread->unfinished_calls());
+    frame_ = reinterpret_cast<std::uint64_t>(frame);
+    return true;
+  }
+
+  [[gnu::always_inline]] void publish(const Envelope& envelope, std::uint64_t request) {
+    state_->function = function_of(entry_);
+    state_->envelope = envelope;
+    state_->request = request;
+    set_mode(frame_);
+  }
+
+  [[gnu::always_inline]] void set_mode(std::uint64_t mode) {
+    std::atomic_signal_fence(std::memory_order_seq_cst);
+    state_->mode = mode;
+  }
+
+  // The slow paths are static, so that a Call can live in registers.
+  [[gnu::cold]] static bool prepare(std::uint64_t frame);
+
+  std::uint32_t entry_ = current_entry;
+  ThreadState* state_ = nullptr;
+  std::uint64_t frame_ = 0;
+  std::uint64_t end_ticks_ = 0;
+};
+
+// A call that may find nothing. It ends with missed(), or else like any other Call.
+class Poll : public Call {
+ public:
+  [[gnu::always_inline]] bool enter(void* frame) {
+    if (!find_thread(frame)) return false;
+    const bool continues =
+        state_->mode == ThreadState::kPolling && state_->polls_position == ring_position();
+    return continues || state_->mode == ThreadState::kIdle || prepare(frame_);
+  }
+
+  [[gnu::always_inline]] void begin(const Envelope& envelope = {}, std::uint64_t request = 0) {
+    if (polls().untimed_left == 0) state_->start_ticks = now_ticks();
+    publish(envelope, request);
+  }
+
+  [[gnu::always_inline]] int missed(int result) {
+    ThreadState::Polls& own = polls();
+    if (own.untimed_left != 0) [[likely]] {
+      --own.untimed_left;
+      ++own.calls;
+      own.ticks += own.typical_ticks;
+      set_mode(ThreadState::kPolling);
+    } else {
+      add_timed(*state_);
+    }
+    return result;
+  }
+
+  [[gnu::always_inline]] void stop() {
+    Call::stop();
+    if (state_->polls_position != 0) end_polls(*state_, end_ticks_);
+  }
+
+ private:
+  static std::uint64_t ring_position() {
+    return reinterpret_cast<std::uint64_t>(current_thread.reserve(0));
+  }
+  [[nodiscard]] ThreadState::Polls& polls() const { return state_->polls[function_of(entry_)]; }
+
+  static void add_timed(ThreadState& state);
+  static void end_polls(ThreadState& state, std::uint64_t end_ticks);
+};
+
+// A record that is not a call, and so is written even from inside one.
+void mark(Kind kind, std::uint32_t value, std::string_view tail = {});
+
+// The wrapper of the functions that calls.txt does not describe.
+int time_any_function(Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word, Word);
+
+// The calling thread's own memory, kept from call to call. nullptr if there is none to be had.
+void* scratch(std::size_t bytes);
+
+}  // namespace rankscope::recorder::mpi

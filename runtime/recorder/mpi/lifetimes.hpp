@@ -1,0 +1,175 @@
+// Recipes for the calls that make and end things: MPI itself, communicators, windows and files.
+#pragma once
+
+#include <algorithm>
+#include <cstdio>
+#include <numeric>
+
+#include "runtime/recorder/mpi/transfers.hpp"
+
+namespace rankscope::recorder::mpi::RANKSCOPE_ABI {
+
+// False in a program that uses only MPI sessions, where MPI_COMM_WORLD must not be touched.
+inline bool has_world = false;
+
+inline void record_world(const Call& call) {
+  has_world = true;
+  int threads = MPI_THREAD_MULTIPLE;
+  library.Query_thread(&threads);
+  may_sample_polls = threads != MPI_THREAD_MULTIPLE;
+
+  const Version version;
+  const char* launch = launch_name();
+  char text[512];
+  const int length = std::snprintf(text, sizeof(text), "%.250s%c%.250s",
+                                   launch != nullptr ? launch : "", 0, version.text().data());
+  current_thread.append(WorldRecord{call.header(kWorld), raw(MPI_COMM_WORLD), raw(MPI_COMM_SELF),
+                                    own_rank(MPI_COMM_WORLD), local_size(MPI_COMM_WORLD)},
+                        std::string_view(text, length));
+}
+
+RANKSCOPE_RECIPE int init(Call& call, auto forward) {
+  return timed(call, forward, {}, [&] {
+    record_world(call);
+    call.record(kPlain, {});
+  });
+}
+
+RANKSCOPE_RECIPE int pcontrol(Call& call, auto forward, int level) {
+  if (level != 0) mark(kPcontrol, level);
+  const int result = plain(call, forward, {});
+  if (level == 0) mark(kPcontrol, level);
+  return result;
+}
+
+// Writes a group's members, as runs of world ranks.
+class MemberWriter {
+ public:
+  MemberWriter(const Call& call, MPI_Comm comm, bool is_remote)
+      : record_{call.header(kMembers), call.start_ticks(), raw(comm)}, is_remote_(is_remote) {}
+
+  void write(MPI_Group group, MPI_Group world) {
+    const int size = ask(library.Group_size, group);
+    for (int first = 0; first < size; first += kBatch) {
+      const int count = std::min(kBatch, size - first);
+      int ranks[kBatch];
+      int world_ranks[kBatch];
+      std::iota(ranks, ranks + count, first);
+      library.Group_translate_ranks(group, count, ranks, world, world_ranks);
+      for (int at = 0; at < count; ++at) add(std::max(world_ranks[at], kNone));
+    }
+    flush();
+  }
+
+ private:
+  static constexpr int kBatch = 256;
+
+  void add(std::int32_t rank) {
+    if (run_count_ != 0) {
+      RankRun& run = runs_[run_count_ - 1];
+      if (run.count == 1) run.stride = rank - run.first;
+      if (rank == run.first + std::int64_t{run.stride} * run.count) {
+        ++run.count;
+        return;
+      }
+    }
+    if (run_count_ == kBatch) flush();
+    runs_[run_count_++] = {rank, 0, 1, is_remote_ ? 1 : 0};
+  }
+
+  void flush() {
+    current_thread.append(record_, std::string_view(reinterpret_cast<const char*>(runs_),
+                                                    run_count_ * sizeof(RankRun)));
+    run_count_ = 0;
+  }
+
+  HandleRecord record_;
+  bool is_remote_;
+  int run_count_ = 0;
+  RankRun runs_[kBatch];
+};
+
+inline void record_comm(const Call& call, MPI_Comm comm, std::uint64_t parent, int tag = 0) {
+  if (comm == MPI_COMM_NULL || !has_world) return;
+  MPI_Group world{};
+  if (library.Comm_group(MPI_COMM_WORLD, &world) != MPI_SUCCESS) return;
+  for (const bool is_remote : {false, true}) {
+    if (is_remote && !is_inter(comm)) break;
+    MPI_Group group{};
+    if ((is_remote ? library.Comm_remote_group : library.Comm_group)(comm, &group) == MPI_SUCCESS) {
+      MemberWriter(call, comm, is_remote).write(group, world);
+      library.Group_free(&group);
+    }
+  }
+  library.Group_free(&world);
+  current_thread.append(
+      NewCommRecord{call.header(kNewComm), raw(comm), parent, own_rank(comm), tag});
+}
+
+// The copy may not be ready for use yet, so nothing is asked of it.
+RANKSCOPE_RECIPE int duplicate(Call& call, auto forward, MPI_Comm comm, const MPI_Comm* made,
+                               auto end) {
+  return timed(call, forward, on(comm), [&] {
+    record(call, kCollective, on(comm), kNone, end);
+    current_thread.append(NewCommRecord{call.header(kNewComm, kDuplicate), raw(*made), raw(comm)});
+  });
+}
+
+RANKSCOPE_RECIPE int derive(Call& call, auto forward, MPI_Comm comm, const MPI_Comm* made) {
+  return timed(call, forward, on(comm), [&] {
+    call.record(kCollective, on(comm));
+    record_comm(call, *made, raw(comm));
+  });
+}
+
+// Only the new members take part.
+RANKSCOPE_RECIPE int derive_subgroup(Call& call, auto forward, MPI_Comm comm, int tag,
+                                     const MPI_Comm* made) {
+  return timed(call, forward, {}, [&] {
+    call.record(kPlain, on(comm));
+    record_comm(call, *made, raw(comm), tag);
+  });
+}
+
+// The new members need not have had a communicator in common.
+RANKSCOPE_RECIPE int connect(Call& call, auto forward, MPI_Comm comm, const MPI_Comm* made) {
+  return timed(call, forward, on(comm), [&] {
+    call.record(kCollective, on(comm));
+    record_comm(call, *made, 0);
+  });
+}
+
+RANKSCOPE_RECIPE int open_on(Call& call, auto forward, MPI_Comm comm, const auto* made) {
+  return timed(call, forward, on(comm), [&] {
+    call.record(kCollective, on(comm));
+    current_thread.append(NewCommRecord{call.header(kAlias), raw(*made), raw(comm)});
+  });
+}
+
+RANKSCOPE_RECIPE int name_comm(Call& call, auto forward, MPI_Comm comm, const char* name) {
+  return timed(call, forward, on(comm), [&] {
+    call.record(kPlain, on(comm));
+    current_thread.append(HandleRecord{call.header(kCommName), call.start_ticks(), raw(comm)},
+                          std::string_view(name, strnlen(name, MPI_MAX_OBJECT_NAME)));
+  });
+}
+
+RANKSCOPE_RECIPE int free_handle(Call& call, auto forward, const auto* handle) {
+  const Envelope envelope = handle != nullptr ? on(*handle) : Envelope{};
+  return timed(call, forward, envelope, [&] {
+    call.record(kPlain, envelope);
+    current_thread.append(
+        HandleRecord{call.header(kFreeHandle), call.start_ticks(), envelope.comm});
+  });
+}
+
+// These two run before every such call, also one that is made inside another.
+
+inline void before_abort(int code) { mark(kAbort, code); }
+
+inline void before_type_free(const MPI_Datatype* type) {
+  if (type == nullptr || this_thread() == nullptr) return;
+  freed_ticks(*type).store(now_ticks(), std::memory_order_relaxed);
+}
+
+}  // namespace rankscope::recorder::mpi::RANKSCOPE_ABI

@@ -1,0 +1,158 @@
+// Programs that look for MPI by themselves. Exporting MPI's names must not make one believe in an
+// MPI that is not there, and one that takes its functions from a dlopen() handle should be
+// recorded.
+#include <dlfcn.h>
+#include <link.h>
+#include <sys/auxv.h>
+#include <sys/mman.h>
+
+#include <cerrno>
+#include <cstring>
+#include <span>
+
+#include "runtime/recorder/mpi/dispatch.hpp"
+#include "runtime/recorder/mpi/lookup.hpp"
+#include "runtime/recorder/recorder.hpp"
+
+// dlsym() looks at its return address, for RTLD_NEXT and to find the caller's scope. So the
+// recorder's only chooses a function, and jumps to it with the stack as it was.
+asm(".pushsection .text\n.globl dlsym\n.type dlsym, %function\n.balign 16\ndlsym:\n.cfi_startproc\n"
+#if defined(__x86_64__)
+    "endbr64\n"
+    "subq $24, %rsp\n.cfi_adjust_cfa_offset 24\n"
+    "movq %rdi, (%rsp)\nmovq %rsi, 8(%rsp)\nmovq 24(%rsp), %rdx\n"
+    "call rankscope_choose_dlsym\n"
+    "movq (%rsp), %rdi\nmovq 8(%rsp), %rsi\n"
+    "addq $24, %rsp\n.cfi_adjust_cfa_offset -24\n"
+    "jmp *%rax\n"
+#elif defined(__aarch64__)
+    "hint 34\n"
+    "stp x29, x30, [sp, -32]!\n.cfi_adjust_cfa_offset 32\n.cfi_rel_offset x30, 8\n"
+    "stp x0, x1, [sp, 16]\nmov x2, x30\n"
+    "bl rankscope_choose_dlsym\n"
+    "mov x16, x0\nldp x0, x1, [sp, 16]\n"
+    "ldp x29, x30, [sp], 32\n.cfi_adjust_cfa_offset -32\n.cfi_restore x30\n"
+    "br x16\n"
+#endif
+    ".cfi_endproc\n.size dlsym, . - dlsym\n.popsection\n");
+
+namespace rankscope::recorder::mpi {
+namespace {
+
+void* own_entry(void* /*handle*/, const char* name) { return address_of(entry_named(name)); }
+
+// The lookup that the program would have made, which fails and sets dlerror().
+void* missing_entry(void* /*handle*/, const char* name) {
+  void* volatile address = next_dlsym()(RTLD_NEXT, name);  // not a tail call: next after us
+  return address;
+}
+
+Dlsym choose_for_mpi(void* handle, const char* name, const void* caller) {
+  using Reach = Definition::Reach;
+  const bool by_scope = handle == RTLD_DEFAULT || handle == RTLD_NEXT;
+  void* found = by_scope ? own_entry(handle, name) : find_symbol(handle, name);
+  if (found == own_entry(handle, name)) {
+    const bool exists = Definition(name, caller, Reach::kCallersScope).address() != nullptr;
+    const bool comes_first = handle != RTLD_NEXT && find_symbol(RTLD_DEFAULT, name) != found;
+    return exists || comes_first ? next_dlsym() : missing_entry;
+  }
+  // A tool or ABI shim looks up the function behind its own, and must get just that: our entry
+  // would lead back to it. Tools ask for the PMPI name, or are themselves our next definition.
+  const bool leads_there = found != nullptr && name[0] == 'M' && tracing(wire::kMpi) &&
+                           Definition(name, nullptr).address() == found;
+  return leads_there ? own_entry : next_dlsym();
+}
+
+// One loaded file's dynamic section.
+class Image {
+ public:
+  explicit Image(const dl_phdr_info& info) : base_(info.dlpi_addr) {
+    for (const ElfW(Phdr) & segment : std::span(info.dlpi_phdr, info.dlpi_phnum)) {
+      if (segment.p_type == PT_DYNAMIC) read(at<ElfW(Dyn)>(base_ + segment.p_vaddr));
+      if (segment.p_type == PT_GNU_RELRO) read_only_ = &segment;
+    }
+  }
+
+  // Sets to null the weak references that only the recorder satisfies.
+  void unbind_weak_references() const {
+    if (symbols_ == nullptr || strings_ == nullptr || relocations_ == nullptr) return;
+    for (std::size_t index = relative_count_; index < relocation_count_; ++index) {
+      const ElfW(Rela)& relocation = relocations_[index];
+      const ElfW(Sym)& symbol = symbols_[ELF64_R_SYM(relocation.r_info)];
+      if (ELF64_ST_BIND(symbol.st_info) != STB_WEAK || symbol.st_shndx != SHN_UNDEF) continue;
+      const char* name = strings_ + symbol.st_name;
+      const std::uint32_t entry = entry_named(name);
+      void** slot = at<void*>(base_ + relocation.r_offset);
+      if (entry != kEntryCount && !has_text_relocations_ && *slot == address_of(entry) &&
+          find_symbol(RTLD_NEXT, name) == nullptr) {
+        clear(slot);
+      }
+    }
+  }
+
+ private:
+  template <typename Type>
+  static Type* at(ElfW(Addr) address) {
+    return reinterpret_cast<Type*>(address);
+  }
+
+  void read(const ElfW(Dyn) * entry) {
+    for (; entry->d_tag != DT_NULL; ++entry) {
+      const ElfW(Addr) value = entry->d_un.d_ptr;
+      const ElfW(Addr) address = value < base_ ? base_ + value : value;  // if not relocated
+      if (entry->d_tag == DT_SYMTAB) symbols_ = at<ElfW(Sym)>(address);
+      if (entry->d_tag == DT_STRTAB) strings_ = at<char>(address);
+      if (entry->d_tag == DT_RELA) relocations_ = at<ElfW(Rela)>(address);
+      if (entry->d_tag == DT_RELASZ) relocation_count_ = value / sizeof(ElfW(Rela));
+      if (entry->d_tag == DT_RELACOUNT) relative_count_ = value;
+      if (entry->d_tag == DT_TEXTREL) has_text_relocations_ = true;
+    }
+  }
+
+  void clear(void** slot) const {
+    const ElfW(Addr) page_bytes = getauxval(AT_PAGESZ);
+    const auto page_of = [&](ElfW(Addr) address) { return address & ~(page_bytes - 1); };
+    const ElfW(Addr) page = page_of(reinterpret_cast<ElfW(Addr)>(slot));
+    const bool is_protected = read_only_ != nullptr &&
+                              page >= page_of(base_ + read_only_->p_vaddr) &&
+                              page < page_of(base_ + read_only_->p_vaddr + read_only_->p_memsz);
+    if (is_protected && mprotect(at<void>(page), page_bytes, PROT_READ | PROT_WRITE) != 0) return;
+    *slot = nullptr;
+    if (is_protected) mprotect(at<void>(page), page_bytes, PROT_READ);
+  }
+
+  ElfW(Addr) base_;
+  const ElfW(Phdr) * read_only_ = nullptr;
+  const ElfW(Sym) * symbols_ = nullptr;
+  const char* strings_ = nullptr;
+  const ElfW(Rela) * relocations_ = nullptr;
+  std::size_t relocation_count_ = 0;
+  std::size_t relative_count_ = 0;
+  bool has_text_relocations_ = false;
+};
+
+[[gnu::constructor]] void unbind_weak_references() {
+  const int saved_errno = errno;
+  const auto visit = [](dl_phdr_info* info, std::size_t /*size*/, void* /*data*/) {
+    Image(*info).unbind_weak_references();
+    return 0;
+  };
+  dl_iterate_phdr(visit, nullptr);
+  errno = saved_errno;
+}
+
+}  // namespace
+
+extern "C" [[gnu::used]] Dlsym rankscope_choose_dlsym(void* handle, const char* name,
+                                                      const void* caller) {
+  // Sanitizers come here before their own strncmp() works.
+  const char* rest = name[0] == 'P' ? name + 1 : name;
+  const bool may_be_mpi = rest[0] == 'M' && rest[1] == 'P' && rest[2] == 'I';
+  if (!may_be_mpi || entry_named(name) == kEntryCount) return next_dlsym();
+  const int saved_errno = errno;
+  const Dlsym chosen = choose_for_mpi(handle, name, caller);
+  errno = saved_errno;
+  return chosen;
+}
+
+}  // namespace rankscope::recorder::mpi

@@ -1,0 +1,75 @@
+// The terms of calls.txt's BYTES column. They are evaluated only after the call has succeeded.
+#pragma once
+
+#include <atomic>
+
+#include "runtime/recorder/mpi/abi.hpp"
+
+namespace rankscope::recorder::mpi::RANKSCOPE_ABI {
+
+// One thread may free a datatype while another's call is using it, and it is then gone by the time
+// that call returns. So each free leaves its time here, by a hash of the handle.
+inline std::atomic<std::uint64_t>& freed_ticks(MPI_Datatype type) {
+  static constinit std::atomic<std::uint64_t> slots[256];
+  return slots[(raw(type) * 0x9e3779b97f4a7c15) >> 56];
+}
+
+inline std::int64_t size(std::int64_t count, MPI_Datatype type) {
+  if (count <= 0 || type == MPI_DATATYPE_NULL || raw(type) == 0) return 0;
+  const auto& state = *reinterpret_cast<const ThreadState*>(current_thread.unfinished_calls());
+  if (freed_ticks(type).load(std::memory_order_relaxed) > state.start_ticks) return 0;
+  MPI_Count each = 0;
+  library.Type_size_x(type, &each);
+  return count * each;
+}
+
+template <typename Count>
+std::int64_t size(const Count* counts, int length, MPI_Datatype type) {
+  std::int64_t total = 0;
+  for (int index = 0; index < length; ++index) total += counts[index];
+  return size(total, type);
+}
+
+template <typename Count>
+std::int64_t size(const Count* counts, int length, const MPI_Datatype* types) {
+  std::int64_t total = 0;
+  for (int index = 0; index < length; ++index) total += size(counts[index], types[index]);
+  return total;
+}
+
+inline bool in_place(const void* buffer) { return buffer == MPI_IN_PLACE; }
+
+template <typename Handle>
+int ask(int (*query)(Handle, int*), Handle handle) {
+  int answer = 0;
+  query(handle, &answer);
+  return answer;
+}
+
+inline int own_rank(MPI_Comm comm) { return ask(library.Comm_rank, comm); }
+inline int local_size(MPI_Comm comm) { return ask(library.Comm_size, comm); }
+inline bool is_inter(MPI_Comm comm) { return ask(library.Comm_test_inter, comm) != 0; }
+
+inline int peers(MPI_Comm comm) {
+  return is_inter(comm) ? ask(library.Comm_remote_size, comm) : local_size(comm);
+}
+
+inline bool is_root(MPI_Comm comm, int root) {
+  return root == MPI_ROOT || (root == own_rank(comm) && !is_inter(comm));
+}
+
+// How many this rank sends to in a neighbourhood collective.
+inline int neighbors(MPI_Comm comm) {
+  const int topology = ask(library.Topo_test, comm);
+  if (topology == MPI_CART) return 2 * ask(library.Cartdim_get, comm);
+  int sources = 0;
+  int destinations = 0;
+  int is_weighted = 0;
+  if (topology == MPI_GRAPH) library.Graph_neighbors_count(comm, own_rank(comm), &destinations);
+  if (topology == MPI_DIST_GRAPH) {
+    library.Dist_graph_neighbors_count(comm, &sources, &destinations, &is_weighted);
+  }
+  return destinations;
+}
+
+}  // namespace rankscope::recorder::mpi::RANKSCOPE_ABI
