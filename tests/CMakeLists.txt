@@ -19,13 +19,13 @@ function(rankscope_unit_test name)
   set_tests_properties(unit.${name} PROPERTIES LABELS unit TIMEOUT 300)
 endfunction()
 
-file(GLOB lists CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}"
-  support/*/CMakeLists.txt programs/*/CMakeLists.txt gpu/CMakeLists.txt fuzz/CMakeLists.txt)
-file(GLOB dependent_lists CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}"
-  unit/*/CMakeLists.txt bench/*/CMakeLists.txt)
-foreach(list IN LISTS lists dependent_lists)
-  get_filename_component(folder "${list}" DIRECTORY)
-  add_subdirectory("${folder}")
+# In dependency order.
+foreach(pattern support/* programs/* gpu fuzz unit/* bench/*)
+  file(GLOB lists CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" ${pattern}/CMakeLists.txt)
+  foreach(list IN LISTS lists)
+    get_filename_component(folder "${list}" DIRECTORY)
+    add_subdirectory("${folder}")
+  endforeach()
 endforeach()
 
 foreach(kind integration cluster)
