@@ -24,8 +24,7 @@ constexpr std::array<MetricType, kRankMetricCount> kRankMetrics = {
     counter("rank.cpu_wait_time", "ns"),
     counter("rank.minor_faults", "faults"),
     counter("rank.major_faults", "faults"),
-    counter("rank.voluntary_switches", "switches"),
-    counter("rank.involuntary_switches", "switches"),
+    counter("rank.context_switches", "switches"),
     counter("rank.io_read", "bytes"),
     counter("rank.io_written", "bytes"),
     counter("rank.storage_read", "bytes"),
@@ -43,8 +42,7 @@ Counters counters_of(const wire::Usage& usage) {
   set(kSystemNs, usage.system_ns);
   set(kMinorFaults, usage.minor_faults);
   set(kMajorFaults, usage.major_faults);
-  set(kVoluntarySwitches, usage.voluntary_switches);
-  set(kInvoluntarySwitches, usage.involuntary_switches);
+  set(kContextSwitches, usage.voluntary_switches + usage.involuntary_switches);
   set(kReadBytes, usage.read_chars);
   set(kWrittenBytes, usage.written_chars);
   set(kStorageReadBytes, usage.read_bytes);

@@ -52,9 +52,7 @@ Counters Counters::beyond(const Counters& other) const {
 }
 
 ProcessProbe::Thread::Thread(const std::string& folder)
-    : schedstat(folder + "/schedstat"),
-      status(folder + "/status"),
-      children(folder + "/children", KernelFile::Shape::kList) {}
+    : schedstat(folder + "/schedstat"), children(folder + "/children", KernelFile::Shape::kList) {}
 
 ProcessProbe::ProcessProbe(int pid, int parent_pid)
     : pid_(pid),
@@ -127,43 +125,49 @@ bool ProcessProbe::read_stat(std::optional<std::int64_t> own_cpu_ns) {
 }
 
 void ProcessProbe::update_threads(std::vector<int>& children) {
-  for (auto thread = threads_.begin(); thread != threads_.end();) {
-    thread = update_thread(thread->second, children) ? std::next(thread) : threads_.erase(thread);
+  std::int64_t unexplained_ns = own_cpu_ns_.value_or(0);
+  for (const auto& [id, thread] : threads_) unexplained_ns -= thread.run_ns;
+  // Most threads of an MPI rank sleep. Once the process's time is all explained, the rest did.
+  const auto is_explained = [&] { return own_cpu_ns_ && unexplained_ns == unexplained_ns_; };
+  for (auto entry = threads_.begin(); entry != threads_.end() && !is_explained();) {
+    Thread& thread = entry->second;
+    unexplained_ns += thread.run_ns;
+    if (update_thread(thread, children)) {
+      unexplained_ns -= thread.run_ns;
+      ++entry;
+    } else {
+      entry = threads_.erase(entry);
+    }
   }
-  if (threads_.size() == thread_count_) return;
-  for (const int id : list_threads(pid_)) {
-    const auto [thread, is_new] =
-        threads_.try_emplace(id, folder_of(pid_) + "/task/" + std::to_string(id));
-    if (is_new) update_thread(thread->second, children);
+  if (threads_.size() != thread_count_) {
+    for (const int id : list_threads(pid_)) {
+      const auto [entry, is_new] =
+          threads_.try_emplace(id, folder_of(pid_) + "/task/" + std::to_string(id));
+      if (is_new && update_thread(entry->second, children)) unexplained_ns -= entry->second.run_ns;
+    }
   }
+  unexplained_ns_ = unexplained_ns;
 }
 
 // The kernel keeps these counts for living threads only, so each one's growth is added up here.
+// Switches are counted as turns on a CPU: status tells two kinds apart, but costs far more.
 bool ProcessProbe::update_thread(Thread& thread, std::vector<int>& children) {
   const auto advance = [&](Counter counter, std::int64_t& last, std::optional<std::int64_t> now) {
     if (now) total_.add(counter, std::max<std::int64_t>(*now - std::exchange(last, *now), 0));
   };
-
-  // schedstat costs a fraction of status, and tells whether status can have changed.
-  bool switched = true;
   std::string_view text = thread.schedstat.read().value_or("");
-  if (const std::int64_t run_ns = take_number(text).value_or(0); run_ns > 0) {
+  const std::int64_t run_ns = take_number(text).value_or(0);
+  if (run_ns > 0) {
     if (std::exchange(thread.run_ns, run_ns) == run_ns) return true;
     advance(kCpuWaitNs, thread.wait_ns, take_number(text));
-    const std::int64_t turns = take_number(text).value_or(0);
-    switched = std::exchange(thread.turns, turns) != turns || turns == 0;
+    advance(kContextSwitches, thread.turns, take_number(text));
+  } else if (thread.run_ns > 0) {
+    return false;
   }
-  if (switched) {
-    text = thread.status.read().value_or("");
-    if (text.empty()) return false;
-    text.remove_prefix(std::min(text.rfind("\nvoluntary_ctxt"), text.size()));
-    advance(kVoluntarySwitches, thread.voluntary, number_after(text, "\nvoluntary_ctxt_switches:"));
-    advance(kInvoluntarySwitches, thread.involuntary,
-            number_after(text, "\nnonvoluntary_ctxt_switches:"));
-  }
-  text = thread.children.read().value_or("");
+  const auto listed = thread.children.read();
+  text = listed.value_or("");
   while (const auto child = take_number(text)) children.push_back(static_cast<int>(*child));
-  return true;
+  return run_ns > 0 || listed.has_value();
 }
 
 }  // namespace rankscope::sampling

@@ -19,8 +19,7 @@ enum Counter : std::uint8_t {
   kCpuWaitNs,
   kMinorFaults,
   kMajorFaults,
-  kVoluntarySwitches,
-  kInvoluntarySwitches,
+  kContextSwitches,
   kReadBytes,
   kWrittenBytes,
   kStorageReadBytes,
@@ -70,8 +69,8 @@ class ProcessProbe {
  private:
   struct Thread {
     explicit Thread(const std::string& folder);
-    KernelFile schedstat, status, children;
-    std::int64_t run_ns = -1, turns = -1, wait_ns = 0, voluntary = 0, involuntary = 0;
+    KernelFile schedstat, children;
+    std::int64_t run_ns = 0, wait_ns = 0, turns = 0;
   };
 
   Counters read_io();
@@ -86,6 +85,7 @@ class ProcessProbe {
   std::optional<std::int64_t> own_cpu_ns_, start_ticks_;
   std::size_t thread_count_ = 0;
   std::map<int, Thread> threads_;
+  std::int64_t unexplained_ns_ = -1;  // CPU time that is in no thread's run_ns: of those that ended
   bool reaped_lately_ = false;
   Counters total_, reaped_;
   std::optional<Memory> memory_;

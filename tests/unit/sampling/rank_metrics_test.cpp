@@ -136,9 +136,9 @@ TEST(Forest, SwitchesOfEveryThreadCountAndOutliveIt) {
   ProcessForest forest;
   const int family = forest.lead(rank.pid());
   rank.next_line();
-  EXPECT_NEAR(forest.measure(family).counters[kVoluntarySwitches], 100, 20);
+  EXPECT_NEAR(forest.measure(family).counters[kContextSwitches], 100, 20);
   rank.step();
-  EXPECT_NEAR(forest.measure(family).counters[kVoluntarySwitches], 200, 40);
+  EXPECT_NEAR(forest.measure(family).counters[kContextSwitches], 200, 40);
 }
 
 TEST(Forest, WorksWithFewDescriptors) {
