@@ -61,7 +61,7 @@ struct Control {
 struct Usage {
   std::int64_t user_ns, system_ns;
   std::int64_t minor_faults, major_faults;
-  std::int64_t voluntary_switches, involuntary_switches;  // of its own threads only
+  std::int64_t voluntary_switches, involuntary_switches;
   std::int64_t peak_resident_bytes;
   std::int64_t read_chars, written_chars;  // rchar and wchar of /proc/PID/io
   std::int64_t read_bytes, written_bytes;
