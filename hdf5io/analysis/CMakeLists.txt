@@ -1,0 +1,1 @@
+rankscope_library(analysis LINK rankscope_read fmt::fmt nlohmann_json::nlohmann_json)

@@ -1,0 +1,39 @@
+#if __has_include("hdf5io/export/html.hpp")
+#include "hdf5io/export/html.hpp"
+#endif
+#include "runtime/cli/report/shared.hpp"
+
+namespace rankscope::cli {
+namespace {
+
+int report(const Arguments& arguments) {
+  const auto html = arguments.get("--html");
+  const bool json = arguments.has("--json");
+  if (html && json) throw std::runtime_error("give --json or --html, not both");
+  const std::size_t top = top_option(arguments);
+  const Reader reader(arguments.get("FILE").value());
+  const analysis::Report report = analyse_with_progress(reader);
+#if __has_include("hdf5io/export/html.hpp")
+  if (html) {
+    exporting::write_html(reader, analysis::to_json(report, top), *html);
+    return kExitOk;
+  }
+#endif
+  print(json ? analysis::to_json(report, top) : analysis::to_text(report, top));
+  return kExitOk;
+}
+
+const Registration kReport({
+    .name = "report",
+    .summary = "Say where a profiled run lost its time",
+    .parameters = {{.name = "FILE", .help = "A profile", .required = true},
+                   json_parameter(),
+                   {.name = "--html",
+                    .help = "Write a self-contained page, with a timeline",
+                    .value_name = "OUT"},
+                   top_parameter()},
+    .run = report,
+});
+
+}  // namespace
+}  // namespace rankscope::cli
