@@ -28,6 +28,12 @@ foreach(pattern support/* programs/* gpu fuzz unit/* bench/*)
   endforeach()
 endforeach()
 
+# A slow test builds the whole project again.
+set(end_to_end_timeout 900)
+if("$ENV{RANKSCOPE_TEST_SLOW}")
+  set(end_to_end_timeout 5400)
+endif()
+
 foreach(kind integration cluster)
   file(GLOB scripts CONFIGURE_DEPENDS ${kind}/test_*.py)
   foreach(script IN LISTS scripts)
@@ -35,6 +41,7 @@ foreach(kind integration cluster)
     string(REPLACE "test_" "${kind}." name "${name}")
     add_test(NAME ${name} COMMAND "${RANKSCOPE_PYTHON}" -B -m pytest -q -rs "${script}")
     set_tests_properties(${name} PROPERTIES
-      LABELS ${kind} TIMEOUT 900 ENVIRONMENT "RANKSCOPE_TEST_BUILD=${PROJECT_BINARY_DIR}")
+      LABELS ${kind} TIMEOUT ${end_to_end_timeout}
+      ENVIRONMENT "RANKSCOPE_TEST_BUILD=${PROJECT_BINARY_DIR}")
   endforeach()
 endforeach()

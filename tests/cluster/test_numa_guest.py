@@ -1,0 +1,54 @@
+"""Binding on two real NUMA nodes under cgroup v2, in a QEMU guest.
+
+    share/scripts/test --slow -R numa_guest
+"""
+
+import platform
+import shutil
+
+import pytest
+
+from harness import BUILD, SOURCE, Profile, run
+from placement import View, assert_file_matches, kernel_views
+
+pytestmark = pytest.mark.slow
+GUEST = SOURCE / "tests" / "support" / "guest"
+ONE_TASK_ON_EACH_NODE = [View("0-1", "prefer:0", ["0"]), View("2-3", "prefer:1", ["1"])]
+
+
+@pytest.fixture(scope="module")
+def results(tmp_path_factory):
+    if platform.machine() != "x86_64" or not shutil.which("qemu-system-x86_64"):
+        pytest.skip("needs x86-64 and qemu-system-x86")
+    folder = tmp_path_factory.mktemp("guest")
+    (folder / "build-folder").write_text(str(BUILD.resolve()))
+    console = run("timeout", 1500, GUEST / "boot", BUILD, folder, GUEST / "binding-jobs",
+                  timeout=None).stdout
+    assert (folder / "state.txt").exists(), console
+    return folder
+
+
+def views(results, job):
+    return kernel_views((results / f"{job}.txt").read_text())
+
+
+def test_ranks_and_their_pages_are_on_separate_nodes(results):
+    assert [view.cpus for view in views(results, "unprofiled")] == ["0-3", "0-3"]
+    assert views(results, "whole") == ONE_TASK_ON_EACH_NODE
+    profile = Profile(results / "whole.h5")
+    assert_file_matches(profile, ONE_TASK_ON_EACH_NODE)
+    assert list(profile.table("ranks")["numa_set"]) == ["0", "1"]
+    assert (profile.run["outcome"], profile.attrs["status"]) == ("ok", "complete")
+
+
+def test_a_half_node_job_stays_in_its_half(results):
+    assert views(results, "other")[0].cpus == "0-1"
+    assert views(results, "half") == [View("2", "prefer:1", ["1"]), View("3", "prefer:1", ["1"])]
+    assert Profile(results / "half.h5").table("nodes")["step_cpuset"][0] == "2-3"
+
+
+def test_the_profile_is_written_after_scancel(results):
+    profile = Profile(results / "cancelled.h5")
+    assert profile.run["outcome"] == "cancelled"
+    assert_file_matches(profile, ONE_TASK_ON_EACH_NODE)
+    assert (results / "state.txt").read_text() == "idle\n"
