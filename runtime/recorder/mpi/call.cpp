@@ -19,10 +19,6 @@ std::uint64_t about_ticks(std::uint64_t ns) { return ticks_are_cycles ? 3 * ns :
 std::uint64_t fast_poll_ticks() { return about_ticks(1'000); }
 std::uint64_t longest_row_ticks() { return about_ticks(10'000'000); }
 
-ThreadState& thread_state() {
-  return *reinterpret_cast<ThreadState*>(current_thread.unfinished_calls());
-}
-
 void record_polls(ThreadState& state, std::uint64_t end_ticks) {
   PollTotal totals[kMaxPollFunctions];
   std::size_t count = 0;
@@ -60,7 +56,22 @@ template <typename... Words>
 
 bool may_sample_polls = false;
 
+std::uint64_t read_clock() { return now_ticks(); }
+
+void Call::write(wire::RecordHeader header, Envelope envelope, std::int64_t bytes,
+                 std::uint64_t request) {
+  auto* record = reinterpret_cast<RequestRecord*>(current_thread.reserve(sizeof(RequestRecord)));
+  if (record == nullptr) return;
+  record->call.header = header;
+  record->call.start_ticks = thread_state().start_ticks;
+  record->call.envelope = envelope;
+  record->call.bytes = bytes;
+  record->request = request;
+  current_thread.commit(header.bytes);
+}
+
 bool Call::prepare(std::uint64_t frame) {
+  if (this_thread() == nullptr) return false;
   ThreadState& state = thread_state();
   // A call that is no deeper in the stack than the open one is not inside it: an error handler left
   // that one by an exception or longjmp().

@@ -19,6 +19,19 @@ static_assert(RANKSCOPE_MPI_POLL_COUNT <= kMaxPollFunctions);
 // needs each call's true start to tell reused request handles apart.
 extern bool may_sample_polls;
 
+inline ThreadState& thread_state() {
+  return *reinterpret_cast<ThreadState*>(current_thread.unfinished_calls());
+}
+
+// now_ticks(), with only the cycle counter inlined.
+std::uint64_t read_clock();
+[[gnu::always_inline]] inline std::uint64_t call_ticks() {
+  if (ticks_are_cycles) [[likely]] {
+    return wire::read_ticks(true);
+  }
+  return read_clock();
+}
+
 // In order: enter(), begin(), the MPI call, stop(), any records, leave().
 class Call {
  public:
@@ -28,16 +41,14 @@ class Call {
   }
 
   // False for a call that is not to be recorded, such as one made inside another.
-  [[gnu::always_inline]] bool enter(void* frame) {
-    return find_thread(frame) && (state_->mode == ThreadState::kIdle || prepare(frame_));
-  }
+  [[gnu::always_inline]] bool enter(void* frame) { return enter(frame, is_in(ThreadState::kIdle)); }
 
   [[gnu::always_inline]] void begin(const Envelope& envelope = {}, std::uint64_t request = 0) {
-    state_->start_ticks = now_ticks();
+    state_->start_ticks = call_ticks();
     publish(envelope, request);
   }
 
-  [[gnu::always_inline]] void stop() { end_ticks_ = now_ticks(); }
+  [[gnu::always_inline]] void stop() { end_ticks_ = call_ticks(); }
 
   // Comes last, so that a thread killed at any point shows either the call's record or the call.
   [[gnu::always_inline]] int leave(int result) {
@@ -51,20 +62,15 @@ class Call {
     return {.kind = kind, .flags = flags, .value = function_of(entry_), .ticks = end_ticks_};
   }
 
+  // `request` is written if the kind or the flags call for one.
   [[gnu::always_inline]] void record(Kind kind, const Envelope& envelope,
-                                     std::int64_t bytes = kNone, std::uint8_t flags = 0) {
-    current_thread.append(CallRecord{header(kind, flags), start_ticks(), envelope, bytes});
-  }
-
-  [[gnu::always_inline]] void record(Kind kind, const Envelope& envelope, std::int64_t bytes,
-                                     std::uint8_t flags, std::uint64_t request) {
-    constexpr std::size_t kBytes = sizeof(RequestRecord);
-    std::byte* place = current_thread.reserve(kBytes);
-    if (place == nullptr) return;
-    auto& record = *reinterpret_cast<RequestRecord*>(place);
-    record = {{header(kind, flags), start_ticks(), envelope, bytes}, request};
-    record.call.header.bytes = kBytes;
-    current_thread.commit(kBytes);
+                                     std::int64_t bytes = kNone, std::uint8_t flags = 0,
+                                     std::uint64_t request = 0) const {
+    wire::RecordHeader front = header(kind, flags);
+    const bool has_request = (flags & (kNonblocking | kPersistent)) != 0 || kind == kMatch ||
+                             kind == kCancel || kind == kFreeRequest;
+    front.bytes = has_request ? sizeof(RequestRecord) : sizeof(CallRecord);
+    write(front, envelope, bytes, request);
   }
 
   // Writes item(0) to item(count - 1), in as many ListRecords as they need.
@@ -88,13 +94,17 @@ class Call {
   }
 
  protected:
-  [[gnu::always_inline]] bool find_thread(void* frame) {
-    const Thread* thread = this_thread();
-    if (thread == nullptr) [[unlikely]] {
+  // Whether the thread has a ring and is in this mode. Otherwise prepare() decides.
+  [[gnu::always_inline]] bool is_in(ThreadState::Mode mode) {
+    return current_thread.attached() && thread_state().mode == mode;
+  }
+
+  [[gnu::always_inline]] bool enter(void* frame, bool is_ready) {
+    frame_ = reinterpret_cast<std::uint64_t>(frame);
+    if (!is_ready && !prepare(frame_)) [[unlikely]] {
       return false;
     }
-    state_ = reinterpret_cast<ThreadState*>(thread->unfinished_calls());
-    frame_ = reinterpret_cast<std::uint64_t>(frame);
+    state_ = &thread_state();
     return true;
   }
 
@@ -110,8 +120,10 @@ class Call {
     state_->mode = mode;
   }
 
-  // The slow paths are static, so that a Call can live in registers.
-  [[gnu::cold]] static bool prepare(std::uint64_t frame);
+  // What is not inlined into every wrapper is static, so that a Call can live in registers.
+  static bool prepare(std::uint64_t frame);
+  static void write(wire::RecordHeader header, Envelope envelope, std::int64_t bytes,
+                    std::uint64_t request);
 
   std::uint32_t entry_ = current_entry;
   ThreadState* state_ = nullptr;
@@ -123,14 +135,13 @@ class Call {
 class Poll : public Call {
  public:
   [[gnu::always_inline]] bool enter(void* frame) {
-    if (!find_thread(frame)) return false;
     const bool continues =
-        state_->mode == ThreadState::kPolling && state_->polls_position == ring_position();
-    return continues || state_->mode == ThreadState::kIdle || prepare(frame_);
+        is_in(ThreadState::kPolling) && thread_state().polls_position == ring_position();
+    return Call::enter(frame, continues || is_in(ThreadState::kIdle));
   }
 
   [[gnu::always_inline]] void begin(const Envelope& envelope = {}, std::uint64_t request = 0) {
-    if (polls().untimed_left == 0) state_->start_ticks = now_ticks();
+    if (polls().untimed_left == 0) state_->start_ticks = call_ticks();
     publish(envelope, request);
   }
 

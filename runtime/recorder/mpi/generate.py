@@ -73,10 +73,14 @@ def read_prototypes(header: str) -> Prototypes:
 
 
 def borrow(own_header: str, prototypes: Prototypes) -> Prototypes:
-    """Those that the header has the types for: a library may be newer than its header here."""
+    """Those that the header has the types for: a library may be newer than its header here.
+
+    The large-count forms are many, and no Open MPI that the recorder knows has them.
+    """
     known = set(re.findall(r"MPI_\w+", own_header))
     return {name: types for name, types in prototypes.items()
-            if known.issuperset(re.findall(r"MPI_\w+", " ".join(types)))}
+            if known.issuperset(re.findall(r"MPI_\w+", " ".join(types)))
+            and not name.endswith("_c")}
 
 
 def ending(name: str, rule: Rule, types: list[str], last: str) -> str:

@@ -14,10 +14,10 @@ inline std::atomic<std::uint64_t>& freed_ticks(MPI_Datatype type) {
   return slots[(raw(type) * 0x9e3779b97f4a7c15) >> 56];
 }
 
-inline std::int64_t size(std::int64_t count, MPI_Datatype type) {
+[[gnu::noinline]] inline std::int64_t size(std::int64_t count, MPI_Datatype type) {
   if (count <= 0 || type == MPI_DATATYPE_NULL || raw(type) == 0) return 0;
-  const auto& state = *reinterpret_cast<const ThreadState*>(current_thread.unfinished_calls());
-  if (freed_ticks(type).load(std::memory_order_relaxed) > state.start_ticks) return 0;
+  if (!current_thread.attached()) return 0;  // in a child that was forked during the call
+  if (freed_ticks(type).load(std::memory_order_relaxed) > thread_state().start_ticks) return 0;
   MPI_Count each = 0;
   library.Type_size_x(type, &each);
   return count * each;
