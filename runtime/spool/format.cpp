@@ -9,7 +9,6 @@ void fields(auto& io, Run& it) {
      it.environment, it.restart_count, it.node_count, it.task_count, it.delay_ns, it.last_ns);
 }
 void fields(auto& io, Ending& it) { io(it.outcome, it.at_ns, it.from_controller); }
-void fields(auto& io, ClockBurst& it) { io(it.local_ns, it.offset_ns, it.error_ns); }
 void fields(auto& io, Cpu& it) { io(it.os_index, it.core, it.socket, it.numa); }
 void fields(auto& io, Gpu& it) { io(it.uuid, it.pci, it.model, it.numa); }
 void fields(auto& io, Nic& it) { io(it.device, it.pci, it.numa); }

@@ -91,6 +91,8 @@ struct Layout<Sample> {
   static std::int64_t end_ns(const Sample& row) { return row.time_ns; }
 };
 
+void fields(auto& io, ClockBurst& it) { io(it.local_ns, it.offset_ns, it.error_ns); }
+
 // The catalog before compression. Decoding takes any bytes, and throws Damaged.
 std::string encode_catalog(const Catalog& catalog);
 Catalog decode_catalog(std::string_view bytes);

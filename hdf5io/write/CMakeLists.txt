@@ -1,0 +1,1 @@
+rankscope_library(write LINK rankscope_h5)

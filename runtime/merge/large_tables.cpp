@@ -1,0 +1,309 @@
+#include "runtime/merge/large_tables.hpp"
+
+#include <fcntl.h>
+
+#include <bit>
+#include <optional>
+
+#include "hdf5io/write/parallel_file.hpp"
+#include "runtime/merge/deal.hpp"
+#include "runtime/merge/matcher.hpp"
+#include "runtime/os/file.hpp"
+#include "runtime/os/paths.hpp"
+#include "runtime/spool/archive.hpp"
+#include "runtime/spool/reader.hpp"
+
+namespace rankscope::merge {
+namespace {
+
+// In HDF5 1.10 every writer indexes every chunk, so more of them stop helping.
+constexpr int kMostReceivers = 64;
+constexpr std::int64_t kEventsPerReceiver = 1 << 18;
+constexpr std::int64_t kLeastChunkRows = 1 << 10;
+constexpr std::int64_t kMostChunkRows = 1 << 16;
+constexpr std::int64_t kMostSliceRows = 1 << 17;
+// What MPI, HDF5 and the catalogs take before any row is held.
+constexpr std::int64_t kReservedBytes = 48 << 20;
+constexpr std::int64_t kLeastWorkingBytes = 1 << 20;
+constexpr double kSecondsBetweenAgreements = 0.5;
+
+struct IndexBlock {
+  std::int64_t row = 0, start_ns = 0, end_ns = 0;
+};
+
+void fields(auto& io, IndexBlock& it) { io(it.row, it.start_ns, it.end_ns); }
+
+// A tile at a time, so that each row is fetched from memory once for all its columns.
+template <typename Row>
+void transpose(const Ordering<Row>& rows, write::Batch& batch) {
+  constexpr std::size_t kTileRows = 128;
+  static constexpr auto kMembers = Row::members();
+  batch.resize(rows.size());
+  for (std::size_t first = 0; first < rows.size(); first += kTileRows) {
+    const std::size_t count = std::min(kTileRows, rows.size() - first);
+    std::array<const Row*, kTileRows> tile{};
+    for (std::size_t at = 0; at < count; ++at) tile[at] = &rows[first + at];
+    std::size_t column = 0;
+    spool::codec::for_each<kMembers>([&](auto member) __attribute__((always_inline)) {
+      auto* values = batch.values<std::decay_t<decltype(tile[0]->*member)>>(column++) + first;
+      for (std::size_t at = 0; at < count; ++at) values[at] = tile[at]->*member;
+    });
+  }
+}
+
+class LargeTables {
+ public:
+  LargeTables(Team& team, Console& console, const Workload& work)
+      : team_(team),
+        console_(console),
+        work_(work),
+        working_bytes_(std::max(work.memory - kReservedBytes, kLeastWorkingBytes)) {
+    const std::int64_t wanted = std::max<std::int64_t>(2, work.events / kEventsPerReceiver);
+    receivers_.count =
+        static_cast<int>(std::min<std::int64_t>({wanted, team.size(), kMostReceivers}));
+    written_.writers = receivers_.count;
+    written_.rows_understood.resize(work.node_count);
+  }
+
+  Written write() {
+    open_file();
+    console_.begin_stage(1, 3);
+    write_totals();
+    write_stream<spool::Metric, MetricRow>(false);
+    write_stream<spool::Sample, SampleRow>(true);
+    write_events();
+    team_.together([&] { file_ ? file_->close() : void(); });
+    team_.sum(written_.rows_understood);
+    gather_index();
+    return std::move(written_);
+  }
+
+ private:
+  template <typename Row>
+  [[nodiscard]] Sorter<Row> sorter(int sixteenths_of_memory) const {
+    return {work_.scratch_folders,
+            static_cast<std::size_t>(working_bytes_ * sixteenths_of_memory / 16)};
+  }
+
+  void open_file() {
+    MPI_Comm comm = team_.subset(receivers_.mine(team_) >= 0);
+    team_.together([&] {
+      if (comm == MPI_COMM_NULL) return;
+      os::list_folder(std::filesystem::path(work_.path).parent_path());  // NFS caches absent names.
+      if (!os::open_file(work_.path, O_WRONLY)) {
+        os::throw_errno(os::host_name() + " cannot reach " + work_.path);
+      }
+    });
+    team_.together([&] {
+      if (comm != MPI_COMM_NULL) file_.emplace(comm, work_.path);
+    });
+  }
+
+  // Runs each writer's own steps until all say they are finished. They meet twice a second, so that
+  // a failure ends them soon, and progress shows whichever of them is slowest.
+  void in_step(const std::function<bool()>& step, const std::function<double()>& fraction) {
+    for (bool finished = false;;) {
+      team_.together([&] {
+        const double until = MPI_Wtime() + kSecondsBetweenAgreements;
+        while (!finished && MPI_Wtime() < until) finished = step();
+      });
+      if (team_.sum(finished ? 0 : 1) == 0) return;
+      console_.progress(fraction());
+    }
+  }
+
+  // Calls take(stored, translated, block number, cut) for each sound row of this writer's blocks.
+  template <typename Stored, typename Row, typename Take>
+  void read_spools(Take take) {
+    auto next_share = work_.shares.begin();
+    const MappedShare* current = nullptr;
+    std::optional<spool::Blocks> blocks;
+    std::uint32_t number = 0;
+    std::vector<Stored> stored;
+    std::int64_t rows_read = 0;
+    const auto step = [&] {
+      if (!blocks || !blocks->next()) {
+        if (next_share == work_.shares.end()) return true;
+        current = &*next_share++;
+        blocks.emplace(current->share.folder, spool::Layout<Stored>::kStream);
+        number = 0;
+        return false;
+      }
+      if (!current->share.has_block(number++)) return false;
+      blocks->read(stored);
+      Translator translate(current->mapping, work_.members);
+      std::int64_t understood = 0;
+      Row row;
+      for (const Stored& each : stored) {
+        if (!translate(each, row)) continue;
+        ++understood;
+        take(each, row, number, current->mapping.cut_ns);
+      }
+      written_.rows_understood[current->mapping.node] += understood;
+      rows_read += blocks->header().rows;
+      return false;
+    };
+    in_step(step, [&] {
+      return static_cast<double>(team_.sum(rows_read)) / static_cast<double>(work_.events + 1);
+    });
+  }
+
+  template <typename Row>
+  DealSizes prepare(Sorter<Row>& rows) {
+    const std::int64_t total = team_.sum(rows.rows());
+    if (total > 0) in_step([&] { return rows.prepare(); }, [] { return 0.0; });
+    const auto fitting = [&](std::uint64_t rows, std::int64_t most) {
+      return std::clamp(static_cast<std::int64_t>(std::bit_floor(rows)), kLeastChunkRows, most);
+    };
+    // Half the memory; beside the rows are their columns, and a chunk's copies inside HDF5.
+    const std::int64_t slice =
+        fitting(working_bytes_ / 2 / (Deal<Row>::kBytesPerSliceRow + sizeof(Row)), kMostSliceRows);
+    return {total, fitting(total / receivers_.count, std::min(slice, kMostChunkRows)), slice};
+  }
+
+  // Gives how many rows the table has. `visit` sees each of this writer's slices.
+  template <typename Row>
+  std::int64_t write_table(Sorter<Row>& rows,
+                           const std::function<void(const Deal<Row>&, std::int64_t)>& visit = {}) {
+    const DealSizes sizes = prepare(rows);
+    if (sizes.total_rows == 0) return 0;
+    write::Batch batch(Row::kTable, Row::kColumns);
+    team_.together([&] {
+      if (file_) file_->begin_table(batch, sizes.total_rows, sizes.chunk_rows, optional_columns_);
+    });
+    for (Deal<Row> deal(team_, rows, receivers_, sizes); deal.next();) {
+      team_.together([&] {
+        transpose(deal.rows(), batch);
+        if (visit) visit(deal, sizes.chunk_rows);
+      });
+      team_.together([&] { file_ ? file_->write(deal.first_row(), batch) : void(); });
+      console_.progress(deal.fraction_done());
+    }
+    return sizes.total_rows;
+  }
+
+  void write_totals() {
+    auto summary = sorter<SummaryRow>(4);
+    auto traffic = sorter<TrafficRow>(4);
+    auto next = work_.shares.begin();
+    const auto step = [&] {
+      if (next == work_.shares.end()) return true;
+      const auto& [share, mapping] = *next++;
+      if (!share.leads()) return false;
+      const spool::Catalog catalog = spool::read_checkpoint(share.folder).catalog;
+      for (const SummaryRow& row : summary_of(catalog, mapping)) summary.add(row);
+      for (const TrafficRow& row : traffic_of(catalog, mapping)) traffic.add(row);
+      return false;
+    };
+    in_step(step, [] { return 0.0; });
+    write_table(summary);
+    write_table(traffic);
+  }
+
+  template <typename Stored, typename Row>
+  void write_stream(bool windowed) {
+    auto rows = sorter<Row>(8);
+    read_spools<Stored, Row>(
+        [&](const Stored&, const Row& row, std::uint32_t, std::int64_t cut_ns) {
+          if (!windowed || row.time_ns >= cut_ns) rows.add(row);
+        });
+    write_table(rows);
+  }
+
+  void write_events() {
+    auto unpaired = sorter<MessageEnd>(1);
+    auto messages = sorter<MessageRow>(2);
+    Matcher matcher(unpaired, messages);
+    write_timeline(matcher);
+
+    console_.begin_stage(80, 85);
+    team_.together([&] { matcher.flush(); });
+    const DealSizes sizes = prepare(unpaired);
+    // Nothing is written here, so every writer can take a slice.
+    const Receivers pairers{std::min(team_.size(), kMostReceivers)};
+    for (Deal<MessageEnd> deal(team_, unpaired, pairers, sizes); deal.next();) {
+      matcher.pair_sorted(team_, deal.rows());
+      console_.progress(deal.fraction_done());
+    }
+    team_.agree();
+
+    console_.begin_stage(85, 99);
+    const std::int64_t matched = write_table(messages);
+    written_.unmatched_sends = team_.sum(matcher.sends()) - matched;
+    written_.unmatched_receives = team_.sum(matcher.receives()) - matched;
+  }
+
+  void write_timeline(Matcher& matcher) {
+    console_.begin_stage(3, 25);
+    auto rows = sorter<TimelineRow>(5);
+    std::array<std::int64_t, 2> optional_cells{};
+    read_spools<spool::Event, TimelineRow>([&](const spool::Event& event, TimelineRow& row,
+                                               std::uint32_t block, std::int64_t cut_ns) {
+      if ((event.flags & spool::kMessageOnly) == 0 && row.start_ns + row.duration_ns >= cut_ns) {
+        row.block = block;
+        rows.add(row);
+        optional_cells[0] += row.kernel_config != spool::kNone ? 1 : 0;
+        optional_cells[1] += std::isnan(row.payload) ? 0 : 1;
+      } else if (row.role != spool::MessageRole::kNeither &&
+                 spool::Layout<spool::Event>::end_ns(row) >= cut_ns) {
+        matcher.add(row);
+      }
+    });
+    team_.sum(optional_cells);
+    if (optional_cells[0] > 0) optional_columns_.emplace_back("kernel_config");
+    if (optional_cells[1] > 0) optional_columns_.emplace_back("payload");
+
+    console_.begin_stage(25, 80);
+    written_.events =
+        write_table<TimelineRow>(rows, [&](const auto& deal, std::int64_t chunk_rows) {
+          const Ordering<TimelineRow>& slice = deal.rows();
+          for (std::size_t first = 0; first < slice.size(); first += chunk_rows) {
+            IndexBlock block{deal.first_row() + static_cast<std::int64_t>(first),
+                             slice[first].start_ns, slice[first].start_ns};
+            for (std::size_t at = first; at < std::min(slice.size(), first + chunk_rows); ++at) {
+              const TimelineRow& row = slice[at];
+              block.end_ns = std::max(block.end_ns, row.start_ns + row.duration_ns);
+              if (row.role != spool::MessageRole::kNeither) matcher.add(row);
+            }
+            index_.push_back(block);
+          }
+        });
+  }
+
+  void gather_index() {
+    std::vector<IndexBlock> blocks;
+    for (const std::string& bytes : team_.gather(spool::pack(index_))) {
+      const auto theirs = spool::unpack<std::vector<IndexBlock>>(bytes);
+      blocks.insert(blocks.end(), theirs.begin(), theirs.end());
+    }
+    std::ranges::sort(blocks, {}, &IndexBlock::row);
+    std::int64_t max_end_ns = std::numeric_limits<std::int64_t>::min();
+    for (const IndexBlock& block : blocks) {
+      max_end_ns = std::max(max_end_ns, block.end_ns);
+      written_.index.add(block.row, block.start_ns, max_end_ns, block.end_ns);
+    }
+  }
+
+  Team& team_;
+  Console& console_;
+  const Workload& work_;
+  std::int64_t working_bytes_;
+  Receivers receivers_;
+  std::optional<write::ParallelFile> file_;  // on receivers only
+  std::vector<std::string_view> optional_columns_;
+  std::vector<IndexBlock> index_;
+  Written written_;
+};
+
+}  // namespace
+
+Written write_large_tables(Team& team, Console& console, const Workload& work) {
+  LargeTables tables(team, console, work);
+  try {
+    return tables.write();
+  } catch (const std::exception& error) {
+    team.abort(error.what());  // Before unwinding closes the file, which would wait for the others.
+  }
+}
+
+}  // namespace rankscope::merge

@@ -1,0 +1,42 @@
+// The tables that grow with the run: read from the spools, sorted across writers, written together.
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <string>
+#include <vector>
+
+#include "hdf5io/write/batch.hpp"
+#include "runtime/merge/console.hpp"
+#include "runtime/merge/parts.hpp"
+#include "runtime/merge/team.hpp"
+#include "runtime/merge/translation.hpp"
+
+namespace rankscope::merge {
+
+struct MappedShare {
+  Share share;
+  Mapping mapping;
+};
+
+struct Workload {
+  std::string path;  // exists, and is empty
+  std::vector<std::filesystem::path> scratch_folders;
+  std::int64_t memory = 0;
+  std::int64_t node_count = 0, events = 0;
+  std::vector<MappedShare> shares;  // this writer's
+  std::vector<Member> members;
+};
+
+// All of it is whole on writer 0.
+struct Written {
+  int writers = 0;
+  std::int64_t events = 0, unmatched_sends = 0, unmatched_receives = 0;
+  std::vector<std::int64_t> rows_understood;  // by node: those kept, and those cut on purpose
+  write::Batch index{"timeline_index", "row start_ns max_end_ns block_end_ns"};
+};
+
+// Collective.
+Written write_large_tables(Team& team, Console& console, const Workload& work);
+
+}  // namespace rankscope::merge

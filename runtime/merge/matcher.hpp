@@ -1,0 +1,41 @@
+// Pairs sends with receives. Most pairs are close in time, so they meet in a small table on the
+// writer that holds that stretch of the timeline. Ends that do not are sorted by destination across
+// all writers, which brings every remaining pair together.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "runtime/merge/rows.hpp"
+#include "runtime/merge/sorter.hpp"
+#include "runtime/merge/team.hpp"
+
+namespace rankscope::merge {
+
+class Matcher {
+ public:
+  Matcher(Sorter<MessageEnd>& unpaired, Sorter<MessageRow>& messages)
+      : unpaired_(unpaired), messages_(messages) {}
+
+  // The row must have a role.
+  void add(const TimelineRow& row);
+  // After the last add(): gives up on the ends that still wait.
+  void flush();
+
+  // Collective. Takes this writer's slice of one round of the unpaired ends.
+  void pair_sorted(Team& team, const Ordering<MessageEnd>& ends);
+
+  [[nodiscard]] std::int64_t sends() const { return sends_; }
+  [[nodiscard]] std::int64_t receives() const { return receives_; }
+
+ private:
+  bool pair(const MessageEnd& send, const MessageEnd& receive);
+
+  Sorter<MessageEnd>& unpaired_;
+  Sorter<MessageRow>& messages_;
+  std::vector<MessageEnd> waiting_;
+  MessageEnd last_sorted_;
+  std::int64_t sends_ = 0, receives_ = 0;
+};
+
+}  // namespace rankscope::merge

@@ -1,0 +1,249 @@
+#include "runtime/merge/merge.hpp"
+
+#include <fmt/core.h>
+#include <unistd.h>
+
+#include "runtime/merge/large_tables.hpp"
+#include "runtime/merge/output.hpp"
+#include "runtime/merge/tables.hpp"
+#include "runtime/os/text.hpp"
+#include "runtime/spool/archive.hpp"
+#include "runtime/spool/reader.hpp"
+
+namespace rankscope::merge {
+namespace {
+
+namespace fs = std::filesystem;
+using spool::pack;
+using spool::unpack;
+
+// From writer 0, to one writer: do this with one of your shares.
+struct Order {
+  enum Kind : std::int32_t { kDone, kSendCatalog, kKeepMapping };
+  std::int32_t kind = kDone;
+  std::size_t share = 0;
+  Mapping mapping;
+};
+
+void fields(auto& io, Order& it) { io(it.kind, it.share, it.mapping); }
+
+// From writer 0, to all.
+struct Plan {
+  std::string temporary;
+  std::int64_t memory = 0, node_count = 0, events = 0;
+  std::vector<Member> members;
+};
+
+void fields(auto& io, Plan& it) {
+  io(it.temporary, it.memory, it.node_count, it.events, it.members);
+}
+
+class Merge {
+ public:
+  Merge(Team& team, Console& console, const Request& request)
+      : team_(team), console_(console), request_(request) {}
+
+  void run(const std::function<void(const std::string&)>& on_temporary) {
+    find_shares();
+    survey_parts();
+    team_.leads() ? unify_catalogs() : follow_orders();
+    team_.agree();
+    const Plan plan = share_plan();
+    on_temporary(plan.temporary);
+    on_leader([&] { prepare_output(output_, plan.temporary); });
+    const Written written = write_large_tables(team_, console_, workload(plan));
+    on_leader([&] {
+      note_losses(written);
+      write_small_tables(plan.temporary, written);
+      const auto bytes = static_cast<std::int64_t>(fs::file_size(plan.temporary));
+      publish(plan.temporary, output_);
+      say_what_was_written(written, bytes);
+    });
+  }
+
+ private:
+  void on_leader(const std::function<void()>& work) {
+    team_.together([&] { team_.leads() ? work() : void(); });
+  }
+
+  void find_shares() {
+    if (request_.share) {
+      shares_ = {*request_.share};
+      return;
+    }
+    std::string parts;
+    on_leader([&] { parts = pack(find_parts(request_.places)); });
+    team_.broadcast(parts);
+    shares_ = shares_of(unpack<std::vector<FoundPart>>(parts), team_.me(), team_.size());
+  }
+
+  void survey_parts() {
+    std::vector<Heading> mine;
+    team_.together([&] {
+      for (const Share& share : shares_) {
+        mine.push_back(read_heading(share));
+        console_.progress(0);
+      }
+    });
+    const std::vector<std::string> gathered = team_.gather(pack(mine));
+    on_leader([&] {
+      std::vector<std::vector<Heading>> headings;
+      headings.reserve(gathered.size());
+      for (const std::string& bytes : gathered) {
+        headings.push_back(unpack<std::vector<Heading>>(bytes));
+      }
+      overview_ = make_overview(headings, notes_);
+      choose_output();
+    });
+  }
+
+  void choose_output() {
+    const fs::path meant = overview_.run.output;
+    fs::path output = request_.output.empty() ? meant : fs::path(request_.output);
+    if (output.empty()) throw std::runtime_error("the parts name no output: give one with -o");
+    std::error_code ignored;
+    if (!output.has_filename() || fs::is_directory(output, ignored)) {
+      output /= meant.has_filename() ? meant.filename() : "profile.h5";
+    }
+    shown_as_ = request_.shown_as.empty() ? output.string() : request_.shown_as;
+    output_ = fs::absolute(output);
+  }
+
+  // Totals can be as many as ranks times names, so they go through the sort instead.
+  spool::Catalog catalog_of(std::size_t share) {
+    spool::Catalog catalog;
+    team_.attempt([&] { catalog = spool::read_checkpoint(shares_.at(share).folder).catalog; });
+    catalog.totals = std::vector<spool::Total>();
+    catalog.traffic = std::vector<spool::Traffic>();
+    return catalog;
+  }
+
+  // One catalog at a time, so that only what is distinct in them stays in memory.
+  void unify_catalogs() {
+    for (const Overview::Part& part : overview_.parts) {
+      const auto [leader, share] = part.readers.front();
+      if (leader != 0) team_.send(leader, pack(Order{Order::kSendCatalog, share}));
+      const spool::Catalog catalog =
+          leader == 0 ? catalog_of(share) : spool::decode_catalog(team_.receive(leader));
+      Order order{Order::kKeepMapping};
+      team_.attempt([&] { order.mapping = tables_.add(catalog); });
+      for (const Overview::Reader& reader : part.readers) {
+        order.share = reader.share;
+        reader.writer == 0 ? keep(order) : team_.send(reader.writer, pack(order));
+      }
+      console_.progress(0);
+    }
+    for (int writer = 1; writer < team_.size(); ++writer) team_.send(writer, pack(Order{}));
+  }
+
+  void follow_orders() {
+    while (true) {
+      const auto order = unpack<Order>(team_.receive(0));
+      if (order.kind == Order::kDone) return;
+      order.kind == Order::kKeepMapping
+          ? keep(order)
+          : team_.send(0, spool::encode_catalog(catalog_of(order.share)));
+    }
+  }
+
+  void keep(const Order& order) { mapped_.push_back({shares_.at(order.share), order.mapping}); }
+
+  Plan share_plan() {
+    std::string plan;
+    if (team_.leads()) {
+      // The agents know their name, to clear up after a killed writer. A merge by hand avoids it.
+      const std::string key = overview_.run.key;
+      const fs::path temporary =
+          temporary_path(output_, request_.by_hand ? fmt::format("{}-{}", key, getpid()) : key);
+      plan =
+          pack(Plan{temporary, 0, std::ssize(overview_.parts), overview_.events, tables_.finish()});
+    }
+    team_.broadcast(plan);
+    Plan shared = unpack<Plan>(plan);
+    // Slices are the same size everywhere, so they must fit the writer that has the least.
+    shared.memory = request_.memory;
+    team_.keep_least(std::span(&shared.memory, 1));
+    return shared;
+  }
+
+  Workload workload(const Plan& plan) {
+    // A node's own disk is best. /tmp comes last, since it is often memory.
+    std::vector<fs::path> scratch = {fs::path(plan.temporary).parent_path()};
+    if (request_.share) scratch.insert(scratch.begin(), request_.share->folder);
+    std::error_code error;
+    if (const fs::path folder = fs::temp_directory_path(error); !error) scratch.push_back(folder);
+    return {plan.temporary,     scratch,     plan.memory, plan.node_count, plan.events,
+            std::move(mapped_), plan.members};
+  }
+
+  void note_losses(const Written& written) {
+    for (int node = 0; node < std::ssize(overview_.parts); ++node) {
+      const Overview::Part& part = overview_.parts[node];
+      const std::int64_t lost = part.rows - written.rows_understood[node];
+      if (lost <= 0) continue;
+      overview_.partial = true;
+      notes_.add({"error", "spool-damaged",
+                  fmt::format("{} of {} could not be read: its spool is torn, or newer than its "
+                              "catalog",
+                              counted(lost, "event"), part.node.hostname)},
+                 node);
+    }
+    overview_.partial = overview_.partial || tables_.partial();
+    if (written.unmatched_sends + written.unmatched_receives == 0) return;
+    notes_.add({tables_.windowed() ? "info" : "warning", "messages-unmatched",
+                fmt::format("/messages leaves out {} and {} whose other end {}",
+                            counted(written.unmatched_sends, "send"),
+                            counted(written.unmatched_receives, "receive"),
+                            tables_.windowed() ? "is outside the window or the chosen ranks"
+                                               : "never completed or was not recorded")});
+  }
+
+  void write_small_tables(const std::string& path, const Written& written) {
+    write::SerialFile file(path);
+    tables_.write_to(file);
+    file.write(written.index);
+    file.write(notes_.table());
+    h5::write_attribute(file.root(), "status", overview_.partial ? "partial" : "complete");
+    h5::write_attribute(file.root(), "epoch_unix_ns", overview_.epoch_unix_ns);
+    h5::write_attribute(file.root(), "writers", written.writers);
+    h5::write_attribute(file.root(), "transport", transport());
+    file.close();
+  }
+
+  void say_what_was_written(const Written& written, std::int64_t bytes) {
+    std::string line =
+        fmt::format("wrote {} ({}, {}, {}, {})", shown_as_, counted(tables_.rank_count(), "rank"),
+                    counted(std::ssize(overview_.parts), "node"), counted(written.events, "event"),
+                    os::format_bytes(bytes));
+    if (overview_.partial) line += "; the profile is partial";
+    if (overview_.outcome != "ok") line += "; outcome: " + overview_.outcome;
+    console_.line(line);
+    if (const std::string moves = tables_.moves(); !moves.empty()) console_.line(moves);
+    for (const std::string& note : notes_.lines()) console_.line(note);
+    if (request_.by_hand && !overview_.partial) {
+      console_.line("the parts are no longer needed, and can be deleted");
+    }
+  }
+
+  Team& team_;
+  Console& console_;
+  const Request& request_;
+  std::vector<Share> shares_;
+  std::vector<MappedShare> mapped_;
+
+  // On writer 0 only.
+  Notes notes_;
+  Overview overview_;
+  Tables tables_{overview_, notes_};
+  fs::path output_;
+  std::string shown_as_;
+};
+
+}  // namespace
+
+void merge(Team& team, Console& console, const Request& request,
+           const std::function<void(const std::string&)>& on_temporary) {
+  Merge(team, console, request).run(on_temporary);
+}
+
+}  // namespace rankscope::merge

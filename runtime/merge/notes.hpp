@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <set>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "hdf5io/write/batch.hpp"
+#include "runtime/spool/catalog.hpp"
+
+namespace rankscope::merge {
+
+// "1 rank", "1,024 ranks".
+std::string counted(std::int64_t count, std::string_view noun);
+// "rank 3", "ranks 0-3,8", cut short when the list is long.
+std::string listed(const std::set<int>& numbers, std::string_view noun);
+
+// The notes of all nodes and of the merge. What many ranks say alike becomes one row.
+class Notes {
+ public:
+  void add(const spool::Note& note, int node = spool::kNone);
+
+  [[nodiscard]] write::Batch table() const;
+  // One for each code of error or warning, the gravest first, and no more than a few.
+  [[nodiscard]] std::vector<std::string> lines() const;
+
+ private:
+  struct Text {
+    std::string text;
+    std::set<std::pair<int, int>> places;  // rank and node
+
+    [[nodiscard]] std::string with_places() const;
+  };
+  struct Kind {
+    std::vector<Text> texts;
+    std::int64_t left_out = 0;
+  };
+
+  // By severity and code. "error" happens to sort first.
+  std::map<std::pair<std::string, std::string>, Kind> kinds_;
+};
+
+}  // namespace rankscope::merge

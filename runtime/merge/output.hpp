@@ -1,0 +1,18 @@
+// The profile's path never holds half a file, and never loses an old one.
+#pragma once
+
+#include <filesystem>
+#include <string_view>
+
+namespace rankscope::merge {
+
+// OUTPUT.tmp-KEY
+std::filesystem::path temporary_path(const std::filesystem::path& output, std::string_view key);
+
+// Makes missing folders and an empty temporary file, or throws.
+void prepare_output(const std::filesystem::path& output, const std::filesystem::path& temporary);
+
+// Syncs the temporary file and renames it. A file already there becomes NAME.1.h5, NAME.2.h5, ...
+void publish(const std::filesystem::path& temporary, const std::filesystem::path& output);
+
+}  // namespace rankscope::merge

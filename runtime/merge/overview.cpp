@@ -1,0 +1,199 @@
+#include "runtime/merge/overview.hpp"
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <map>
+
+#include "runtime/merge/clock.hpp"
+#include "runtime/os/text.hpp"
+#include "runtime/spool/reader.hpp"
+
+namespace rankscope::merge {
+namespace {
+
+using Part = Overview::Part;
+
+void require_one_run(const std::map<std::string, std::string>& folders_by_key) {
+  if (folders_by_key.size() == 1) return;
+  std::vector<std::string> folders;
+  folders.reserve(folders_by_key.size());
+  for (const auto& [key, folder] : folders_by_key) {
+    folders.push_back(std::filesystem::path(folder).parent_path());
+  }
+  throw std::runtime_error(fmt::format("these are the parts of {} runs; merge one at a time: {}",
+                                       folders.size(), os::joined(folders, ", ")));
+}
+
+void collect_parts(const std::vector<std::vector<Heading>>& headings, Overview& overview,
+                   Notes& notes) {
+  std::map<std::string, Part> by_node;
+  std::map<std::string, std::string> folders_by_key;
+  std::string failure = "no writer speaks for a part";
+  for (int writer = 0; writer < std::ssize(headings); ++writer) {
+    for (std::size_t share = 0; share < headings[writer].size(); ++share) {
+      const Heading& heading = headings[writer][share];
+      if (heading.leads && !heading.failure.empty()) {
+        failure = heading.failure;
+        overview.partial = true;
+        notes.add({"error", "part-unreadable",
+                   fmt::format("a node and its {} are left out: {}",
+                               counted(heading.events, "event"), failure)});
+      }
+      if (!heading.failure.empty()) continue;
+      Part& part = by_node[heading.node];
+      part.readers.insert(heading.leads ? part.readers.begin() : part.readers.end(),
+                          {writer, share});
+      if (!heading.leads) continue;
+      if (!part.folder.empty()) {
+        throw std::runtime_error(
+            fmt::format("{} and {} are copies of one node's part", part.folder, heading.folder));
+      }
+      spool::Catalog catalog = spool::decode_catalog(heading.catalog);
+      part.folder = heading.folder;
+      part.node = std::move(catalog.node);
+      part.rows = heading.rows;
+      // An agent that died went on spooling after its last checkpoint.
+      if (!part.node.finished) part.node.end_ns = std::max(part.node.end_ns, heading.latest_ns);
+      overview.events += heading.events;
+      if (folders_by_key.empty()) overview.run = catalog.run;
+      folders_by_key.try_emplace(catalog.run.key, heading.folder);
+    }
+  }
+  if (folders_by_key.empty()) throw std::runtime_error(failure);
+  require_one_run(folders_by_key);
+  for (auto& [node, part] : by_node) {
+    if (!part.folder.empty()) overview.parts.push_back(std::move(part));
+  }
+  std::ranges::stable_sort(overview.parts, {}, [](const Part& part) { return part.node.index; });
+}
+
+// A node that met no peer is placed by the time of day, beside one that did.
+void settle_clocks(Overview& overview, Notes& notes) {
+  for (Part& part : overview.parts) part.node.bursts = trusted_bursts(std::move(part.node.bursts));
+  auto anchor = std::ranges::find_if(overview.parts,
+                                     [](const Part& part) { return !part.node.bursts.empty(); });
+  if (anchor == overview.parts.end()) {
+    anchor = overview.parts.begin();
+    anchor->node.bursts.emplace_back();
+  }
+  const auto unix_less = [](std::int64_t start_ns, const spool::Node& node) {
+    return std::clamp<std::int64_t>(node.start_unix_ns, 0, 4 * kLatestTime) - plausible(start_ns);
+  };
+  const std::int64_t unix_less_first =
+      unix_less(Clock(anchor->node.bursts, 0)(anchor->node.start_ns), anchor->node);
+  overview.zero_ns = kLatestTime;
+  for (int row = 0; Part & part : overview.parts) {
+    spool::Node& node = part.node;
+    if (node.bursts.empty()) {
+      const std::int64_t offset_ns = unix_less_first - unix_less(node.start_ns, node);
+      node.bursts.push_back({0, plausible(offset_ns), spool::kNone});
+      notes.add({"warning", "clock-unsynchronized",
+                 "a node never measured its clock against the others, so it is placed by the time "
+                 "of day and may be off by milliseconds"},
+                row);
+    }
+    overview.zero_ns = std::min(overview.zero_ns, Clock(node.bursts, 0)(node.start_ns));
+    ++row;
+  }
+  overview.epoch_unix_ns = unix_less_first + overview.zero_ns;
+}
+
+void settle_ending(Overview& overview) {
+  overview.outcome = "ok";
+  std::tuple<bool, bool, std::int64_t> best{true, true, 0};
+  for (const Part& part : overview.parts) {
+    Clock clock(part.node.bursts, overview.zero_ns);
+    overview.wall_ns = std::max(overview.wall_ns, clock(part.node.end_ns));
+    const spool::Ending& ending = part.node.ending;
+    const std::tuple rank{!ending.from_controller, ending.outcome == "ok", clock(ending.at_ns)};
+    if (rank >= best) continue;
+    best = rank;
+    overview.outcome = ending.outcome;
+  }
+}
+
+void settle_window(Overview& overview, Notes& notes) {
+  const spool::Run& run = overview.run;
+  const std::string wall = os::format_duration(overview.wall_ns);
+  overview.cut_ns = -4 * kLatestTime;
+  if (run.last_ns >= overview.wall_ns) {
+    notes.add({"info", "window-whole-run",
+               fmt::format("last={} is longer than the run, which took {}, so all of it is kept",
+                           os::format_duration(run.last_ns), wall)});
+  } else if (run.last_ns >= 0) {
+    overview.cut_ns = overview.wall_ns - run.last_ns;
+  }
+  if (run.delay_ns > overview.wall_ns) {
+    notes.add({"warning", "window-empty",
+               fmt::format("the delay of {} is longer than the run, which took {}, so there are "
+                           "whole-run totals and metrics but no timeline",
+                           os::format_duration(run.delay_ns), wall)});
+  }
+}
+
+void check_nodes(Overview& overview, Notes& notes) {
+  for (int row = 0; const Part& part : overview.parts) {
+    if (!part.node.finished) {
+      overview.partial = true;
+      notes.add({"error", "node-unfinished",
+                 fmt::format("the agent on {} ended before its tasks did, so what they did after "
+                             "{} is missing",
+                             part.node.hostname,
+                             os::format_duration(
+                                 Clock(part.node.bursts, overview.zero_ns)(part.node.end_ns)))},
+                row);
+    }
+    ++row;
+  }
+  const std::int64_t missing = overview.run.node_count - std::ssize(overview.parts);
+  if (missing <= 0) return;
+  overview.partial = true;
+  notes.add({"error", "node-missing",
+             fmt::format("{} of {} {} missing from this profile", os::format_count(missing),
+                         counted(overview.run.node_count, "node"), missing == 1 ? "is" : "are")});
+}
+
+}  // namespace
+
+Heading read_heading(const Share& share) {
+  Heading heading{.folder = share.folder, .leads = share.leads()};
+  try {
+    std::array<spool::Survey, spool::kSegmentPrefixes.size()> surveys;
+    for (std::uint32_t stream = 0; share.leads() && stream < surveys.size(); ++stream) {
+      surveys[stream] = spool::survey(share.folder, stream);
+    }
+    heading.events = surveys[spool::Layout<spool::Event>::kStream].rows;
+    heading.latest_ns = surveys[spool::Layout<spool::Event>::kStream].latest_ns;
+
+    auto [rows_written, catalog] = spool::read_checkpoint(share.folder);
+    spool::Node& node = catalog.node;
+    heading.node =
+        fmt::format("{} {} {} {}", catalog.run.key, node.index, node.hostname, node.start_ns);
+    if (!share.leads()) return heading;
+    for (std::uint32_t stream = 0; stream < surveys.size(); ++stream) {
+      const bool forgetting =
+          catalog.run.last_ns >= 0 && stream != spool::Layout<spool::Metric>::kStream;
+      heading.rows +=
+          surveys[stream].rows + surveys[stream].missing(rows_written[stream], forgetting);
+    }
+    node.hwloc_xml.clear();
+    node.cpus.clear();
+    heading.catalog = spool::encode_catalog({.run = catalog.run, .node = node});
+  } catch (const std::runtime_error& error) {
+    heading.failure = error.what();
+  }
+  return heading;
+}
+
+Overview make_overview(const std::vector<std::vector<Heading>>& headings, Notes& notes) {
+  Overview overview;
+  collect_parts(headings, overview, notes);
+  settle_clocks(overview, notes);
+  settle_ending(overview);
+  settle_window(overview, notes);
+  check_nodes(overview, notes);
+  return overview;
+}
+
+}  // namespace rankscope::merge
