@@ -1,0 +1,1 @@
+rankscope_unit_test(mpi rankscope_drain GTest::gmock)
