@@ -3,6 +3,7 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <deque>
 #include <set>
 #include <system_error>
 #include <unordered_map>
@@ -19,6 +20,7 @@ namespace {
 
 constexpr std::int64_t kNever = std::numeric_limits<std::int64_t>::max();
 constexpr std::int64_t kSurveyIntervalNs = 2'000'000'000;
+constexpr std::int64_t kAttachingNs = 10'000'000;
 constexpr std::size_t kMaxTracks = 65'536;  // past it, a new thread shares the main thread's
 
 std::vector<int> cpus_allowed(int thread_id) {
@@ -65,14 +67,14 @@ class CallPathObserver final : public drain::Observer {
 
   std::int64_t poll(std::int64_t now_ns) override {
     take_records(now_ns);
-    for (const int pid : std::exchange(new_leaders_, {})) survey(pid, *announced_.at(pid), true);
+    attach_new_leaders();
     if (!ended_.empty()) forget_ended();
     if (needs_survey_ && now_ns - surveyed_ns_ > kSurveyIntervalNs) {
       needs_survey_ = false;
       surveyed_ns_ = now_ns;
       for (const auto& [pid, process] : announced_) survey(pid, *process, false);
     }
-    return now_ns + rings_.fill_time_ns() / 4;
+    return new_leaders_.empty() ? now_ns + rings_.fill_time_ns() / 4 : now_ns;
   }
 
   void finish(std::int64_t now_ns) override {
@@ -97,6 +99,15 @@ class CallPathObserver final : public drain::Observer {
     std::unordered_map<int, Thread> threads;
     std::int64_t covered_since_ns = kNever;  // what it starts after this inherits every event
   };
+
+  // A few at a time: a full node takes thousands of events, and the rings fill meanwhile.
+  void attach_new_leaders() {
+    const std::int64_t until_ns = wire::clock_ns() + kAttachingNs;
+    for (; !new_leaders_.empty() && wire::clock_ns() < until_ns; new_leaders_.pop_front()) {
+      const int pid = new_leaders_.front();
+      if (drain::Process* leader = owner_of(pid, nullptr)) survey(pid, *leader, true);
+    }
+  }
 
   // Learns a process and its descendants from /proc: those that were there before their events,
   // or whose records were lost.
@@ -144,7 +155,12 @@ class CallPathObserver final : public drain::Observer {
       for (const int cpu : cpus) {
         os::UniqueFd event = rings_.attach(thread_id, cpu);
         const double pressure = descriptor_pressure(event.get());
-        if (events.size() >= bound_count && pressure > 0.4) break;
+        if (events.size() >= bound_count && pressure > 0.4) {
+          recording_.note(wire::Severity::kInfo, "cpu-sampling-partial",
+                          "some ranks are sampled only on the CPUs that they were bound to at "
+                          "first; raise the limit on open files if they move");
+          break;
+        }
         if (pressure > 0.8) throw std::system_error(EMFILE, std::generic_category(), "sampling");
         events.push_back(std::move(event));
       }
@@ -260,7 +276,7 @@ class CallPathObserver final : public drain::Observer {
   std::unordered_map<int, Task> tasks_;                 // by pid
   std::unordered_map<int, drain::Process*> announced_;  // by pid
   std::set<std::pair<int, int>> tracks_;                // process row and thread id
-  std::vector<int> new_leaders_;
+  std::deque<int> new_leaders_;
   std::vector<drain::Process*> ended_;
   bool needs_survey_ = false;
   std::int64_t surveyed_ns_ = 0;

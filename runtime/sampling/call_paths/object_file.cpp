@@ -15,6 +15,8 @@
 namespace rankscope::sampling {
 namespace {
 
+constexpr std::size_t kSessionBytes = 32UL << 10;
+
 struct Free {
   void operator()(void* memory) const { std::free(memory); }
 };
@@ -55,17 +57,16 @@ std::size_t table_bytes(Elf* elf) {
 
 }  // namespace
 
-std::unique_ptr<ObjectFile> ObjectFile::open(os::UniqueFd file) {
+std::unique_ptr<ObjectFile> ObjectFile::read(int descriptor) {
   elf_version(EV_CURRENT);
   auto object = std::make_unique<ObjectFile>();
-  object->file_ = std::move(file);
   // Read, not mapped: a rebuild that truncates the file must not kill the agent with SIGBUS.
-  if (!object->load(elf_begin(object->file_.get(), ELF_C_READ, nullptr))) return nullptr;
+  if (!object->load(elf_begin(descriptor, ELF_C_READ, nullptr))) return nullptr;
   return object;
 }
 
 // The kernel maps the same one into every 64-bit process.
-std::unique_ptr<ObjectFile> ObjectFile::open_vdso() {
+std::unique_ptr<ObjectFile> ObjectFile::read_vdso() {
   const auto* header = reinterpret_cast<const ElfW(Ehdr)*>(getauxval(AT_SYSINFO_EHDR));
   if (header == nullptr) return nullptr;
   elf_version(EV_CURRENT);
@@ -105,7 +106,8 @@ bool ObjectFile::load(Elf* elf) {
 
   tables_ = dwfl_module_eh_cfi(module, &tables_bias_);
   read_symbols(module);
-  bytes_ = table_bytes(elf) + symbols_.capacity() * sizeof(Symbol);
+  bytes_ = kSessionBytes + table_bytes(elf) + symbols_.capacity() * sizeof(Symbol);
+  elf_cntl(elf, ELF_C_FDDONE);
   return true;
 }
 
@@ -145,8 +147,10 @@ void ObjectFile::read_symbols(Dwfl_Module* module) {
     if (left.address != right.address) return left.address < right.address;
     return plainness(left.name) < plainness(right.name);
   });
-  const auto aliases = std::ranges::unique(symbols_, {}, &Symbol::address);
-  symbols_.erase(aliases.begin(), aliases.end());
+  const auto is_alias = [](const Symbol& left, const Symbol& right) {
+    return left.address == right.address;
+  };
+  symbols_.erase(std::unique(symbols_.begin(), symbols_.end(), is_alias), symbols_.end());
   symbols_.shrink_to_fit();
 }
 

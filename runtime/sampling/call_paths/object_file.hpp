@@ -10,7 +10,6 @@
 #include <string>
 #include <vector>
 
-#include "runtime/os/file.hpp"
 #include "runtime/sampling/call_paths/frame_rule.hpp"
 
 namespace rankscope::sampling {
@@ -18,8 +17,8 @@ namespace rankscope::sampling {
 class ObjectFile {
  public:
   // Each gives null for what is not a readable ELF file.
-  static std::unique_ptr<ObjectFile> open(os::UniqueFd file);
-  static std::unique_ptr<ObjectFile> open_vdso();
+  static std::unique_ptr<ObjectFile> read(int descriptor);
+  static std::unique_ptr<ObjectFile> read_vdso();
 
   // The address, as linked, of the code at `file_offset`. The others take such an address.
   [[nodiscard]] std::optional<std::uint64_t> address_of(std::uint64_t file_offset) const;
@@ -47,7 +46,6 @@ class ObjectFile {
   void read_function_index(Elf* elf, const GElf_Phdr& header);
   void read_symbols(Dwfl_Module* module);
 
-  os::UniqueFd file_;
   std::vector<char> image_;
   std::unique_ptr<Dwfl, void (*)(Dwfl*)> session_{nullptr, dwfl_end};
   Dwarf_CFI* tables_ = nullptr;

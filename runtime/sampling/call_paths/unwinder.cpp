@@ -25,17 +25,28 @@ std::string_view file_name(std::string_view path) { return path.substr(path.rfin
 
 // A path can name another file by now, or in this mount namespace: only the inode tells. Overlay
 // file systems put a layer's number in its high bits.
+std::optional<std::int64_t> modified_ns(const std::string& path, std::uint64_t inode) {
+  struct stat status {};
+  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) ||
+      static_cast<std::uint32_t>(status.st_ino ^ inode) != 0) {
+    return std::nullopt;
+  }
+  return status.st_ctim.tv_sec * 1'000'000'000 + status.st_ctim.tv_nsec;
+}
+
 os::UniqueFd open_mapped_file(const Module& module, int pid) {
   const std::string process = fmt::format("/proc/{}", pid);
   for (const std::string& path : {module.path, process + "/root" + module.path, process + "/exe"}) {
-    struct stat status {};
-    if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) ||
-        static_cast<std::uint32_t>(status.st_ino ^ module.inode) != 0) {
-      continue;
-    }
+    if (!modified_ns(path, module.inode)) continue;
     if (os::UniqueFd file = os::open_file(path, O_RDONLY | O_NONBLOCK)) return file;
   }
   return {};
+}
+
+// A program that is rebuilt between two runs often gets the same inode.
+bool was_rewritten(const Module& module) {
+  if (!module.was_opened || !is_file(module.path)) return false;
+  return modified_ns(module.path, module.inode).value_or(module.modified_ns) != module.modified_ns;
 }
 
 }  // namespace
@@ -68,10 +79,11 @@ void Unwinder::map(AddressSpace& space, const CodeMapping& mapping) {
   if (path.ends_with(kDeleted)) path.remove_suffix(kDeleted.size());
   const std::uint64_t inode = is_file(path) ? mapping.inode : 0;
   if (!is_file(path) && path != kVdso) path = "[generated code]";
-  Module& module = modules_[{std::string(path), inode}];
-  module.path = path;
-  module.inode = inode;
-  space.map(mapping.start, {mapping.end, is_file(path) ? mapping.file_offset : 0, &module});
+  Module*& module = newest_[{std::string(path), inode}];
+  if (module == nullptr || was_rewritten(*module)) {
+    module = &modules_.emplace_back(Module{.path = std::string(path), .inode = inode});
+  }
+  space.map(mapping.start, {mapping.end, is_file(path) ? mapping.file_offset : 0, module});
 }
 
 void Unwinder::map_from_proc(AddressSpace& space, int pid) {
@@ -123,7 +135,7 @@ const Module::Site& Unwinder::site(Module& module, std::uint64_t file_offset, in
     return known->second;
   }
   if (++site_count_ > kMaxSites) {
-    for (auto& [key, other] : modules_) other.sites = {};
+    for (Module& other : modules_) other.sites.clear();
     site_count_ = 1;
   }
 
@@ -142,13 +154,14 @@ const Module::Site& Unwinder::site(Module& module, std::uint64_t file_offset, in
 
 void Unwinder::open(Module& module, int pid) {
   module.was_opened = true;
-  if (module.path == kVdso) module.object = ObjectFile::open_vdso();
+  if (module.path == kVdso) module.object = ObjectFile::read_vdso();
   if (!is_file(module.path)) return;
+  module.modified_ns = modified_ns(module.path, module.inode).value_or(0);
   std::string why = "the files read before it took all of the memory set aside for symbols";
   if (object_bytes_ < kMaxObjectBytes) {
-    os::UniqueFd file = open_mapped_file(module, pid);
+    const os::UniqueFd file = open_mapped_file(module, pid);
     why = file ? "it is not an ELF file" : "it was deleted or replaced, or cannot be read";
-    if (file) module.object = ObjectFile::open(std::move(file));
+    if (file) module.object = ObjectFile::read(file.get());
   }
   if (module.object) {
     object_bytes_ += module.object->bytes();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <deque>
 #include <map>
 #include <memory>
 #include <string>
@@ -31,6 +32,7 @@ struct Module {
   std::string path;
   std::uint64_t inode = 0;
   bool was_opened = false;
+  std::int64_t modified_ns = 0;  // of the file at `path`, when it was opened
   std::unique_ptr<ObjectFile> object;
   std::unordered_map<std::uint64_t, Site> sites;  // by file offset
 };
@@ -71,7 +73,8 @@ class Unwinder {
   int function(std::string text, std::string_view object = {});
 
   drain::Recording& recording_;
-  std::map<std::pair<std::string, std::uint64_t>, Module> modules_;  // by path and inode
+  std::deque<Module> modules_;
+  std::map<std::pair<std::string, std::uint64_t>, Module*> newest_;  // by path and inode
   std::size_t site_count_ = 0;
   std::size_t object_bytes_ = 0;
   std::vector<int> names_;  // of the path at hand, innermost first

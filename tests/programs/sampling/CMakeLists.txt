@@ -1,4 +1,6 @@
 add_executable(known_usage known_usage.c)
+add_executable(many_ranks many_ranks.c)
+target_link_libraries(many_ranks PRIVATE Threads::Threads)
 
 # Optimised and without frame pointers, as users' programs are, but every call keeps its frame.
 add_executable(known_paths known_paths.c)

@@ -138,6 +138,19 @@ TEST_F(CallPaths, AFileThatWasReplacedLendsNoNames) {
   EXPECT_NE(note("cpu-symbols-missing").find(copy), std::string::npos);
 }
 
+TEST_F(CallPaths, AFileRewrittenInPlaceIsReadAgain) {
+  const std::string copy = testing::TempDir() + "rewritten-" + os::random_token(8);
+  Child rank(
+      fmt::format("read _; cp {1} {0}; {0} 0.05 1 0; echo; read _; cp {2} {0}; {0} 0.1 split", copy,
+                  KNOWN_USAGE, KNOWN_PATHS));
+  lead(rank.pid());
+  rank.step();
+  observer->poll(wire::clock_ns());
+  finish(rank);
+  os::remove_tree(copy);
+  EXPECT_NEAR(seconds_in({";main;play;split;"}), 0.1, kSlack);
+}
+
 TEST_F(CallPaths, AChildThatWasThereFirstIsFound) {
   Child rank(fmt::format("sh -c 'echo; exec {} 0.15 wait split'; true", KNOWN_PATHS));
   rank.next_line();
