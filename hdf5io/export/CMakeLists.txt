@@ -12,7 +12,7 @@ if(NOT OTF2_FOUND)
   list(APPEND left_out otf2.cpp otf2_archive.cpp)
 endif()
 
-rankscope_library(export EXCLUDE ${left_out} LINK rankscope_read fmt::fmt)
+rankscope_library(export EXCLUDE ${left_out} LINK rankscope_analysis rankscope_read fmt::fmt)
 target_link_libraries(rankscope_export PRIVATE nlohmann_json::nlohmann_json ZLIB::ZLIB)
 if(PROTOZERO_INCLUDE_DIR)
   target_include_directories(rankscope_export SYSTEM PRIVATE "${PROTOZERO_INCLUDE_DIR}")

@@ -4,8 +4,6 @@
 
 #include <cmath>
 
-#include "hdf5io/export/output.hpp"
-
 namespace rankscope::exporting {
 namespace {
 

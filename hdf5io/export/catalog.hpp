@@ -5,11 +5,15 @@
 #include <cstdint>
 #include <limits>
 #include <string>
+#include <tuple>
 #include <vector>
 
+#include "hdf5io/analysis/format.hpp"
 #include "rankscope/reader.hpp"
 
 namespace rankscope::exporting {
+
+using analysis::printable;
 
 // The rows of a table, and a stand-in for row -1.
 template <typename Row>

@@ -12,6 +12,7 @@
 namespace rankscope::exporting {
 namespace {
 
+using analysis::shortened;
 using Json = nlohmann::json;
 
 constexpr std::size_t kMostPageBytes = 19'000'000;
@@ -65,7 +66,7 @@ std::string packed(const std::string& json) {
 
 void trim(Json& value, std::size_t thinning) {
   if (value.is_string()) {
-    value = page::shortened(printable(value.get_ref<std::string&>()), kLongestReportText);
+    value = shortened(printable(value.get_ref<std::string&>()), kLongestReportText);
   } else if (value.is_structured()) {
     const std::size_t most = kMostReportRows / thinning;
     if (value.is_array() && value.size() > most) value.erase(value.begin() + most, value.end());
@@ -150,7 +151,7 @@ void write_html(const Reader& reader, std::string_view report_json, const std::s
     add_rank_figures(page, ranks);
     trim(report, thinning);
     file.buffer() =
-        filled(page::kTemplate, {{"title", html_safe(page::shortened(reader.run().name, 200))},
+        filled(page::kTemplate, {{"title", html_safe(shortened(printable(reader.run().name), 200))},
                                  {"version", RANKSCOPE_VERSION},
                                  {"findings", findings_without_scripts(report)},
                                  {"report", script_safe(report)},

@@ -5,7 +5,6 @@
 #include <filesystem>
 #include <memory>
 #include <string>
-#include <string_view>
 
 namespace rankscope::exporting {
 
@@ -53,8 +52,5 @@ class OutputFile {
   FileHandle file_;
   std::string buffer_;
 };
-
-// Valid UTF-8 in which control characters and stray bytes are spelled \xNN, except those in `keep`.
-std::string printable(std::string_view text, std::string_view keep = "");
 
 }  // namespace rankscope::exporting

@@ -15,11 +15,11 @@ namespace {
 
 // RFC 4180 quoting, with an apostrophe before whatever a spreadsheet would run as a formula.
 std::string csv_field(std::string_view raw) {
-  std::string text = printable(raw, "\n");
-  const std::size_t first = text.find_first_not_of(" \n");
+  std::string text = printable(raw);
+  const std::size_t first = text.find_first_not_of(' ');
   if (first != std::string::npos && text.find_first_of("=+-@", first) == first) text.insert(0, "'");
   // Spreadsheets in some locales split on semicolons.
-  if (text.find_first_of("\",;\n") == std::string::npos) return text;
+  if (text.find_first_of("\",;") == std::string::npos) return text;
   std::string quoted = "\"";
   for (const char letter : text) quoted.append(letter == '"' ? 2 : 1, letter);
   return quoted + '"';

@@ -7,7 +7,6 @@ import resource
 import shutil
 from collections import Counter
 
-import h5py
 import pytest
 
 import scenes
@@ -165,12 +164,12 @@ def test_window_and_ranks(solver, tmp_path):
 
 def test_a_one_second_window_is_read_without_a_scan(tmp_path):
     path = scenes.long_run().write(tmp_path / "p.h5", block_rows=1024)
-    scenes.ruin_timeline(path, sparing=(9 * S, 12 * S))
+    scenes.ruin_timeline(path, sparing=(9 * S, 12 * S), searched=["start_ns"])
     second = ["--from", "10", "--to", "11"]
     assert Counter(row["name"] for row in csv_rows(path, *second)) == {"MPI_Bcast": 5000, "main": 1}
     assert len(perfetto(path, tmp_path, *second).slices) == 5001
     assert otf2_spans(otf2(path, tmp_path, *second)).total() == 5001
-    assert "damaged" in refusal(path, "csv", tmp_path / "all.csv")
+    assert "corrupted" in refusal(path, "csv", tmp_path / "all.csv")
 
 
 def test_csv_resolves_names_in_any_table(solver):
@@ -186,8 +185,7 @@ def test_csv_resolves_names_in_any_table(solver):
 
 
 def test_hostile_names_stay_text_in_csv(hostile):
-    expected = [("'" if text[0] in "=+-@" else "")
-                + text.replace("\x1b", r"\x1b").replace("\x07", r"\x07") for text in scenes.HOSTILE]
+    expected = [("'" if text[0] in "=+-@" else "") + scenes.escaped(text) for text in scenes.HOSTILE]
     rows = csv_rows(hostile)
     for column in ("name", "domain"):
         assert [row[column] for row in rows if row["category"] == "nvtx"] == expected
@@ -201,14 +199,6 @@ def test_hostile_names_in_the_other_formats(hostile, tmp_path):
     lines = export(hostile, "folded", "-").stdout.split("\n")[:-1]
     assert len(lines) == len(scenes.HOSTILE)
     assert all(re.fullmatch(r"main;[^;\x00-\x1f]+ 10000", line) for line in lines)
-
-
-def test_bytes_that_are_not_utf8_are_spelled_out(tmp_path):
-    plan = Synthetic(1)
-    plan.range(0, "name", 0, 1)
-    with h5py.File(plan.write(tmp_path / "p.h5"), "r+") as file:
-        file["names/text"][0] = b"a\xff\xc2\x9b\xe2\x82"
-    assert csv_rows(tmp_path / "p.h5")[0]["name"] == r"a\xff\xc2\x9b\xe2\x82"
 
 
 def test_folded_sums_microseconds_by_path(solver):

@@ -1,5 +1,7 @@
 """Synthetic runs shared by the tests of the Python package, the exports and the page."""
 
+import re
+
 import h5py
 import numpy as np
 
@@ -8,8 +10,13 @@ from synthetic import MS, S, US, Synthetic
 HOSTILE = [
     "</script><script>window.hacked=1</script>", "<img src=x onerror='window.hacked=1'>",
     "<!--", 'say "hi", twice', "=1+2", "+cmd", "-2+3", "@SUM(A1)", "\x1b[31mred\x07",
-    "two\nlines", "semi;colon", "back\\slash", "力の計算 قوة", "a\u2028b", "__proto__",
+    "two\nlines", "semi;colon", "back\\slash", "力の計算 قوة", "{{data}}", "__proto__",
 ]
+
+
+def escaped(text):
+    """How a name is shown: with its control characters spelled out."""
+    return re.sub(r"[\x00-\x1f]", lambda found: f"\\x{ord(found[0]):02x}", text)
 
 
 def solver(ranks=4, nodes=2, steps=6, **options):
@@ -79,13 +86,13 @@ def long_run(ranks=4, seconds=20, per_second=5000):
     return run
 
 
-def ruin_timeline(path, *, sparing):
-    """Overwrites the stored chunks, so that a scan fails. It spares the first, and those with
-    events that begin in the period `sparing`."""
+def ruin_timeline(path, *, sparing, searched=()):
+    """Overwrites the stored chunks, so that a scan fails. It spares the first, those with events
+    that begin in the period `sparing`, and the columns in which a reader bisects."""
     with h5py.File(path) as file:
         starts, (size,) = file["timeline/start_ns"][:], file["timeline/start_ns"].chunks
         chunks = [data.id.get_chunk_info_by_coord((row,))
-                  for data in file["timeline"].values()
+                  for column, data in file["timeline"].items() if column not in searched
                   for row in range(size, len(data) - size, size)
                   if starts[row + size] < sparing[0] or sparing[1] < starts[row]]
     assert chunks
@@ -93,3 +100,29 @@ def ruin_timeline(path, *, sparing):
         for chunk in chunks:
             file.seek(chunk.byte_offset)
             file.write(b"\xff" * chunk.size)
+
+
+def crowd(ranks=4000, nodes=500, steps=100):
+    """A ring exchange and a reduction every 10 ms, with noise. One rank is slow from halfway."""
+    run = Synthetic(ranks, nodes, name="crowd")
+    noise = np.random.default_rng(1)
+    rank, step = np.tile(np.arange(ranks), steps), np.repeat(np.arange(steps), ranks)
+    slow = (rank == ranks * 2 // 3) & (step >= steps // 2)
+    sent = step * 10 * MS + noise.integers(4 * MS, 5 * MS, len(rank)) + slow * 4 * MS
+    arrived = sent + noise.integers(20 * US, 200 * US, len(rank))
+    left = arrived.reshape(steps, ranks).max(axis=1)[step] + noise.integers(1, 99 * US, len(rank))
+    run.events(rank=rank, start_ns=step * 10 * MS, duration_ns=sent - step * 10 * MS,
+               name=run.name("compute", "nvtx"))
+    run.events(rank=rank, start_ns=sent, duration_ns=arrived - sent, peer=(rank + 1) % ranks,
+               bytes=noise.integers(1, 1 << 20, len(rank)), name=run.name("MPI_Isend", "mpi"))
+    run.events(rank=rank, start_ns=arrived, duration_ns=left - arrived, comm=0, sequence=step,
+               bytes=8, name=run.name("MPI_Allreduce", "mpi"))
+    for source in range(ranks):
+        for hop in (1, 20, 400):
+            run.add("traffic", source=source, dest=(source + hop) % ranks, messages=steps,
+                    bytes=(steps << 19) // hop)
+        run.metric("rank.resident_memory", [(time, 1e9 + source * time / 1e4)
+                                            for time in (0, steps * 5 * MS, steps * 10 * MS)],
+                   unit="bytes", rank=source)
+        run.sample(source, MS, ["main", "compute"])
+    return run

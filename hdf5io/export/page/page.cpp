@@ -36,13 +36,6 @@ std::string Page::finish() {
   return std::move(json_) + '}';
 }
 
-std::string shortened(std::string text, std::size_t bytes) {
-  if (text.size() <= bytes) return text;
-  while (bytes > 0 && (static_cast<unsigned char>(text[bytes]) & 0xc0U) == 0x80) --bytes;
-  text.resize(bytes);
-  return text + "…";
-}
-
 void add_places(Page& page) {
   page.copy("nodes", "nodes", {"hostname", "step_cpuset", "clock_error_ns"});
   page.copy("ranks", "ranks",

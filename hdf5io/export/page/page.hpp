@@ -64,9 +64,6 @@ class Page {
   std::string json_;
 };
 
-// At most about `bytes` long, cut between characters.
-std::string shortened(std::string text, std::size_t bytes);
-
 // Slices, message arrows, the heat map and unrecorded periods.
 void add_timeline(Page& page, const Progress& progress);
 void add_traffic(Page& page);
