@@ -1,9 +1,12 @@
 #include "runtime/recorder/mpi/dispatch.hpp"
 
+#include <dlfcn.h>
+
 #include <atomic>
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
+#include <span>
 
 #include "runtime/recorder/mpi/lookup.hpp"
 #include "runtime/recorder/recorder.hpp"
@@ -75,30 +78,42 @@ constexpr const Backend* kBackends[] = {
 constexpr int kNoMpi = 16;
 
 std::atomic<const Backend*> bound_backend;
+std::atomic<void*> bound_library;  // its PMPI_Comm_rank
+std::atomic<bool> is_withdrawn;
+
+void note_unknown(const void* function) {
+  static std::atomic<bool> noted;
+  if (noted.exchange(true)) return;
+  char text[512];
+  std::snprintf(text, sizeof(text), "the MPI calls that went to %s were not recorded: %s",
+                file_of(function),
+                bound_backend.load() != nullptr ? "the process has another MPI too"
+                                                : "this build of rankscope does not know that MPI");
+  note(wire::Severity::kWarning, "mpi-unknown", text);
+}
 
 // Threads may race here, and come to the same answer. A lock could deadlock with the loader's.
 const Backend* backend_for(void* scope) {
-  if (!tracing(wire::kMpi)) return nullptr;
-  if (const Backend* backend = bound_backend.load()) return backend;
+  void* library = find_symbol(scope, "PMPI_Comm_rank");
+  if (const Backend* backend = bound_backend.load()) {
+    return library == bound_library.load() && !is_withdrawn.load() ? backend : nullptr;
+  }
   for (const Backend* backend : kBackends) {
     if (backend->bind(scope)) {
+      bound_library.store(library);
       bound_backend.store(backend);
       return backend;
     }
   }
-  static std::atomic<bool> noted;
-  if (!noted.exchange(true)) {
-    char text[512];
-    std::snprintf(
-        text, sizeof(text),
-        "MPI calls were not recorded: this build of rankscope does not know the MPI in %s",
-        file_of(find_symbol(scope, "MPI_Init")));
-    note(wire::Severity::kWarning, "mpi-unknown", text);
-  }
   return nullptr;
 }
 
-void* resolve(std::uint32_t entry, const void* caller) {
+struct Target {
+  void* function;
+  bool is_for_every_caller;
+};
+
+Target resolve(std::uint32_t entry, const void* caller) {
   std::string_view rest = kNames;
   for (std::uint32_t skipped = 0; skipped < function_of(entry); ++skipped) {
     rest.remove_prefix(rest.find(' ') + 1);
@@ -108,40 +123,89 @@ void* resolve(std::uint32_t entry, const void* caller) {
                 static_cast<int>(rest.find(' ')), rest.data());
 
   const Definition next(name, caller);
-  if (next.address() == nullptr) return nullptr;
+  Target target = {next.address(), next.scope() == RTLD_NEXT};
+  if (next.address() == nullptr) return target;
   keep_loaded(next.address());
-  next_definitions[entry] = next.address();
+  if (!tracing(wire::kMpi)) return target;
   const Backend* backend = backend_for(next.scope());
-  return backend != nullptr ? backend->wrapper_of(function_of(entry)) : next.address();
+  void* known = nullptr;
+  if (backend != nullptr &&
+      (std::atomic_ref(next_definitions[entry]).compare_exchange_strong(known, next.address()) ||
+       known == next.address())) {
+    target.function = backend->wrapper_of(function_of(entry));
+  } else {
+    note_unknown(next.address());
+  }
+  return target;
+}
+
+// Libraries that were loaded RTLD_LOCAL may each have an MPI of their own, such as a serial
+// stand-in. What is found in one therefore holds for one call site only. nullptr if there is no
+// room for it.
+std::atomic<void*>* site_target(std::uint32_t entry, const void* caller) {
+  struct Site {
+    std::atomic<std::uint64_t> key;
+    std::atomic<void*> target;
+  };
+  constexpr int kSiteBits = 13;
+  constexpr std::size_t kMostProbes = 32;
+  static constinit Site sites[(1 << kSiteBits) + kMostProbes];
+
+  const std::uint64_t key = reinterpret_cast<std::uint64_t>(caller) << 16 | entry;
+  Site* first = sites + ((key * 0x9e3779b97f4a7c15) >> (64 - kSiteBits));
+  for (Site& site : std::span(first, kMostProbes)) {
+    std::uint64_t held = site.key.load(std::memory_order_relaxed);
+    if ((held == 0 && site.key.compare_exchange_strong(held, key)) || held == key) {
+      return &site.target;
+    }
+  }
+  return nullptr;
 }
 
 template <typename... Words>
-int first_call(Words... words);
+int call_unbound(Words... words);
 
 }  // namespace
 
 constinit thread_local std::uint32_t current_entry;
 void* next_definitions[kEntryCount];
 
-#define RANKSCOPE_UNRESOLVED(number, name) {first_call}, {first_call},
+#define RANKSCOPE_UNBOUND(number, name) {call_unbound}, {call_unbound},
 [[gnu::used]] constinit std::atomic<AnyFunction> table[kEntryCount] asm("rankscope_mpi_table") = {
-    RANKSCOPE_MPI_FUNCTIONS(RANKSCOPE_UNRESOLVED)};
+    RANKSCOPE_MPI_FUNCTIONS(RANKSCOPE_UNBOUND)};
 
 namespace {
 
-template <typename... Words>
-int first_call(Words... words) {
-  const std::uint32_t entry = current_entry;
+AnyFunction target_for(std::uint32_t entry, const void* caller) {
+  std::atomic<void*>* site = site_target(entry, caller);
+  void* known = site != nullptr ? site->load(std::memory_order_acquire) : nullptr;
+  if (known != nullptr) return reinterpret_cast<AnyFunction>(known);
+
   const int saved_errno = errno;
-  const auto target = reinterpret_cast<AnyFunction>(resolve(entry, __builtin_return_address(0)));
+  const Target target = resolve(entry, caller);
   errno = saved_errno;
-  if (target == nullptr) return kNoMpi;
-  table[entry].store(target, std::memory_order_release);
   current_entry = entry;
-  return target(words...);
+  const auto function = reinterpret_cast<AnyFunction>(target.function);
+  if (function != nullptr && target.is_for_every_caller) {
+    table[entry].store(function);
+  } else if (site != nullptr) {
+    site->store(target.function);
+  }
+  return function;
+}
+
+template <typename... Words>
+int call_unbound(Words... words) {
+  const AnyFunction target = target_for(current_entry, __builtin_return_address(0));
+  return target != nullptr ? target(words...) : kNoMpi;
 }
 
 }  // namespace
+
+void withdraw_backend() {
+  is_withdrawn.store(true);
+  for (std::atomic<AnyFunction>& slot : table) slot.store(call_unbound);
+}
 
 std::string_view function_names() { return kNames; }
 

@@ -33,6 +33,9 @@ std::string_view function_names();
 std::uint32_t entry_named(const char* name);
 void* address_of(std::uint32_t entry);
 
+// Lets all further calls pass through: they turn out not to reach the MPI that was recognised.
+void withdraw_backend();
+
 // What is compiled against one MPI's header.
 struct Backend {
   // False unless `scope`, as for find_symbol(), holds a library with this ABI.

@@ -13,6 +13,11 @@ namespace rankscope::recorder::mpi::RANKSCOPE_ABI {
 inline bool has_world = false;
 
 inline void record_world(const Call& call) {
+  // A serial stand-in may be linked ahead of a real MPI, which then knows none of its handles.
+  int is_initialized = 0;
+  library.Initialized(&is_initialized);
+  if (is_initialized == 0) return withdraw_backend();
+
   has_world = true;
   int threads = MPI_THREAD_MULTIPLE;
   library.Query_thread(&threads);

@@ -76,8 +76,12 @@ TEST(Polls, RowsFollowOneAnotherInThePhaseWhereTheyBegan) {
 TEST(Endings, AKilledThreadKeepsItsPollsAndItsOpenCall) {
   Node node;
   Rank rank(node, 0, 2);
-  ThreadState state = {.mode = 0x7000, .start_ticks = 900, .envelope = {kWorldHandle, 1, 3},
-                       .function = kIprobe, .polls_position = 1, .polls_start_ticks = 800};
+  ThreadState state = {.mode = 0x7000,
+                       .start_ticks = 900,
+                       .envelope = {kWorldHandle, 1, 3},
+                       .function = kIprobe,
+                       .polls_position = 1,
+                       .polls_start_ticks = 800};
   state.polls[kIprobe] = {.calls = 12, .ticks = 50};
   rank.end(state);
   ASSERT_EQ(node.events.size(), 2);
@@ -104,8 +108,8 @@ TEST(BadRecords, NeverGiveAnEventOutOfRange) {
   std::mt19937 random(1);
   Node node;
   Rank rank(node, 0, 3);
-  const std::array<std::uint64_t, 8> words = {0, 0, 1, 2, kWorldHandle, 1ULL << 32 | 1,
-                                              ~0ULL - 1, 0xFFFF'FFFE'0000'0001};
+  const std::array<std::uint64_t, 8> words = {
+      0, 0, 1, 2, kWorldHandle, 1ULL << 32 | 1, ~0ULL - 1, 0xFFFF'FFFE'0000'0001};
   for (int record = 0; record < 100'000; ++record) {
     std::vector<std::uint64_t> tail(random() % 7);
     for (std::uint64_t& word : tail) word = words[random() % words.size()];

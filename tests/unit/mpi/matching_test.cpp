@@ -13,7 +13,8 @@ using testing::IsEmpty;
 
 std::vector<spool::Event> receives(const Node& node) {
   std::vector<spool::Event> found = node.events;
-  std::erase_if(found, [](const auto& event) { return event.role != spool::MessageRole::kReceive; });
+  std::erase_if(found,
+                [](const auto& event) { return event.role != spool::MessageRole::kReceive; });
   return found;
 }
 
@@ -69,7 +70,8 @@ class Library {
     const std::int64_t place = places_[{source, tag}]++;
     ++delivered_;
     const auto taker = std::ranges::find_if(open_, [&](const Open& open) {
-      return (open.source == kAny || open.source == source) && (open.tag == kAny || open.tag == tag);
+      return (open.source == kAny || open.source == source) &&
+             (open.tag == kAny || open.tag == tag);
     });
     if (taker == open_.end()) return rank_.call(kReceive, {kWorldHandle, source, tag}, place);
     done_.push_back({taker->handle, place, source, tag});

@@ -1,0 +1,20 @@
+#pragma once
+
+#include <mpi.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#define CHECK(condition)                                              \
+  do {                                                                \
+    if (!(condition)) {                                               \
+      fprintf(stderr, "%s:%d: %s\n", __FILE__, __LINE__, #condition); \
+      _Exit(9);                                                       \
+    }                                                                 \
+  } while (0)
+
+extern int rank, size;
+
+void matching(void);
+void collectives(void);
+void communicators(void);
+void windows_and_files(void);
