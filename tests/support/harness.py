@@ -6,6 +6,7 @@ from pathlib import Path
 
 import h5py
 import pandas as pd
+import pytest
 
 SOURCE = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("RANKSCOPE_TEST_BUILD", SOURCE / "build"))
@@ -39,6 +40,12 @@ def run(*command, env=None, status=0, timeout=120, **options):
     return result
 
 
+def program(name, why_not):
+    """A test program. The test is skipped where the build left it out."""
+    path = PROGRAMS / name
+    return path if path.exists() else pytest.skip(f"{name} was not built: {why_not}")
+
+
 def mpirun(ranks, *command):
     return ["mpirun.openmpi", "-n", ranks, *command]
 
@@ -61,6 +68,15 @@ class Profile:
     def named(self, name):
         """The table with its `name` column resolved to `text`, `category` and `domain`."""
         return self.table(name).join(self.table("names")[["text", "category", "domain"]], on="name")
+
+    def events(self):
+        """The timeline with every column of its names, and each phase as a `path` such as "a/b"."""
+        names = self.table("names")
+        paths = {-1: ""}
+        for row, phase in enumerate(self.table("phases").itertuples()):
+            paths[row] = f"{paths[phase.parent]}/{names['text'][phase.name]}".lstrip("/")
+        events = self.table("timeline").join(names, on="name")
+        return events.assign(path=events["phase"].map(paths))
 
     def calls(self, rank, table="timeline"):
         rows = self.named(table)
