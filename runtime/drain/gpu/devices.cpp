@@ -62,11 +62,4 @@ int Devices::settle(std::uint32_t device) {
   return rows_[device] = recording_.gpu(gpu);
 }
 
-void Devices::clear() {
-  from_cupti_.clear();
-  from_driver_.clear();
-  rows_.clear();
-  has_listed_ = false;
-}
-
 }  // namespace rankscope::drain

@@ -24,8 +24,6 @@ class Devices {
   // The same from whatever is known by now, which may be spool::kNone.
   int settle(std::uint32_t device);
 
-  void clear();
-
  private:
   Recording& recording_;
   std::map<std::uint32_t, spool::Gpu> from_cupti_, from_driver_;

@@ -132,7 +132,12 @@ class GpuDecoder final : public Decoder {
   }
 
   void process_ended(std::int64_t /*end_ns*/) override {
-    end_program();
+    retry(INT64_MAX);
+    if (is_running_) {
+      process_.note(wire::Severity::kWarning, "gpu-not-flushed",
+                    "a process ended without emptying CUPTI's buffers, so its last CUDA calls and "
+                    "GPU work, and any that never finished, are missing");
+    }
     if (without_launch_ > 0) {
       process_.note(wire::Severity::kInfo, "gpu-work-without-launch",
                     std::to_string(without_launch_) +
@@ -143,23 +148,9 @@ class GpuDecoder final : public Decoder {
 
  private:
   void start(std::uint32_t version) {
-    end_program();  // After exec, CUPTI numbers calls and devices afresh.
     is_running_ = true;
     process_.keep_phase_history();
     recording_.set_version("cupti", cupti_release(version));
-  }
-
-  void end_program() {
-    retry(INT64_MAX);
-    if (is_running_) {
-      process_.note(wire::Severity::kWarning, "gpu-not-flushed",
-                    "a process ended without emptying CUPTI's buffers, so its last CUDA calls and "
-                    "GPU work, and any that never finished, are missing");
-    }
-    launches_ = RecentCalls(kRememberedLaunches);
-    other_calls_ = RecentCalls(kRememberedOtherCalls);
-    waiting_ = std::vector<Consequence>();
-    devices_.clear();
   }
 
   void devices_listed(std::uint32_t driver_version) {

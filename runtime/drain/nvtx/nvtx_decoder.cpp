@@ -111,8 +111,7 @@ class NvtxDecoder final : public Decoder {
         process_.emit(make_range(thread, call).event);
         return true;
       case wire::kNvtxStart:
-        start(thread, call);
-        return true;
+        return start(thread, call);
       case wire::kNvtxEnd:
         end(call);
         return true;
@@ -236,8 +235,8 @@ class NvtxDecoder final : public Decoder {
     remove(thread, stack, place, end_ns);
   }
 
-  // Abandons the domain's ranges from `level` up: their pops were lost, or the process called
-  // exec. Gives the place of the innermost one that is left, or -1.
+  // Abandons the domain's ranges from `level` up, whose pops were lost. Gives the place of the
+  // innermost one that is left, or -1.
   std::ptrdiff_t unwind(Track& thread, Stack& stack, const Call& call, int level) {
     std::ptrdiff_t place = std::ssize(stack) - 1;
     for (; place >= 0; --place) {
@@ -271,14 +270,14 @@ class NvtxDecoder final : public Decoder {
     remove(thread, stack, place, call.time_ns);
   }
 
-  void start(const Track& thread, const Call& call) {
-    if (const auto reused = started_.find(call.range_id); reused != started_.end()) {
-      flag_unfinished(reused->second);  // Ids begin again after exec.
-      close(reused->second, call.time_ns, Nesting::kApart);
-      started_.erase(reused);
+  bool start(const Track& thread, const Call& call) {
+    if (started_.size() >= kMaxStartedRanges) {
+      lose_range();
+      return true;
     }
-    if (started_.size() >= kMaxStartedRanges) return lose_range();
-    open(started_.emplace(call.range_id, make_range(thread, call)).first->second);
+    const auto [entry, is_new] = started_.try_emplace(call.range_id, make_range(thread, call));
+    if (is_new) open(entry->second);
+    return is_new;
   }
 
   void end(const Call& call) {

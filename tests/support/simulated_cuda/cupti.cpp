@@ -107,8 +107,11 @@ void deliver(Buffer& buffer) {
   if (has_fault("bad-record") && !std::exchange(state().has_delivered, true)) {
     std::memset(place - record_bytes(buffer.entries.back().activity), 0x7e, sizeof(std::uint32_t));
   }
+  const std::uint64_t cpu_ns = now_ns(CLOCK_THREAD_CPUTIME_ID);
   run_callback(
       false, [&] { state().complete(nullptr, 0, buffer.memory, buffer.bytes, buffer.used_bytes); });
+  deliveries.cpu_ns += now_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
+  deliveries.records += buffer.entries.size();
   // A name need not outlive its delivery, and its address may come back as another's.
   for (Entry& entry : buffer.entries) entry.activity.name.assign(entry.activity.name.size(), '?');
 }

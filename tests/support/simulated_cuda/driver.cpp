@@ -47,11 +47,12 @@ CUresult query(std::uint32_t id, CUdevice device, const Answer& answer) {
 }  // namespace
 
 Hooks hooks{};
+Deliveries deliveries{};
 thread_local bool in_callback = false;
 
-std::uint64_t now_ns() {
+std::uint64_t now_ns(clockid_t clock) {
   timespec time{};
-  clock_gettime(CLOCK_REALTIME, &time);
+  clock_gettime(clock, &time);
   return time.tv_sec * 1'000'000'000 + time.tv_nsec;
 }
 

@@ -3,14 +3,16 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <cstdint>
+#include <ctime>
 #include <string>
 #include <vector>
 
 namespace simulated {
 
-// The clock of CUPTI's records.
-std::uint64_t now_ns();
+// By default, on the clock of CUPTI's records.
+std::uint64_t now_ns(clockid_t clock = CLOCK_REALTIME);
 
 // Ends the process, so that the test fails.
 [[noreturn]] void broke_rule(const char* rule);
@@ -63,6 +65,12 @@ struct Hooks {
 extern Hooks hooks;
 
 void record(const Activity& activity);
+
+// What the tool's callback has been given, and the processor time that it took over it.
+struct Deliveries {
+  std::atomic<std::uint64_t> records, cpu_ns;
+};
+extern Deliveries deliveries;
 
 // True while this thread is in one of the tool's callbacks.
 extern thread_local bool in_callback;

@@ -1,0 +1,29 @@
+# One object serves a real GPU and the simulated one, which keeps the checks themselves tested.
+if(NOT TARGET simulated_cudart)
+  return()
+endif()
+find_package(CUDAToolkit QUIET)
+if(NOT CUDAToolkit_NVCC_EXECUTABLE)
+  rankscope_leave_out("the GPU checks" "the CUDA Toolkit has no nvcc")
+  return()
+endif()
+
+set(object "${CMAKE_CURRENT_BINARY_DIR}/workload.o")
+add_custom_command(OUTPUT "${object}" DEPENDS workload.cu
+  COMMAND "${CUDAToolkit_NVCC_EXECUTABLE}" -O2 -Xcompiler -fPIC -c -o "${object}"
+          "${CMAKE_CURRENT_SOURCE_DIR}/workload.cu")
+add_custom_target(gpu_workload_code DEPENDS "${object}")
+
+function(gpu_program name runtime)
+  add_executable(${name} "${object}")
+  add_dependencies(${name} gpu_workload_code)
+  set_target_properties(${name} PROPERTIES LINKER_LANGUAGE CXX)
+  target_link_libraries(${name} PRIVATE ${runtime} ${CMAKE_DL_LIBS})
+endfunction()
+gpu_program(gpu_workload CUDA::cudart_static)
+gpu_program(simulated_workload simulated_cudart)
+add_dependencies(simulated_workload simulated_cupti)
+
+add_test(NAME gpu.check COMMAND "${RANKSCOPE_PYTHON}" "${CMAKE_CURRENT_SOURCE_DIR}/check"
+  --rankscope "${PROJECT_BINARY_DIR}/bin/rankscope" --workload "$<TARGET_FILE:gpu_workload>")
+set_tests_properties(gpu.check PROPERTIES LABELS gpu TIMEOUT 900 SKIP_RETURN_CODE 77)

@@ -1,0 +1,5 @@
+rankscope_unit_test(gpu rankscope_drain)
+if(TARGET rankscope_cupti_headers)
+  add_library(nvtx_abi_check OBJECT nvtx_abi.cpp)
+  target_link_libraries(nvtx_abi_check PRIVATE rankscope_cupti_headers)
+endif()
