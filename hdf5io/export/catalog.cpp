@@ -114,7 +114,8 @@ std::string Catalog::path(const Tree& tree, std::int32_t row, char separator) co
 
 std::string Catalog::device_label(const Series& series) const {
   if (series.cpu >= 0) return fmt::format("CPU {}", cpu_numbers[series.cpu]);
-  return series.gpu >= 0 ? fmt::format("GPU {}", gpu_numbers[series.gpu]) : "";
+  return series.gpu >= 0 ? fmt::format("GPU {}", gpu_numbers[series.gpu])
+                         : names[series.name].domain;
 }
 
 std::string Catalog::series_label(const Series& series) const {

@@ -92,7 +92,7 @@ struct Catalog {
   explicit Catalog(const Reader& reader);
 
   [[nodiscard]] std::string path(const Tree& tree, std::int32_t row, char separator) const;
-  // "CPU 3", "GPU 1", or nothing.
+  // "CPU 3", "GPU 1", "eth0", or nothing.
   [[nodiscard]] std::string device_label(const Series& series) const;
   [[nodiscard]] std::string series_label(const Series& series) const;
 

@@ -4,6 +4,7 @@
 #include <zlib.h>
 
 #include <cmath>
+#include <map>
 #include <nlohmann/json.hpp>
 
 #include "hdf5io/export/output.hpp"
@@ -82,6 +83,16 @@ std::string findings_without_scripts(const Json& report) {
   return list;
 }
 
+// Rank 0, and the ranks to which the first findings lead.
+page::Integers notable_ranks(const Json& report) {
+  page::Integers ranks{0};
+  for (const Json& finding : report.value("findings", Json::array())) {
+    const auto causes = finding.value("ranks", page::Integers{});
+    if (!causes.empty() && ranks.size() < 4) ranks.push_back(causes.front());
+  }
+  return ranks;
+}
+
 // The report's list of ranks grows with the run, so it travels as columns, with the bulk.
 void add_rank_figures(page::Page& page, const Json& ranks) {
   for (const std::string key : {"rank", "time_ns", "mpi_ns", "waited_ns", "caused_ns"}) {
@@ -139,25 +150,27 @@ void write_html(const Reader& reader, std::string_view report_json, const std::s
   const Json ranks = report.value("ranks", Json::array());
   report.erase("ranks");
   const Catalog catalog(reader);
-  OutputFile file(path, reader.path());
+  std::string html;
   // The budgets suit all but the least compressible profiles, which take another round.
   for (std::size_t thinning = 1; thinning <= 256; thinning *= 2) {
     page::Page page(reader, catalog, thinning);
-    page::add_timeline(page, progress);
+    page::add_timeline(page, notable_ranks(report), progress);
     page::add_traffic(page);
     page::add_metrics(page);
     page::add_flame_graph(page);
     page::add_places(page);
     add_rank_figures(page, ranks);
     trim(report, thinning);
-    file.buffer() =
+    html =
         filled(page::kTemplate, {{"title", html_safe(shortened(printable(reader.run().name), 200))},
                                  {"version", RANKSCOPE_VERSION},
                                  {"findings", findings_without_scripts(report)},
                                  {"report", script_safe(report)},
                                  {"data", packed(page.finish())}});
-    if (file.buffer().size() <= kMostPageBytes) break;
+    if (html.size() <= kMostPageBytes) break;
   }
+  OutputFile file(path, reader.path());
+  file.buffer() = std::move(html);
   file.commit();
 }
 

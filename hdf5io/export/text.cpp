@@ -1,6 +1,7 @@
 // The text formats: CSV and folded stacks.
 #include <fmt/core.h>
 
+#include <array>
 #include <charconv>
 #include <cmath>
 #include <map>
@@ -80,8 +81,7 @@ class CsvColumn {
 
  private:
   void label_names(const Reader& reader, bool is_metric) {
-    using Details = std::vector<std::string>;
-    const Details details = is_metric ? Details{"unit"} : Details{"category", "domain"};
+    const std::array<std::string, 2> details{is_metric ? "unit" : "category", "domain"};
     for (const std::string& detail : details) header_ += "," + detail;
     label_ = [details, names = reader.read("names")](std::int32_t row) {
       if (row < 0) return std::string(details.size(), ',');

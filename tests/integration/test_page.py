@@ -122,7 +122,7 @@ def test_a_profile_without_events(browser, show):
 
 
 def test_4000_ranks_stay_small_and_the_slow_one_can_be_found(browser, show):
-    page = show(scenes.crowd(steps=70))
+    page = show(scenes.crowd())
     assert page.stat().st_size < 20e6
     assert "are merged" in browser.text("#timeline")
     assert "500 nodes are placed like this" in browser.text("#placement")
@@ -131,6 +131,9 @@ def test_4000_ranks_stay_small_and_the_slow_one_can_be_found(browser, show):
     browser.click(*point)
     first, last = map(int, re.search(r"--ranks (\d+)-(\d+)", browser.text("#timeline")).groups())
     assert first < 2666 < last < first + 100
+    tips = [browser.hover(*at(browser, LANES, 0.883, down)) for down in (30, 172)]
+    assert "short events" in tips[0], tips
+    assert re.match(r"compute\n8\.\d+ ms.*\nrank 2666 ", tips[1]), "the slow rank keeps every event"
 
     left, top, width, _ = browser.box(MATRIX)
     assert "ranks 1984–2015 → ranks 1984–2015" in browser.hover(

@@ -3,6 +3,7 @@
 
 #include <cmath>
 #include <map>
+#include <set>
 #include <unordered_map>
 #include <utility>
 
@@ -124,11 +125,13 @@ struct Curve {
 // A counter is shown as its increase per second.
 class Plot {
  public:
-  void add(const MetricSample& sample, bool is_counter, std::int64_t bin_ns) {
-    const auto [entry, is_first] = latest_.try_emplace(sample.series, sample);
+  explicit Plot(const Catalog::Name& name) : name_(name) {}
+
+  void add(const MetricSample& sample, std::int64_t bin_ns) {
+    const auto entry = latest_.try_emplace(sample.series, sample).first;
     const MetricSample before = std::exchange(entry->second, sample);
     double from = before.value, to = sample.value;
-    if (is_counter) {
+    if (name_.is_counter) {
       if (sample.time_ns <= before.time_ns || to < from) return;
       from = to = (to - from) * 1e9 / (sample.time_ns - before.time_ns);
     }
@@ -139,6 +142,7 @@ class Plot {
     if (!(to <= peak_.value)) peak_ = {sample.series, sample.time_ns, to};
   }
 
+  [[nodiscard]] const Catalog::Name& name() const { return name_; }
   [[nodiscard]] bool is_banded() const { return latest_.size() > kMostLines; }
   [[nodiscard]] std::size_t series() const { return latest_.size(); }
   [[nodiscard]] const Series& peak() const { return peak_.series; }
@@ -162,6 +166,7 @@ class Plot {
   }
 
  private:
+  const Catalog::Name& name_;
   std::map<Series, MetricSample> latest_;
   std::map<Series, Curve> lines_;
   Curve all_;
@@ -209,15 +214,15 @@ void add_flame_graph(Page& page) {
 void add_metrics(Page& page) {
   const Catalog& catalog = page.catalog;
   const std::int64_t bin_ns = bounded(page.reader.run().wall_ns) / kPlotBins + 1;
-  std::map<std::int32_t, Plot> plots;
-  auto left_out = filled_rows<char>(catalog.names.size());
-  std::int64_t left_out_count = 0;
+  // Names that differ only in their domain, which is the device, share a plot.
+  std::map<std::string_view, Plot> plots;
+  std::set<std::string_view> left_out;
   each_metric_sample(page.reader, catalog, {}, [&](const MetricSample& sample) {
-    const std::int32_t name = sample.series.name;
-    if (plots.size() < page.most(kPlotBudget) || plots.contains(name)) {
-      plots[name].add(sample, catalog.names[name].is_counter, bin_ns);
-    } else if (std::exchange(left_out[name], 1) == 0) {
-      ++left_out_count;
+    const Catalog::Name& name = catalog.names[sample.series.name];
+    if (plots.size() < page.most(kPlotBudget) || plots.contains(name.text)) {
+      plots.try_emplace(name.text, name).first->second.add(sample, bin_ns);
+    } else {
+      left_out.insert(name.text);
     }
   });
 
@@ -232,14 +237,13 @@ void add_metrics(Page& page) {
   using Entry = decltype(plots)::value_type;
   page.put("plots.lines", plots,
            [&](const Entry& e) { return e.second.append(labels, values, label); });
-  page.put("plots.name", plots, [&](const Entry& e) { return catalog.names[e.first].text; });
-  page.put("plots.unit", plots, [&](const Entry& e) { return catalog.names[e.first].unit; });
-  page.put("plots.isRate", plots,
-           [&](const Entry& e) { return catalog.names[e.first].is_counter; });
+  page.put("plots.name", plots, [&](const Entry& e) { return e.second.name().text; });
+  page.put("plots.unit", plots, [&](const Entry& e) { return e.second.name().unit; });
+  page.put("plots.isRate", plots, [&](const Entry& e) { return e.second.name().is_counter; });
   page.put("plots.isBanded", plots, [](const Entry& e) { return e.second.is_banded(); });
   page.put("plots.series", plots, [](const Entry& e) { return e.second.series(); });
   page.put("plots.peak", plots, [&](const Entry& e) { return label(e.second.peak()); });
-  page.put("plots.leftOut", left_out_count);
+  page.put("plots.leftOut", left_out.size());
   page.put("plots.bins", kPlotBins);
   page.put("plots.binNs", bin_ns);
   page.put("curves.label", labels);

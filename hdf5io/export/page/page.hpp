@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -65,7 +66,7 @@ class Page {
 };
 
 // Slices, message arrows, the heat map and unrecorded periods.
-void add_timeline(Page& page, const Progress& progress);
+void add_timeline(Page& page, const Integers& notable_ranks, const Progress& progress);
 void add_traffic(Page& page);
 void add_metrics(Page& page);
 void add_flame_graph(Page& page);

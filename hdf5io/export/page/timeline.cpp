@@ -4,143 +4,17 @@
 #include <utility>
 
 #include "hdf5io/export/page/page.hpp"
-#include "hdf5io/export/replay.hpp"
+#include "hdf5io/export/page/slices.hpp"
 #include "rankscope/schema.hpp"
 
 namespace rankscope::exporting::page {
 namespace {
 
-constexpr std::size_t kSliceBudget = 800'000;
 constexpr std::size_t kArrowBudget = 60'000;
 constexpr std::size_t kGapBudget = 50'000;
 constexpr std::size_t kHeatCellBudget = 1'000'000;
 constexpr std::size_t kHeatRowBudget = 4096;
 constexpr std::size_t kMostHeatBins = 1200;
-constexpr std::size_t kMostLevels = 24;
-
-// One event, or a run of short ones.
-struct Slice {
-  std::int64_t start, end, busy, calls, bytes;
-  std::int64_t lead;  // the named event's margin in a vote weighted by time
-  std::int32_t name, peer;
-  bool unfinished, merged;
-};
-
-// Slices by track and level. Over budget, neighbours shorter than the grain that start in the same
-// grain of time are merged, and the grain doubles until they fit. Longer events stay exact.
-class Slices {
- public:
-  Slices(std::int32_t tracks, std::size_t budget)
-      : tracks_(filled_rows<Track>(tracks)), budget_(budget) {}
-
-  void add(std::int32_t track, bool is_range, const Slice& slice) {
-    std::vector<Level>& levels = tracks_[track][is_range ? 0 : 1];
-    const std::size_t level = level_for(levels, slice);
-    if (level == kMostLevels) {
-      ++too_deep_;
-      return;
-    }
-    if (level == levels.size()) levels.emplace_back();
-    append(levels[level], slice);
-    if (count_ <= budget_) return;
-    while (count_ > budget_ / 4 * 3 && grain_ < kLatestNs) coarsen();
-  }
-
-  void write(Page& page) {
-    std::vector<const Slice*> slices;
-    Integers gaps, row_track, row_is_range, row_length;
-    for (const std::int32_t track : chosen_tracks(page.catalog, {})) {
-      for (const std::size_t group : {0, 1}) {
-        for (const Level& level : tracks_[track][group]) {
-          row_track.push_back(track + 1);
-          row_is_range.push_back(1 - group);
-          row_length.push_back(level.size());
-          std::int64_t previous_end = 0;
-          for (const Slice& slice : level) {
-            slices.push_back(&slice);
-            gaps.push_back(slice.start - std::exchange(previous_end, slice.end));
-          }
-        }
-      }
-    }
-    page.put("rows.track", row_track);
-    page.put("rows.isRange", row_is_range);
-    page.put("rows.length", row_length);
-    page.put("slices.gap", gaps);
-    page.put("slices.duration", slices, [](const Slice* s) { return s->end - s->start; });
-    // Per cent of a merged slice that its events fill; -1 for one event, -2 if it never ended.
-    page.put("slices.fill", slices, [](const Slice* s) {
-      if (!s->merged) return s->unfinished ? -2L : -1L;
-      return std::lround(100.0 * s->busy / std::max<std::int64_t>(s->end - s->start, 1));
-    });
-    page.put("slices.name", slices, [&](const Slice* s) { return page.name(s->name); });
-    page.put("slices.calls", slices, &Slice::calls);
-    page.put("slices.bytes", slices, &Slice::bytes);
-    page.put("slices.peer", slices, &Slice::peer);
-    page.put("slices.grain", grain_);
-    page.put("slices.tooDeep", too_deep_);
-  }
-
- private:
-  using Level = std::vector<Slice>;
-  using Track = std::array<std::vector<Level>, 2>;  // ranges, then calls
-
-  // Below the innermost open slice if it nests there, and otherwise the first free level.
-  static std::size_t level_for(const std::vector<Level>& levels, const Slice& slice) {
-    const auto is_open = [&](std::size_t level) { return levels[level].back().end > slice.start; };
-    std::size_t level = levels.size();
-    while (level > 0 && !is_open(level - 1)) --level;
-    if (level == 0 || (level < kMostLevels && levels[level - 1].back().end >= slice.end)) {
-      return level;
-    }
-    level = 0;
-    while (level < levels.size() && is_open(level)) ++level;
-    return level;
-  }
-
-  [[nodiscard]] bool is_short(const Slice& slice) const {
-    return slice.merged || (slice.end - slice.start < grain_ && !slice.unfinished);
-  }
-
-  void append(Level& level, const Slice& next) {
-    if (level.empty() || !is_short(next) || !is_short(level.back()) ||
-        (level.back().start ^ next.start) >= grain_) {
-      level.push_back(next);
-      ++count_;
-      return;
-    }
-    Slice& run = level.back();
-    run.lead += run.name == next.name ? next.lead : -next.lead;
-    if (run.lead < 0) run.name = next.name;
-    run = {run.start,
-           next.end,
-           run.busy + next.busy,
-           run.calls + next.calls,
-           -1,
-           std::abs(run.lead),
-           run.name,
-           -1,
-           false,
-           true};
-  }
-
-  void coarsen() {
-    grain_ = std::max<std::int64_t>(2 * grain_, 256);
-    count_ = 0;
-    for (std::int32_t track = -1; track < tracks_.size(); ++track) {
-      for (std::vector<Level>& levels : tracks_[track]) {
-        for (Level& level : levels) {
-          for (const Slice& slice : std::exchange(level, {})) append(level, slice);
-        }
-      }
-    }
-  }
-
-  Rows<Track> tracks_;
-  std::size_t budget_, count_ = 0;
-  std::int64_t grain_ = 0;  // a power of two, or 0 while nothing is merged
-  std::int64_t too_deep_ = 0;
-};
 
 struct Period {
   std::int64_t start, end;
@@ -309,12 +183,12 @@ void add_arrows(Page& page) {
 
 }  // namespace
 
-void add_timeline(Page& page, const Progress& progress) {
+void add_timeline(Page& page, const Integers& notable_ranks, const Progress& progress) {
   const std::int64_t wall_ns = std::max<std::int64_t>(bounded(page.reader.run().wall_ns), 1);
   const std::vector<Period> recorded = recorded_periods(page, wall_ns);
   const Rows<Role> roles = roles_of(page.catalog);
   HeatMap heat(page, recorded, wall_ns);
-  Slices slices(page.catalog.tracks.size(), page.most(kSliceBudget));
+  Slices slices(page, notable_ranks);
   Cursor cursor =
       page.reader.scan("timeline", {.columns = {"start_ns", "duration_ns", "track", "name", "bytes",
                                                 "peer", "calls", "flag_bits"}});
@@ -338,7 +212,7 @@ void add_timeline(Page& page, const Progress& progress) {
     progress(share_read(cursor));
   }
   page.put("run.wall", wall_ns);
-  slices.write(page);
+  slices.write();
   heat.write(page);
   add_gaps(page, recorded, wall_ns);
   add_tracks(page);

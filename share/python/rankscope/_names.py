@@ -39,7 +39,7 @@ class Names:
             return {column: self.paths(column).of(rows)}
         if column != "name" or rows.dtype.kind != "i":
             return {column: rows}
-        details = ("unit",) if table == "metrics" else ("category", "domain")
+        details = ("unit" if table == "metrics" else "category", "domain")
         return {"name": self._detail("text").of(rows),
                 **{detail: self._detail(detail).of(rows) for detail in details}}
 

@@ -108,7 +108,7 @@ const nameColour = (category, text) => familyColour(familyOf(category, text), sc
 
 // The strongest colour stands out most from the page, in either scheme.
 function rampColour(hue, share) {
-  const turned = hue + 360 + 40 * (theme.dark ? share : 1 - share);
+  const turned = hue + (hue > 180 ? -40 : 40) * (theme.dark ? share : 1 - share);
   return theme.dark ? hsl(turned, 0.2 + 0.7 * share, 0.17 + 0.48 * share)
     : hsl(turned, 0.85 - 0.1 * share, 0.96 - 0.54 * share);
 }

@@ -2,8 +2,8 @@
 
 const HEAT_LAYERS = [
   { key: "mpi", title: "Time in MPI", hue: 0, what: "in MPI" },
-  { key: "gpu", title: "GPU busy", hue: 140, what: "with GPU work running" },
-  { key: "cuda", title: "Time in CUDA calls", hue: 235, what: "in CUDA calls" },
+  { key: "gpu", title: "GPU busy", hue: 125, what: "with GPU work running" },
+  { key: "cuda", title: "Time in CUDA calls", hue: 270, what: "in CUDA calls" },
 ];
 
 class HeatMap {

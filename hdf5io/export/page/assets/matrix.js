@@ -1,7 +1,7 @@
 // The communication matrix. Many ranks are shown in blocks, which open when clicked.
 
 const MATRIX_SIDE = 128;
-const MATRIX_HUE = 195;
+const MATRIX_HUE = 228;
 const MATRIX_MARGIN = 46;
 
 class Matrix {

@@ -1,16 +1,14 @@
 // One plot per metric, over the period that the timeline shows.
 
 const LINE_COLOURS = ["#3b7ddd", "#ee8a2b", "#2fa66a", "#dd4b54", "#9467d6", "#1fb0c0", "#d667b0", "#9a9a2e"];
-const SECONDS_PER_UNIT = new Map([["ns", 1e-9], ["us", 1e-6], ["ms", 1e-3], ["s", 1], ["seconds", 1]]);
 
 // A counter arrives as its increase per second.
 function metricFormat(unit, isRate) {
   const suffix = isRate ? "/s" : "";
   if (unit === "bytes") return (value) => size(value) + suffix;
-  const seconds = SECONDS_PER_UNIT.get(unit);
-  if (seconds) return (value) => (isRate ? percent(value * seconds) : duration(value * seconds * 1e9));
-  if (isRate && /^(J|joules)$/.test(unit)) return (value) => `${digits(value)} W`;
-  if (/^(%|percent)$/.test(unit)) return (value) => `${digits(value)}%${suffix}`;
+  if (unit === "ns") return isRate ? (value) => percent(value / 1e9) : duration;
+  if (unit === (isRate ? "joules" : "watts")) return (value) => `${digits(value)} W`;
+  if (unit === "percent") return (value) => `${digits(value)}%${suffix}`;
   const short = unit.length <= 4 && unit !== "" ? ` ${unit}` : "";
   return (value) => (value >= 1e6 ? `${digits(value / 1e6)}M` : digits(value)) + short + suffix;
 }
@@ -75,7 +73,7 @@ function metricPlot({ plots }, index, curves, view) {
   const entries = isBanded
     ? [[`mean of ${count(plots.series[index])}`, colourOf(1)], [`range; peak on ${plots.peak[index]}`, colourOf(0)]]
     : curves.map(({ label }, line) => [label, colourOf(line)]);
-  const detail = isRate ? (SECONDS_PER_UNIT.has(unit) ? "share of elapsed time" : "per second") : unit;
+  const detail = isRate ? (unit === "ns" ? "share of elapsed time" : "per second") : unit;
   return h("div", {}, h("h3", {}, plots.name[index], " ", h("span.hint", { style: { fontWeight: 400 } }, detail)),
     canvas.element, legend(entries));
 }

@@ -75,8 +75,8 @@ class Placement {
     };
     return [
       h(".domains", {}, [...domains].map(([numa, cpus]) => {
-        const style = { gridTemplateColumns: `repeat(${cpus.length}, minmax(0, 64px))` };
-        return h(".domain", { style: { flexBasis: `${cpus.length * 24}px` } },
+        const style = { gridTemplateColumns: `repeat(${cpus.length}, minmax(0, 1fr))` };
+        return h(".domain", { style: { flexBasis: `${20 + clamp(cpus.length * 64, 0, Math.max(600, cpus.length * 24))}px` } },
           h(".hint", {}, numa < 0 ? "CPUs" : `NUMA node ${numa}`),
           h(".cpus", { style }, cpus.map(drawCpu), this.bindingBars(cpus, bindings)),
           this.devices(node, (home) => home === numa));

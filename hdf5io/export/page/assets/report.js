@@ -16,7 +16,7 @@ function efficiencyTiles(efficiency) {
   return [
     cpu && [rated("Parallel efficiency", cpu.parallel, "time outside MPI"),
       rated("Load balance", cpu.load_balance, "mean ÷ busiest rank"),
-      rated("Communication", cpu.communication, "busiest rank ÷ run")],
+      rated("Comm. efficiency", cpu.communication, "busiest rank ÷ run")],
     gpu && rated("GPU efficiency", gpu.parallel, "time in kernels"),
   ];
 }
@@ -50,9 +50,10 @@ function heading({ run, efficiency, notes = [] }) {
 function findingsSection({ findings = [], ending }, showRank) {
   const card = (finding) => {
     const ended = ENDING_KINDS.includes(finding.kind);
+    const whole = finding.kind.startsWith("gpu") ? "of GPU time" : "of the run";
     const [rank] = finding.ranks ?? [];
     return h(`.finding.${ended || finding.share >= 0.2 ? "bad" : "warn"}`, {},
-      h("div", {}, ended ? "!" : [percent(finding.share), h(".hint", {}, "of the run")]),
+      h("div", {}, ended ? "!" : [percent(finding.share), h(".hint", {}, whole)]),
       h("div", {}, h("p", {}, finding.text), h("ul", {}, finding.evidence.map((text) => h("li", {}, text)))),
       rank >= 0 && button(`Show rank ${rank}`, () => showRank(rank)));
   };
@@ -139,7 +140,7 @@ function ranksSection({ figures, ranks, nodes }, showRank) {
     ...(ranks.lost_events.some(Boolean) ? [["Lost events", stored("lost_events"), count]] : []),
     ["Waited", figure("waited_ns"), duration], ["Made others wait", figure("caused_ns"), duration],
     ["In MPI", figure("mpi_ns"), duration],
-    ["Share in MPI", (row) => figures.mpi_ns[row] / figures.time_ns[row] || 0,
+    ["", (row) => figures.mpi_ns[row] / figures.time_ns[row] || 0,
       (share) => bar(Math.min(share, 1), css(familyColour("collective")))],
   ], rows, 16);
 }

@@ -16,7 +16,7 @@ class Slices {
         this.start[next] = time += slices.gap[next];
         this.end[next] = time += slices.duration[next];
       }
-      return { track, isRange: rows.isRange[row], first, stop: next };
+      return { track, isRange: rows.isRange[row], grain: rows.grain[row], first, stop: next };
     });
     this.lastEnd = largest(this.end);
     this.highlight("");
@@ -105,8 +105,9 @@ class Slices {
     return canvasOf(image);
   }
 
-  label(slice) {
-    const text = this.names.text[this.name[slice]];
+  label(slice, room) {
+    const whole = this.names.text[this.name[slice]];
+    const text = room < 7 * whole.length ? whole.replace(/^(MPI_|void )/, "") : whole;
     if (this.fill[slice] >= 0) return `${count(this.calls[slice])} merged`;
     return this.fill[slice] === NEVER_ENDED ? `${text} (never ended)` : text;
   }

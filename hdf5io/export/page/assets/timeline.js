@@ -112,9 +112,11 @@ class Timeline {
     const named = line.rows.length === 1 ? line.rows[0] : line.rows.find((row) => !row.isRange);
     if (!named || slice < named.first || slice >= named.stop) return;
     const left = scale.clampedX(slices.start[slice]) + 4;
+    const room = scale.clampedX(slices.end[slice]) - left - 3;
+    if (slices.fill[slice] >= 0 && room < 90) return;
     const faint = slices.fill[slice] >= 0 || slices.colours[slices.name[slice]][3] < 1;
-    drawText(context, slices.label(slice), left, line.y + line.height / 2 + 0.5,
-      { colour: faint ? theme.ink : "#14181f", room: scale.clampedX(slices.end[slice]) - left - 3 });
+    drawText(context, slices.label(slice, room), left, line.y + line.height / 2 + 0.5,
+      { colour: faint ? theme.ink : "#14181f", room });
   }
 
   // Gives a note if there are too many to draw.
@@ -143,15 +145,19 @@ class Timeline {
   }
 
   describeDetail(lines, arrowNote) {
-    const { grain, tooDeep } = this.slices;
+    const { tooDeep } = this.slices;
+    const grain = largest(lines.map((line) => line.rows[0].grain));
     const ranks = lines.map((line) => line.rank).filter((rank) => rank >= 0);
     const file = /^[\w./][\w./+-]*$/.test(this.file) ? this.file : "FILE";
     const command = `rankscope export ${file} --format perfetto -o window.pftrace` +
       ` --from ${Math.floor(this.view.from / 1e3)}us --to ${Math.ceil(this.view.to / 1e3)}us` +
       (ranks.length > 0 ? ` --ranks ${ranks[0]}-${ranks.at(-1)}` : "");
+    const shown = `${command} ${arrowNote} ${grain}`;
+    if (shown === this.described) return; // Rewriting it would drop the reader's selection.
+    this.described = shown;
     fill(this.status, arrowNote,
       tooDeep > 0 && `${plural(tooDeep, "event")} nested too deeply to draw. `,
-      grain > 0 && [`Neighbouring events under ${duration(grain)} are merged. For all those in sight: `,
+      grain > 0 && [`Runs of events under ${duration(grain)} are merged. To see every event in sight: `,
         h("code", {}, command)]);
   }
 
@@ -227,7 +233,7 @@ class Timeline {
     const found = h("span.hint");
     const search = searchBox("Highlight a name", (text) => {
       const matches = slices.highlight(text);
-      found.textContent = text && `${slices.grain > 0 ? "about " : ""}${plural(matches, "event")}`;
+      found.textContent = text && `${slices.rows.some((row) => row.grain > 0) ? "about " : ""}${plural(matches, "event")}`;
       this.refresh();
     });
     const arrows = h("input", {
