@@ -33,6 +33,12 @@ struct IndexBlock {
 
 void fields(auto& io, IndexBlock& it) { io(it.row, it.start_ns, it.end_ns); }
 
+// ROMIO reads what precedes a colon as a driver, and OMPIO overruns a buffer on a long name. The
+// folder's name does not count, since writers open the file from inside it.
+bool mpi_io_can_open(const std::string& name) {
+  return name.size() <= 200 && name.find(':') == std::string::npos;
+}
+
 // A tile at a time, so that each row is fetched from memory once for all its columns.
 template <typename Row>
 void transpose(const Ordering<Row>& rows, write::Batch& batch) {
@@ -61,6 +67,7 @@ class LargeTables {
     const std::int64_t wanted = std::max<std::int64_t>(2, work.events / kEventsPerReceiver);
     receivers_.count =
         static_cast<int>(std::min<std::int64_t>({wanted, team.size(), kMostReceivers}));
+    if (!mpi_io_can_open(work.path.filename())) receivers_.count = 1;
     written_.writers = receivers_.count;
     written_.rows_understood.resize(work.node_count);
   }
@@ -89,13 +96,14 @@ class LargeTables {
     MPI_Comm comm = team_.subset(receivers_.mine(team_) >= 0);
     team_.together([&] {
       if (comm == MPI_COMM_NULL) return;
-      os::list_folder(std::filesystem::path(work_.path).parent_path());  // NFS caches absent names.
-      if (!os::open_file(work_.path, O_WRONLY)) {
-        os::throw_errno(os::host_name() + " cannot reach " + work_.path);
+      const std::filesystem::path folder = work_.path.parent_path();
+      os::list_folder(folder);  // NFS caches absent names.
+      if (!os::open_file(work_.path, O_WRONLY) || chdir(folder.c_str()) != 0) {
+        os::throw_errno(os::host_name() + " cannot reach " + work_.path.string());
       }
     });
     team_.together([&] {
-      if (comm != MPI_COMM_NULL) file_.emplace(comm, work_.path);
+      if (comm != MPI_COMM_NULL) file_.emplace(comm, work_.path.filename());
     });
   }
 

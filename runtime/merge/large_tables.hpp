@@ -19,8 +19,9 @@ struct MappedShare {
   Mapping mapping;
 };
 
+// Every path is absolute, since writing changes the working folder.
 struct Workload {
-  std::string path;  // exists, and is empty
+  std::filesystem::path path;  // exists, and is empty
   std::vector<std::filesystem::path> scratch_folders;
   std::int64_t memory = 0;
   std::int64_t node_count = 0, events = 0;

@@ -8,6 +8,7 @@
 #include <span>
 
 #include "runtime/merge/merge.hpp"
+#include "runtime/merge/output.hpp"
 #include "runtime/os/text.hpp"
 
 namespace rankscope::merge {
@@ -101,8 +102,10 @@ int run(std::span<char*> words) {
   MPI_Init(nullptr, nullptr);
   Console console(Console::Audience::kNobody);
   Team team([&console](const std::string& cause) {
+    const std::string reason = why_unwritable(unfinished_file);
     unlink(unfinished_file);
-    console.error(cause);
+    console.error(reason.empty() ? cause
+                                 : fmt::format("cannot write {}: {}", unfinished_file, reason));
   });
   Request request;
   team.together([&] {

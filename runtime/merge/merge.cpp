@@ -171,7 +171,8 @@ class Merge {
     std::vector<fs::path> scratch = {fs::path(plan.temporary).parent_path()};
     if (request_.share) scratch.insert(scratch.begin(), request_.share->folder);
     std::error_code error;
-    if (const fs::path folder = fs::temp_directory_path(error); !error) scratch.push_back(folder);
+    if (const fs::path folder = fs::temp_directory_path(error); !error)
+      scratch.push_back(fs::absolute(folder));
     return {plan.temporary,     scratch,     plan.memory, plan.node_count, plan.events,
             std::move(mapped_), plan.members};
   }

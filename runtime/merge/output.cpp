@@ -70,6 +70,12 @@ void prepare_output(const fs::path& output, const fs::path& temporary) {
   if (!create_new(temporary)) os::throw_errno("cannot write " + output.string());
 }
 
+std::string why_unwritable(const fs::path& temporary) {
+  const os::UniqueFd file = os::open_file(temporary, O_WRONLY | O_APPEND);
+  if (!file || os::write_all(file.get(), std::string(1 << 20, '\0'))) return "";
+  return std::generic_category().message(errno);
+}
+
 void publish(const fs::path& temporary, const fs::path& output) {
   const os::UniqueFd file = os::open_file(temporary, O_RDONLY);
   if (!file || (fsync(file.get()) != 0 && errno != EINVAL)) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <string>
 #include <string_view>
 
 namespace rankscope::merge {
@@ -11,6 +12,9 @@ std::filesystem::path temporary_path(const std::filesystem::path& output, std::s
 
 // Makes missing folders and an empty temporary file, or throws.
 void prepare_output(const std::filesystem::path& output, const std::filesystem::path& temporary);
+
+// Why the file cannot grow, or nothing if it can. MPI-IO does not pass on the system's reason.
+std::string why_unwritable(const std::filesystem::path& temporary);
 
 // Syncs the temporary file and renames it. A file already there becomes NAME.1.h5, NAME.2.h5, ...
 void publish(const std::filesystem::path& temporary, const std::filesystem::path& output);

@@ -36,7 +36,7 @@ int search(const fs::path& folder, int depth, std::map<fs::path, FoundPart>& fou
     }
   }
   if (bytes > 0) {
-    found.try_emplace(fs::canonical(folder), FoundPart{folder, bytes});
+    found.try_emplace(fs::canonical(folder), FoundPart{fs::absolute(folder), bytes});
     return 1;
   }
   int count = 0;
@@ -60,8 +60,8 @@ std::vector<FoundPart> find_parts(const std::vector<std::string>& places) {
   return parts;
 }
 
-Share equal_share(fs::path folder, int index, int count) {
-  return {std::move(folder), Share::kWhole * index / count, Share::kWhole * (index + 1) / count};
+Share equal_share(const fs::path& folder, int index, int count) {
+  return {fs::absolute(folder), Share::kWhole * index / count, Share::kWhole * (index + 1) / count};
 }
 
 std::vector<Share> shares_of(const std::vector<FoundPart>& parts, int writer, int writers) {

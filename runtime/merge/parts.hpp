@@ -34,7 +34,7 @@ struct Share {
   }
 };
 
-Share equal_share(std::filesystem::path folder, int index, int count);
+Share equal_share(const std::filesystem::path& folder, int index, int count);
 
 // Cuts the parts, laid end to end, into equal numbers of bytes.
 std::vector<Share> shares_of(const std::vector<FoundPart>& parts, int writer, int writers);
