@@ -1,6 +1,7 @@
 #include "runtime/recorder/cupti/activity.hpp"
 
 #include <cupti_driver_cbid.h>
+#include <cupti_runtime_cbid.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -39,7 +40,7 @@ class WallClock {
     std::int64_t offset_ns = 0;
     for (int attempt = 0; attempt < 5; ++attempt) {
       const std::int64_t before_ns = wire::clock_ns();
-      const std::int64_t wall_ns = wire::clock_ns(CLOCK_REALTIME);
+      const std::int64_t wall_ns = timestamp_ns();
       const std::int64_t taken_ns = wire::clock_ns() - before_ns;
       if (taken_ns >= doubt_ns) continue;
       doubt_ns = taken_ns;
@@ -71,6 +72,25 @@ class WallClock {
   std::atomic<std::int64_t> previous_offset_ns_ = 0;
 };
 constinit WallClock wall_clock;
+
+// These only read the thread's own state, and PyTorch makes several for each launch.
+constexpr CUpti_CallbackId kTrivialRuntimeCalls[] = {
+    CUPTI_RUNTIME_TRACE_CBID_cudaGetDevice_v3020,
+    CUPTI_RUNTIME_TRACE_CBID_cudaGetLastError_v3020,
+    CUPTI_RUNTIME_TRACE_CBID_cudaPeekAtLastError_v3020,
+};
+constexpr CUpti_CallbackId kTrivialDriverCalls[] = {
+    CUPTI_DRIVER_TRACE_CBID_cuCtxGetCurrent,
+    CUPTI_DRIVER_TRACE_CBID_cuCtxGetDevice,
+    CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxGetState,
+};
+
+bool is_trivial(const CUpti_ActivityAPI& call) {
+  if (call.kind == CUPTI_ACTIVITY_KIND_INTERNAL_LAUNCH_API) return false;
+  const auto& trivial =
+      call.kind == CUPTI_ACTIVITY_KIND_RUNTIME ? kTrivialRuntimeCalls : kTrivialDriverCalls;
+  return std::ranges::count(trivial, CUpti_CallbackId{call.cbid}) != 0;
+}
 
 // These are in the order of CUPTI's enums, whose first value means "unknown".
 constexpr const char* kCopyNames[] = {"Memcpy",      "Memcpy HtoD", "Memcpy DtoH", "Memcpy HtoA",
@@ -212,6 +232,7 @@ class Translator {
       if (call.cbid == CUPTI_DRIVER_TRACE_CBID_cuDriverGetVersion) ++activity.probes_delivered;
       return;
     }
+    if (is_trivial(call)) return;
     wire::GpuCall out{.correlation = call.correlationId, .thread = call.threadId};
     if (!convert(call.start, call.end, out.span)) return;
     const std::uint64_t key = 1ULL << 63 | std::uint64_t{call.kind} << 32 | call.cbid;
@@ -354,6 +375,12 @@ void CUPTIAPI take_buffer(CUcontext context, std::uint32_t stream, std::uint8_t*
 CUptiResult register_buffer_callbacks() {
   wall_clock.start();
   return library.register_callbacks(give_buffer, take_buffer);
+}
+
+void disable_trivial_calls() {
+  if (library.enable_runtime_call == nullptr || library.enable_driver_call == nullptr) return;
+  for (const CUpti_CallbackId id : kTrivialRuntimeCalls) library.enable_runtime_call(id, 0);
+  for (const CUpti_CallbackId id : kTrivialDriverCalls) library.enable_driver_call(id, 0);
 }
 
 void adapt_buffer_size() {

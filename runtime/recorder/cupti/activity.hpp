@@ -22,6 +22,9 @@ extern Activity activity;
 
 CUptiResult register_buffer_callbacks();
 
+// Call after the kinds of activity are enabled, which turns every call on.
+void disable_trivial_calls();
+
 // Call once per flush period.
 void adapt_buffer_size();
 

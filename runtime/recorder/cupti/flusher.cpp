@@ -26,6 +26,7 @@ constexpr auto kWarning = wire::Severity::kWarning;
 enum Stage : std::uint32_t { kRunning, kExiting, kDone };
 constinit std::atomic<std::uint32_t> stage = kRunning;
 constinit bool has_thread = false;
+constinit bool started_on_realtime = false;
 
 void wake() { syscall(SYS_futex, &stage, FUTEX_WAKE_PRIVATE, INT32_MAX, nullptr, nullptr, 0); }
 
@@ -63,7 +64,6 @@ void find_driver() {
                     find_function(handle, "cuDeviceGetUuid_v2", driver.get_uuid) &&
                     find_function(handle, "cuDeviceGetPCIBusId", driver.get_pci) &&
                     find_function(handle, "cuDeviceGetName", driver.get_name);
-  if (!driver.is_found) dlerror();
 }
 
 void send_device(int ordinal) {
@@ -85,6 +85,18 @@ void send_device(int ordinal) {
                   .ticks = now_ticks()};
     thread->append(out, model.data());
   }
+}
+
+// Asked twice, since the date may be set in the middle of one answer.
+bool clock_is_realtime() {
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    const std::int64_t before_ns = wire::clock_ns(CLOCK_REALTIME);
+    const std::int64_t stamp_ns = timestamp_ns();
+    if (stamp_ns > before_ns - kSecondNs && stamp_ns < wire::clock_ns(CLOCK_REALTIME) + kSecondNs) {
+      return true;
+    }
+  }
+  return false;
 }
 
 // A tool that replaces CUPTI's buffer callbacks gives no sign of it. Two things show it all the
@@ -120,22 +132,7 @@ class Flusher {
   }
 
  private:
-  static bool clock_is_realtime() {
-    const std::int64_t before_ns = wire::clock_ns(CLOCK_REALTIME);
-    std::uint64_t stamp = 0;
-    if (library.get_timestamp(&stamp) != CUPTI_SUCCESS) return true;
-    const auto stamp_ns = static_cast<std::int64_t>(stamp);
-    return stamp_ns > before_ns - kSecondNs &&
-           stamp_ns < wire::clock_ns(CLOCK_REALTIME) + kSecondNs;
-  }
-
-  // Asked twice, since the date may be set in the middle of one answer.
-  static bool clock_was_replaced() {
-    for (int attempt = 0; attempt < 2; ++attempt) {
-      if (clock_is_realtime()) return false;
-    }
-    return true;
-  }
+  static bool clock_was_replaced() { return started_on_realtime && !clock_is_realtime(); }
 
   static void give_way() {
     note(kWarning, "cupti-taken-over",
@@ -186,6 +183,7 @@ void flush_at_exit() {
 
 void start_flusher() {
   find_driver();
+  started_on_realtime = clock_is_realtime();
   sigset_t all;
   sigset_t before;
   sigfillset(&all);

@@ -100,6 +100,7 @@ void start() {
   send(wire::kGpuStarted, library.version);
   enable_callbacks();
   enable_activity();
+  disable_trivial_calls();
   start_flusher();
 }
 

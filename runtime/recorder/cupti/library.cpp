@@ -18,6 +18,8 @@ namespace {
 constexpr auto kWarning = wire::Severity::kWarning;
 
 bool find_functions(void* handle) {
+  find_function(handle, "cuptiActivityEnableRuntimeApi", library.enable_runtime_call);
+  find_function(handle, "cuptiActivityEnableDriverApi", library.enable_driver_call);
   return find_function(handle, "cuptiGetVersion", library.get_version) &&
          find_function(handle, "cuptiGetResultString", library.get_result_string) &&
          find_function(handle, "cuptiGetCallbackName", library.get_callback_name) &&
@@ -43,12 +45,11 @@ class Search {
   bool attempt(const char* path) {
     void* handle = dlopen(path, RTLD_NOW | RTLD_LOCAL);
     if (handle == nullptr) {
-      dlerror();  // The application must not find our error there.
+      dlerror();
       return false;
     }
     if (!find_functions(handle) || library.get_version(&library.version) != CUPTI_SUCCESS ||
         library.version < kCuda12_0) {
-      dlerror();
       snprintf(refusal_.data(), refusal_.size(), "%.500s is not a CUPTI of CUDA 12 or later", path);
       return false;
     }
@@ -126,6 +127,12 @@ bool subscribe(CUpti_CallbackFunc callback) {
   const char* runtime = loaded_library("libcudart");
   if (!attempt_major(search, first, runtime)) attempt_major(search, first == 12 ? 13 : 12, runtime);
   return search.conclude("libcupti.so.13 or libcupti.so.12");
+}
+
+std::int64_t timestamp_ns() {
+  std::uint64_t stamp = 0;
+  if (library.get_timestamp(&stamp) != CUPTI_SUCCESS) return wire::clock_ns(CLOCK_REALTIME);
+  return static_cast<std::int64_t>(stamp & INT64_MAX);
 }
 
 const char* describe(CUptiResult result) {

@@ -31,6 +31,9 @@ struct Library {
   decltype(&cuptiActivityFlushAll) flush_all;
   decltype(&cuptiActivityGetNextRecord) get_next_record;
   decltype(&cuptiActivityGetNumDroppedRecords) get_dropped_records;
+  // Null in the first releases of CUDA 12.
+  CUptiResult (*enable_runtime_call)(CUpti_CallbackId, std::uint8_t);
+  CUptiResult (*enable_driver_call)(CUpti_CallbackId, std::uint8_t);
   std::uint32_t version;
   CUpti_SubscriberHandle subscriber;
 };
@@ -43,9 +46,13 @@ bool subscribe(CUpti_CallbackFunc callback);
 
 const char* describe(CUptiResult result);
 
+// The time on the clock of CUPTI's records.
+std::int64_t timestamp_ns();
+
 template <typename Function>
 bool find_function(void* handle, const char* name, Function& function) {
   function = reinterpret_cast<Function>(dlsym(handle, name));
+  if (function == nullptr) dlerror();  // The application must not find our error there.
   return function != nullptr;
 }
 

@@ -1,5 +1,6 @@
 #include "runtime/recorder/nvtx/registry.hpp"
 
+#include <bit>
 #include <new>
 
 #include "runtime/wire/nvtx_records.hpp"
@@ -51,7 +52,7 @@ void define(const Definition& wanted) {
 
 Narrowed::Narrowed(const wchar_t* text) {
   for (; text != nullptr && *text != 0 && length_ + 4 <= kMaxTextBytes; ++text) {
-    auto point = static_cast<std::uint32_t>(*text);
+    auto point = std::bit_cast<std::uint32_t>(*text);
     if (point > 0x10ffff || (point >= 0xd800 && point < 0xe000)) point = 0xfffd;
     constexpr std::uint8_t kLeads[] = {0, 0xc0, 0xe0, 0xf0};
     int trailing = (point >= 0x80) + (point >= 0x800) + (point >= 0x10000);

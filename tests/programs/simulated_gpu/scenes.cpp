@@ -43,6 +43,7 @@ void fields(int /*count*/) {
     cudaMemsetAsync(memory, 0, 1005, stream);
     cudaStreamSynchronize(stream);
   });
+  cudaGetLastError();
   cudaSetDevice(1);
   launch("plain_\xff", 3000);
   cudaDeviceSynchronize();
@@ -74,7 +75,7 @@ void threads(int count) {
 // More calls than the agent remembers lie between a launch and the end of its kernel.
 void polling(int count) {
   in_range("launch", [] { launch("slow", 500'000'000); });
-  for (int index = 0; index < count; ++index) cudaGetLastError();
+  for (int index = 0; index < count; ++index) cudaSetDevice(0);
   cudaDeviceSynchronize();
 }
 
@@ -104,7 +105,7 @@ void forks(int count) {
   if (fork() == 0) {
     alarm(5);  // The stand-in's lock may have been taken at the fork.
     in_range("child", [] {});
-    for (int index = 0; index < count; ++index) cudaGetLastError();
+    for (int index = 0; index < count; ++index) cudaSetDevice(0);
     std::exit(0);
   }
   wait(nullptr);

@@ -61,6 +61,7 @@ struct State {
   CUpti_TimestampCallbackFunc clock = nullptr;
   bool has_system_thread_ids = false, has_delivered = false, has_shut_down = false;
   std::bitset<128> kinds;
+  std::set<std::pair<Activity::Kind, CUpti_CallbackId>> disabled_calls;
   std::list<Buffer> buffers;
   std::size_t kernels = 0, dropped = 0, buffers_made = 0;
 };
@@ -160,6 +161,7 @@ void shut_down() {
 
 // False if the activity gets no record.
 bool apply_faults(Activity& activity) {
+  if (state().disabled_calls.contains({activity.kind, activity.type})) return false;
   if (activity.kind == Activity::kDevice) return !has_fault("no-devices");
   if (activity.kind == Activity::kRuntimeCall &&
       activity.type == CUPTI_RUNTIME_TRACE_CBID_cudaLaunchKernel_v7000) {
@@ -295,6 +297,23 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
   state().kinds.set(kind);
   return CUPTI_SUCCESS;
 }
+
+#if CUPTI_API_VERSION >= 130000
+static CUptiResult disable_call(simulated::Activity::Kind kind, CUpti_CallbackId id, bool enables) {
+  require(!enables && state().kinds[simulated::kind_of({kind})],
+          "enabling a kind overrides what was set for its calls");
+  state().disabled_calls.emplace(kind, id);
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityEnableRuntimeApi(CUpti_CallbackId id, std::uint8_t enables) {
+  return disable_call(simulated::Activity::kRuntimeCall, id, enables != 0);
+}
+
+CUptiResult cuptiActivityEnableDriverApi(CUpti_CallbackId id, std::uint8_t enables) {
+  return disable_call(simulated::Activity::kDriverCall, id, enables != 0);
+}
+#endif
 
 CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext /*context*/, std::uint32_t /*stream*/,
                                               std::size_t* dropped) {
