@@ -16,7 +16,19 @@ void Track::set_phase(int phase, std::int64_t time_ns) {
 
 int Track::phase_at(std::int64_t time_ns) const {
   if (history_.empty() || time_ns >= history_.back().time_ns) return phase_;
-  const auto later = std::ranges::upper_bound(history_, time_ns, {}, &Change::time_ns);
+  // Questions mostly come in the order of time, so the answer tends to lie just past the last.
+  constexpr std::size_t kNearby = 8;
+  auto first = history_.begin();
+  auto last = history_.end();
+  if (last_asked_ + kNearby < history_.size()) {
+    const auto near = first + static_cast<std::ptrdiff_t>(last_asked_);
+    if (near->time_ns <= time_ns && time_ns < near[kNearby].time_ns) {
+      first = near;
+      last = near + kNearby;
+    }
+  }
+  const auto later = std::ranges::upper_bound(first, last, time_ns, {}, &Change::time_ns);
+  last_asked_ = std::max<std::ptrdiff_t>(later - history_.begin() - 1, 0);
   return later == history_.begin() ? spool::kNone : std::prev(later)->phase;
 }
 

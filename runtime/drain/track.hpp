@@ -36,6 +36,7 @@ class Track {
   int phase_ = spool::kNone;
   bool keeps_history_ = false;
   std::deque<Change> history_;
+  mutable std::size_t last_asked_ = 0;
 };
 
 }  // namespace rankscope::drain
