@@ -22,11 +22,11 @@ std::string shown_name(const Record::Key& key) {
 
 void require_good_ending(const Record& record) {
   if (record.ended_well()) return;
-  throw std::runtime_error(fmt::format(
-      "{} cannot be compared: {}", record.label(),
-      record.outcome != "ok"
-          ? "its outcome is \"" + record.outcome + "\", and a run that ends early looks fast"
-          : "it is partial, so some of its time is missing"));
+  throw std::runtime_error(fmt::format("{} cannot be compared: {}", printable(record.label()),
+                                       record.outcome != "ok"
+                                           ? "its outcome is \"" + printable(record.outcome) +
+                                                 "\", and a run that ends early looks fast"
+                                           : "it is partial, so some of its time is missing"));
 }
 
 Change change_of(const std::vector<Record>& base, const Record& now, Record::Key key,

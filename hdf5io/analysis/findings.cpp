@@ -152,10 +152,10 @@ class Finder {
     const std::string call = brief(catalog_.name_text(chief.name));
     const bool one = ranks.size() == 1;
     if (chief.kind == WaitKind::kLateSender) {
-      return fmt::format("send{} late, keeping {} waiting", one ? "s" : "", call);
+      return fmt::format("send{} late (receivers wait in {})", one ? "s" : "", call);
     }
     if (chief.kind == WaitKind::kLateReceiver) {
-      return fmt::format("receive{} late, keeping {} waiting", one ? "s" : "", call);
+      return fmt::format("receive{} late (senders wait in {})", one ? "s" : "", call);
     }
     const std::int64_t rounds = waits_.chances(chief);
     return fmt::format("reach{} {} last in {}", one ? "es" : "", call,

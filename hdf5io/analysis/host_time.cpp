@@ -143,6 +143,11 @@ void HostTime::finish(const Reader& reader, Report& report) {
   report.names = read_summary(reader);
   report.phases = phase_times();
   const std::vector<double> shares = main_thread_shares();
+  // A rank that is lost, or never joined MPI, has no part in the efficiencies.
+  const bool uses_init = std::any_of(ranks_.begin(), ranks_.end(),
+                                     [](const RankState& rank) { return rank.init_ns > 0; });
+  const bool uses_mpi = std::any_of(ranks_.begin(), ranks_.end(),
+                                    [](const RankState& rank) { return rank.mpi_ns > 0; });
   SpreadBuilder work;
   SpreadBuilder startup;
   std::int64_t time_ns = 0;
@@ -158,7 +163,7 @@ void HostTime::finish(const Reader& reader, Report& report) {
     summary.mpi_ns =
         std::clamp<std::int64_t>(std::llround(shares[rank] * state.mpi_ns), 0, summary.time_ns);
     recorded_span_ns_ = std::max(recorded_span_ns_, catalog_.recorded_ns(rank, span));
-    if (state.init_ns + state.mpi_ns == 0) continue;
+    if (uses_init ? state.init_ns == 0 : !uses_mpi) continue;
     time_ns = std::max(time_ns, summary.time_ns);
     work.add(rank, summary.work_ns());
     startup.add(rank, state.init_ns + state.finalize_ns);

@@ -50,6 +50,8 @@ struct WaitTime {
   std::int32_t rank = -1;
   std::string name, phase;
   std::int64_t count = 0, rounds = 0, direct_ns = 0, indirect_ns = 0;
+
+  [[nodiscard]] std::int64_t total_ns() const { return direct_ns + indirect_ns; }
 };
 
 struct GpuUse {

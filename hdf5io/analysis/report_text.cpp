@@ -150,8 +150,12 @@ class TextReport {
   }
 
   void waits() {
+    std::vector<WaitTime> notable = report_.waits;
+    std::erase_if(notable, [&](const WaitTime& wait) {
+      return wait.total_ns() < report_.waits[0].total_ns() / 1000;
+    });
     table("Waiting, by the rank that caused it", "rlllrrr",
-          {"rank", "was", "for", "in phase", "times", "cost", "indirect"}, report_.waits,
+          {"rank", "was", "for", "in phase", "times", "cost", "indirect"}, notable,
           [](const WaitTime& wait) -> Page::Row {
             const char* was = wait.kind == "late-arrival"  ? "last"
                               : wait.kind == "late-sender" ? "late to send"
@@ -161,7 +165,7 @@ class TextReport {
                     wait.name,
                     wait.phase,
                     grouped(wait.count) + " of " + grouped(wait.rounds),
-                    duration(wait.direct_ns + wait.indirect_ns),
+                    duration(wait.total_ns()),
                     unless_zero(wait.indirect_ns, duration)};
           });
   }
@@ -170,8 +174,9 @@ class TextReport {
     table("Phases, per rank", "lrrrrrrrr",
           {"phase", "calls", "total", "run", "in MPI", "own work", "min", "max", "on rank"},
           report_.phases, [&](const PhaseTime& phase) {
-            Page::Row row{phase.path, grouped(phase.calls), duration(phase.total.mean_ns),
-                          of_run(phase.total.mean_ns), unless_zero(phase.mpi_ns, duration)};
+            Page::Row row{phase.path, per_rank(phase.calls, grouped, report_.traced_ranks),
+                          duration(phase.total.mean_ns), of_run(phase.total.mean_ns),
+                          unless_zero(phase.mpi_ns, duration)};
             add_spread(row, phase.work);
             return row;
           });
@@ -209,7 +214,8 @@ class TextReport {
             {"name", "calls", "bytes", "run", "mean", "min", "max", "on rank"},
             by_category[category], [&](const NameTime* name) {
               Page::Row row{name->domain.empty() ? name->text : name->text + "@" + name->domain,
-                            per_rank(name->calls, grouped), per_rank(name->bytes, size),
+                            per_rank(name->calls, grouped, report_.ranks.size()),
+                            per_rank(name->bytes, size, report_.ranks.size()),
                             of_run(name->total.mean_ns)};
               add_spread(row, name->total);
               return row;
@@ -217,9 +223,9 @@ class TextReport {
     }
   }
 
-  [[nodiscard]] std::string per_rank(std::int64_t total,
-                                     std::string (*format)(std::int64_t)) const {
-    const double mean = ratio(total, std::ssize(report_.ranks));
+  static std::string per_rank(std::int64_t total, std::string (*format)(std::int64_t),
+                              std::size_t ranks) {
+    const double mean = ratio(total, ranks);
     if (total > 0 && mean < 1) return "<" + format(1);
     return unless_zero(std::llround(mean), format);
   }

@@ -16,7 +16,9 @@ std::string shorten_cause(std::string cause) {
     const std::size_t start = marker + kMarker.size();
     cause = cause.substr(start, cause.find('\'', start) - start);
   }
-  std::replace(cause.begin(), cause.end(), '\n', ' ');
+  // It may quote bytes of a damaged file.
+  std::replace_if(
+      cause.begin(), cause.end(), [](unsigned char byte) { return byte < ' ' || byte > '~'; }, ' ');
   return cause;
 }
 

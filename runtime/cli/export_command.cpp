@@ -1,56 +1,15 @@
 #include <fmt/core.h>
-#include <unistd.h>
 
-#include <chrono>
-#include <csignal>
 #include <cstdio>
 
 #include "hdf5io/export/export.hpp"
 #include "rankscope/schema.hpp"
 #include "runtime/cli/command.hpp"
+#include "runtime/cli/progress.hpp"
 #include "runtime/options/values.hpp"
 
 namespace rankscope::cli {
 namespace {
-
-volatile std::sig_atomic_t caught_signal = 0;
-struct Interrupted {};
-
-// The first signal ends the export between batches, so that its unfinished files are removed.
-void catch_signals() {
-  struct sigaction action {};
-  action.sa_handler = [](int number) { caught_signal = number; };
-  action.sa_flags = SA_RESETHAND;
-  for (const int number : {SIGINT, SIGTERM, SIGHUP}) {
-    struct sigaction inherited {};
-    sigaction(number, nullptr, &inherited);
-    if (inherited.sa_handler != SIG_IGN) sigaction(number, &action, nullptr);
-  }
-  std::signal(SIGXFSZ, SIG_IGN);  // A file size limit becomes an ordinary write error.
-}
-
-class ProgressLine {
- public:
-  explicit ProgressLine(bool wanted) : wanted_(wanted && isatty(STDERR_FILENO) == 1) {}
-  ProgressLine(const ProgressLine&) = delete;
-  ProgressLine& operator=(const ProgressLine&) = delete;
-  ~ProgressLine() {
-    if (shown_) std::fputs("\r\033[K", stderr);
-  }
-
-  void update(double share) {
-    if (caught_signal != 0) throw Interrupted{};
-    const auto now = std::chrono::steady_clock::now();
-    if (!wanted_ || now - last_ < std::chrono::milliseconds(500)) return;
-    std::fprintf(stderr, "\rrankscope: exporting, %3.0f%%", 100 * share);
-    last_ = now;
-    shown_ = true;
-  }
-
- private:
-  bool wanted_, shown_ = false;
-  std::chrono::steady_clock::time_point last_ = std::chrono::steady_clock::now();
-};
 
 template <typename Parse>
 auto parsed(const Arguments& arguments, const std::string& option, Parse parse) {
@@ -117,14 +76,10 @@ int run_export(const Arguments& arguments) {
   const Reader reader(arguments.get("FILE").value_or(""));
   exporting::Request request{selection_of(arguments, reader),
                              arguments.get("--output").value_or("")};
-  catch_signals();
-  try {
-    ProgressLine line(request.path != "-");
-    request.progress = [&line](double share) { line.update(share); };
+  with_progress(request.path == "-" ? "" : "exporting", [&](const Progress& progress) {
+    request.progress = progress;
     write(format, arguments.get("--table").value_or("timeline"), reader, request);
-  } catch (const Interrupted&) {
-    std::raise(caught_signal);
-  }
+  });
   if (reader.run().status == "partial") {
     fmt::print(stderr, "rankscope: {} is partial; `rankscope report` says what is missing\n",
                reader.path());

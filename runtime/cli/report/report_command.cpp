@@ -1,6 +1,5 @@
-#if __has_include("hdf5io/export/html.hpp")
 #include "hdf5io/export/html.hpp"
-#endif
+#include "runtime/cli/progress.hpp"
 #include "runtime/cli/report/shared.hpp"
 
 namespace rankscope::cli {
@@ -13,12 +12,12 @@ int report(const Arguments& arguments) {
   const std::size_t top = top_option(arguments);
   const Reader reader(arguments.get("FILE").value());
   const analysis::Report report = analyse_with_progress(reader);
-#if __has_include("hdf5io/export/html.hpp")
   if (html) {
-    exporting::write_html(reader, analysis::to_json(report, top), *html);
+    with_progress("drawing the page", [&](const Progress& progress) {
+      exporting::write_html(reader, analysis::to_json(report, top), *html, progress);
+    });
     return kExitOk;
   }
-#endif
   print(json ? analysis::to_json(report, top) : analysis::to_text(report, top));
   return kExitOk;
 }

@@ -1,11 +1,9 @@
 #include "runtime/cli/report/shared.hpp"
 
-#include <unistd.h>
-
-#include <chrono>
 #include <cstdio>
 #include <cstdlib>
 
+#include "runtime/cli/progress.hpp"
 #include "runtime/os/file.hpp"
 #include "runtime/os/text.hpp"
 
@@ -13,28 +11,6 @@ namespace rankscope::cli {
 namespace {
 
 constexpr std::size_t kTextRows = 8, kJsonRows = 100;
-
-class ProgressLine {
- public:
-  ProgressLine() = default;
-  ProgressLine(const ProgressLine&) = delete;
-  ~ProgressLine() {
-    if (shown_) std::fputs("\r\x1b[K", stderr);
-  }
-
-  void update(double done) {
-    if (Clock::now() < next_) return;
-    next_ = Clock::now() + kInterval;
-    shown_ = true;
-    std::fprintf(stderr, "\rrankscope: reading the timeline, %.0f%%", 100 * done);
-  }
-
- private:
-  using Clock = std::chrono::steady_clock;
-  static constexpr std::chrono::milliseconds kInterval{200};
-  Clock::time_point next_ = Clock::now() + kInterval;
-  bool shown_ = false;
-};
 
 std::string variable(const char* name) {
   const char* value = std::getenv(name);
@@ -84,9 +60,10 @@ analysis::Store store_option(const Arguments& arguments) {
 }
 
 analysis::Report analyse_with_progress(const Reader& reader) {
-  if (isatty(STDERR_FILENO) == 0) return analysis::analyse(reader);
-  ProgressLine line;
-  return analysis::analyse(reader, [&](double done) { line.update(done); });
+  analysis::Report report;
+  with_progress("reading the timeline",
+                [&](const Progress& progress) { report = analysis::analyse(reader, progress); });
+  return report;
 }
 
 void print(const std::string& text) {

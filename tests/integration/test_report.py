@@ -1,0 +1,158 @@
+"""The report command on odd, hostile and broken files."""
+
+import json
+import random
+import re
+import unicodedata
+
+import h5py
+import pytest
+
+from harness import RANKSCOPE, SOURCE, run
+from reporting import refusal, report, report_text, stepped
+from synthetic import COLUMNS, MS, S, Synthetic
+
+HOSTILE = ["<b>&amp;</b>", 'say "a", \'b\'', "\x1b[2J\x1b]0;title\x07", "\x9b31m", "a\nb\rc\x08",
+           "=1+1", "計算フェーズ", "شبكة", "\u202egnp.exe", "{} %s %n", "\\"]
+
+
+def everything(name="forces", **attributes):
+    """A run with something for every section, and `name` wherever a name can be."""
+    planted = Synthetic(2, gpus_per_node=2, name=name, command=name, **attributes)
+    planted.tables["nodes"][0]["hostname"] = name
+    planted.tables["comms"][0]["label"] = name
+    planted.range(1, name, 0, 80 * MS)
+    planted.collective("MPI_Allreduce", [10 * MS, 80 * MS], 81 * MS)
+    planted.message(0, 1, send=90 * MS, post=82 * MS, recv=91 * MS)
+    planted.kernel(0, name, MS, 5 * MS, launch=0)
+    planted.kernel(0, "Memcpy HtoD", 7 * MS, MS, category="memcpy")
+    planted.event(0, "other", name, 95 * MS, MS)
+    planted.metric(name, [(0, 1), (MS, 3)], unit=name)
+    planted.note(name, name)
+    planted.pending(0, "MPI_Recv", 92 * MS, peer=1, comm=0)
+    for rank in range(2):
+        planted.sample(rank, MS, [name, name], phase=[name])
+    return planted
+
+
+@pytest.fixture(scope="module")
+def good(tmp_path_factory):
+    return everything(outcome="failed").write(tmp_path_factory.mktemp("good") / "good.h5",
+                                              block_rows=4)
+
+
+@pytest.mark.parametrize("name", HOSTILE)
+def test_names_stay_text(tmp_path, name):
+    path = everything(name, outcome="failed").write(tmp_path / "odd.h5")
+    store = ["--store", tmp_path / "store"]
+    text = report_text(path) + "".join(
+        run(RANKSCOPE, "record", *command, *store).stdout
+        for command in (["save", path], ["list"], ["show", name]))
+    assert not [c for c in text if c != "\n" and unicodedata.category(c) in ("Cc", "Cf")]
+    assert name in text or not name.isprintable()
+    printed = run(RANKSCOPE, "report", path, "--json").stdout
+    assert printed.isascii() and printed.replace("\n", "").isprintable()
+    assert json.loads(printed)["phases"][0]["path"] == name
+
+
+def test_bytes_that_are_not_utf8_are_replaced(tmp_path):
+    path = everything().write(tmp_path / "odd.h5")
+    with h5py.File(path, "r+") as file:
+        file["names/text"][0] = b"caf\xe9"
+    assert report(path)["phases"][0]["path"] == "caf\ufffd"
+
+
+def test_wide_and_long_names_keep_the_columns(tmp_path):
+    planted = Synthetic(1)
+    for index, name in enumerate(["計算" * 200, "x" * 500, "short"]):
+        planted.range(0, name, index * S, S)
+    lines = report_text(planted.write(tmp_path / "wide.h5")).splitlines()
+    rows = lines[lines.index("Phases, per rank") + 1:][:4]
+    assert {sum(1 + (unicodedata.east_asian_width(c) == "W") for c in row) for row in rows} == {100}
+
+
+def test_a_partial_file_says_so_first(tmp_path):
+    planted = stepped(lambda rank, step: MS, status="partial")
+    planted.tables["ranks"][1]["lost_events"] = 1234
+    first = report_text(planted.write(tmp_path / "partial.h5")).splitlines()[0]
+    assert first.startswith("PARTIAL PROFILE") and "1,234 events lost" in first
+
+
+def test_every_json_key_is_documented(good):
+    def keys(value):
+        if isinstance(value, dict):
+            return set(value).union(*(keys(inner) for key, inner in value.items()
+                                      if key not in ("options", "tags", "versions", "hardware")))
+        return set().union(*map(keys, value)) if isinstance(value, list) else set()
+
+    result = report(good)
+    assert all(result.values()), "every section has something in it"
+    manual = (SOURCE / "share/docs/reports.md").read_text().partition("## JSON keys")[2]
+    assert keys(result) <= set(re.findall(r"\w+", " ".join(re.findall(r"`(.*?)`", manual))))
+
+
+def test_any_table_may_be_absent_and_unknown_ones_are_ignored(good, tmp_path):
+    path = tmp_path / "changed.h5"
+    for table in COLUMNS:
+        path.write_bytes(good.read_bytes())
+        with h5py.File(path, "r+") as file:
+            del file[table]
+            file["future/column"] = file["timeline/future"] = [1, 2, 3]
+        assert "Findings" in report_text(path), table
+
+
+def test_a_file_held_open_by_a_writer_can_be_read(good):
+    with h5py.File(good, "r+"):
+        assert report(good)["run"]["ranks"] == 2
+
+
+def replace(file, name, values):
+    del file[name]
+    file[name] = values
+
+
+@pytest.mark.parametrize("damage, words", [
+    (lambda file: file.attrs.modify("format_version", 2), "format_version 2"),
+    (lambda file: file.attrs.pop("format"), "not a rankscope profile"),
+    (lambda file: replace(file, "timeline/name", [0]), "differ in length"),
+    (lambda file: replace(file, "ranks/node", [b"a", b"b"]), "wrong type"),
+    (lambda file: replace(file, "ranks/node", [0, 7]), "/ranks/node names a row"),
+    (lambda file: replace(file, "phases/parent", [0]), "cycle"),
+    (lambda file: file["timeline/start_ns"].id.write_direct_chunk((4,), b"junk"), "corrupted"),
+])
+def test_a_file_with_wrong_contents_gets_one_line(good, tmp_path, damage, words):
+    path = tmp_path / "bad.h5"
+    path.write_bytes(good.read_bytes())
+    with h5py.File(path, "r+") as file:
+        damage(file)
+    assert words in refusal("report", path)
+
+
+@pytest.mark.parametrize("contents, words", [
+    (lambda whole: whole[:len(whole) // 2], "truncated"), (lambda whole: whole[:20], "corrupted"),
+    (lambda whole: b"", "empty"), (lambda whole: b"rank,time\n" * 999, "not an HDF5 file")])
+def test_a_cut_or_foreign_file_gets_one_line(good, tmp_path, contents, words):
+    path = tmp_path / "bad.h5"
+    path.write_bytes(contents(good.read_bytes()))
+    for command in (["report", path], ["compare", path, path], ["record", "save", path]):
+        line = refusal(*command)
+        assert words in line and str(path) in line
+
+
+def test_wrong_usage_gets_one_line(good, tmp_path):
+    assert "No such file" in refusal("report", tmp_path / "missing.h5")
+    assert "folder" in refusal("report", tmp_path)
+    assert "--top" in refusal("report", good, "--top", "0")
+    assert "not both" in refusal("report", good, "--json", "--html", tmp_path / "page.html")
+
+
+def test_random_damage_gives_a_report_or_one_line(good, tmp_path):
+    whole, path, chance = good.read_bytes(), tmp_path / "damaged.h5", random.Random(1)
+    statuses = set()
+    for _ in range(100):
+        start, length = chance.randrange(len(whole)), chance.choice([1, 8, 64, 512])
+        path.write_bytes((whole[:start] + chance.randbytes(length) + whole[start + length:]))
+        result = run(RANKSCOPE, "report", path, status=None, timeout=60)
+        assert (result.returncode, result.stderr.count("\n")) in ((0, 0), (2, 1)), (start, result)
+        statuses.add(result.returncode)
+    assert 2 in statuses
