@@ -199,6 +199,7 @@ struct Cursor::State {
 
   void load(std::int64_t first, std::size_t count) {
     for (std::size_t index = 0; index < stored.size(); ++index) {
+      ++read::activity.steps;
       std::visit([&](auto& values) { stored[index].read(first, count, values); },
                  batch.columns_[index].values);
     }

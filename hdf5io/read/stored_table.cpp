@@ -10,6 +10,8 @@ namespace {
 constexpr std::size_t kChunkCacheBytes = std::size_t{9} << 20;
 constexpr std::size_t kChunkCacheSlots = 3;
 
+constexpr std::size_t kTextRowsPerStep = 4096;
+
 // Over 70 years. Sums and differences of two times below it cannot overflow.
 constexpr std::int64_t kLongestNs = std::int64_t{1} << 61;
 
@@ -94,7 +96,11 @@ void StoredColumn::read(std::int64_t first, std::size_t count, std::vector<doubl
 void StoredColumn::read(std::int64_t first, std::size_t count,
                         std::vector<std::string>& values) const {
   values.assign(count, {});
-  if (present()) h5::read_text_rows(dataset_, first, values);
+  for (std::size_t done = 0; present() && done < count; done += kTextRowsPerStep) {
+    ++activity.steps;
+    h5::read_text_rows(dataset_, first + done,
+                       std::span(values).subspan(done, std::min(kTextRowsPerStep, count - done)));
+  }
 }
 
 }  // namespace rankscope::read

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "hdf5io/h5/h5.hpp"
+#include "hdf5io/read/activity.hpp"
 #include "rankscope/reader.hpp"
 
 namespace rankscope::read {
@@ -45,6 +46,11 @@ class StoredColumn {
 // Runs `work`, turning any sign of a damaged file into a ReadError that names it.
 template <typename Work>
 auto guarded(const std::string& path, Work work) {
+  struct Active {
+    const char* outer;
+    ~Active() { activity.path = outer; }
+  } const active{activity.path.exchange(path.c_str())};
+  ++activity.steps;
   try {
     return work();
   } catch (const h5::Error& error) {

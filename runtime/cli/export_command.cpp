@@ -5,6 +5,7 @@
 #include "hdf5io/export/export.hpp"
 #include "rankscope/schema.hpp"
 #include "runtime/cli/command.hpp"
+#include "runtime/cli/profile.hpp"
 #include "runtime/cli/progress.hpp"
 #include "runtime/options/values.hpp"
 
@@ -73,7 +74,7 @@ int run_export(const Arguments& arguments) {
   if (arguments.has("--table") && format != "csv") {
     throw std::runtime_error("--table goes with --format csv");
   }
-  const Reader reader(arguments.get("FILE").value_or(""));
+  const Reader reader = open_profile(arguments.get("FILE").value_or(""));
   exporting::Request request{selection_of(arguments, reader),
                              arguments.get("--output").value_or("")};
   with_progress(request.path == "-" ? "" : "exporting", [&](const Progress& progress) {

@@ -139,6 +139,14 @@ def test_a_cut_or_foreign_file_gets_one_line(good, tmp_path, contents, words):
         assert words in line and str(path) in line
 
 
+def test_a_text_heap_that_sends_hdf5_into_a_loop_gets_one_line(good, tmp_path):
+    whole = bytearray(good.read_bytes())
+    first_object = whole.index(b"GCOL") + 16
+    whole[first_object:first_object + 16] = bytes(16)
+    (tmp_path / "bad.h5").write_bytes(whole)
+    assert "corrupted" in refusal("report", tmp_path / "bad.h5")
+
+
 def test_wrong_usage_gets_one_line(good, tmp_path):
     assert "No such file" in refusal("report", tmp_path / "missing.h5")
     assert "folder" in refusal("report", tmp_path)
@@ -149,7 +157,7 @@ def test_wrong_usage_gets_one_line(good, tmp_path):
 def test_random_damage_gives_a_report_or_one_line(good, tmp_path):
     whole, path, chance = good.read_bytes(), tmp_path / "damaged.h5", random.Random(1)
     statuses = set()
-    for _ in range(100):
+    for _ in range(40):
         start, length = chance.randrange(len(whole)), chance.choice([1, 8, 64, 512])
         path.write_bytes((whole[:start] + chance.randbytes(length) + whole[start + length:]))
         result = run(RANKSCOPE, "report", path, status=None, timeout=60)

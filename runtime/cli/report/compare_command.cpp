@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "hdf5io/analysis/compare.hpp"
+#include "runtime/cli/profile.hpp"
 #include "runtime/cli/report/shared.hpp"
 
 namespace rankscope::cli {
@@ -36,7 +37,9 @@ bool names_a_record(const Arguments& arguments, const std::string& text) {
                                        store_option(arguments).folder().string()));
 }
 
-Record from_file(const std::string& path) { return record_of(analyse_with_progress(Reader(path))); }
+Record from_file(const std::string& path) {
+  return record_of(analyse_with_progress(open_profile(path)));
+}
 
 Record new_run(const Arguments& arguments) {
   const std::string text = arguments.get("NEW").value();

@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "hdf5io/analysis/format.hpp"
+#include "runtime/cli/profile.hpp"
 #include "runtime/cli/report/shared.hpp"
 #include "runtime/os/secrets.hpp"
 #include "runtime/os/text.hpp"
@@ -44,7 +45,7 @@ int save(const Arguments& arguments) {
     }
   }
   const Store store = store_option(arguments);
-  Record record = record_of(analyse_with_progress(Reader(arguments.get("FILE").value())));
+  Record record = record_of(analyse_with_progress(open_profile(arguments.get("FILE").value())));
   record.name = arguments.get("--name").value_or(record.name);
   record.note = os::masked_value("note", arguments.get("--note").value_or(""));
   tags.merge(record.tags);

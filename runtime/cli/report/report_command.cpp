@@ -1,4 +1,5 @@
 #include "hdf5io/export/html.hpp"
+#include "runtime/cli/profile.hpp"
 #include "runtime/cli/progress.hpp"
 #include "runtime/cli/report/shared.hpp"
 
@@ -10,7 +11,7 @@ int report(const Arguments& arguments) {
   const bool json = arguments.has("--json");
   if (html && json) throw std::runtime_error("give --json or --html, not both");
   const std::size_t top = top_option(arguments);
-  const Reader reader(arguments.get("FILE").value());
+  const Reader reader = open_profile(arguments.get("FILE").value());
   const analysis::Report report = analyse_with_progress(reader);
   if (html) {
     with_progress("drawing the page", [&](const Progress& progress) {

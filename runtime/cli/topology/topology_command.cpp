@@ -10,6 +10,7 @@
 #include <rankscope/reader.hpp>
 
 #include "runtime/cli/command.hpp"
+#include "runtime/cli/profile.hpp"
 #include "runtime/cli/topology/node_view.hpp"
 #include "runtime/os/file.hpp"
 #include "runtime/os/paths.hpp"
@@ -198,7 +199,7 @@ int show_topology(const Arguments& arguments) {
   std::vector<NodeView> nodes;
   std::string run_name = "plan";
   if (const auto file = arguments.get("FILE")) {
-    const Reader reader(*file);
+    const Reader reader = open_profile(*file);
     nodes = from_source(*file, [&] { return recorded_nodes(reader); });
     const RunInfo& run = reader.run();
     run_name = run.job_id.empty() ? "run" : run.job_id + "." + run.step_id;

@@ -1,0 +1,2 @@
+add_executable(read_window read_window.cpp)
+target_link_libraries(read_window PRIVATE rankscope_read)
