@@ -8,7 +8,7 @@ include(Dependencies)
 
 # In dependency order. Each folder is one target, and uses only what it links.
 rankscope_add_folders(
-  runtime/os runtime/wire runtime/options runtime/placement runtime/spool runtime/recorder
+  runtime/os runtime/options runtime/step runtime/placement runtime/spool runtime/recorder
   include hdf5io/h5 hdf5io/write hdf5io/read hdf5io/analysis hdf5io/export
   runtime/drain runtime/sampling runtime/agent runtime/merge runtime/cli spank share)
 

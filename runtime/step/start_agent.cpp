@@ -1,0 +1,60 @@
+#include "runtime/step/start_agent.hpp"
+
+#include "runtime/os/paths.hpp"
+#include "runtime/os/spawn.hpp"
+#include "runtime/os/text.hpp"
+#include "runtime/wire/layout.hpp"
+
+namespace rankscope::step {
+namespace {
+
+void set_variable(std::vector<std::string>& environment, const std::string& assignment) {
+  const std::string prefix = split_assignment(assignment).first + "=";
+  std::erase_if(environment, [&](const std::string& entry) { return entry.starts_with(prefix); });
+  environment.push_back(assignment);
+}
+
+}  // namespace
+
+std::vector<std::string> agent_environment(const options::Settings& settings) {
+  constexpr std::string_view kPrefixMark = "@PREFIX@";
+  std::vector<std::string> environment{"PATH=/usr/bin:/bin"};
+  if (const auto conf = options::own_variable("SLURM_CONF")) {
+    environment.push_back("SLURM_CONF=" + *conf);
+  }
+  // A staged tree says here where its own libraries' parts are.
+  const std::string own = os::read_file(os::private_file("environment")).value_or("");
+  for (const std::string_view line : os::split(own, '\n')) {
+    if (line.empty() || line.starts_with('#')) continue;
+    std::string assignment(line);
+    const std::string root = os::install_root();
+    for (std::size_t at = 0; (at = assignment.find(kPrefixMark, at)) != std::string::npos;
+         at += root.size()) {
+      assignment.replace(at, kPrefixMark.size(), root);
+    }
+    set_variable(environment, assignment);
+  }
+  for (const std::string& assignment : settings.agent_variables) {
+    set_variable(environment, assignment);
+  }
+  return environment;
+}
+
+Channel start_agent(Launch launch, const std::optional<JobUser>& user) {
+  launch.start_ns = wire::clock_ns();
+  launch.start_unix_ns = wire::clock_ns(CLOCK_REALTIME);
+  auto [ours, theirs] = Channel::make_pair();
+  os::Program launcher{.arguments = {os::private_file("rankscope-launch")},
+                       .environment = agent_environment(site_settings(launch.site_arguments)),
+                       .descriptors = {{theirs.fd(), kAgentChannelFd}}};
+  if (user) {
+    launcher.arguments.insert(launcher.arguments.end(),
+                              {user->job_id, std::to_string(user->uid), std::to_string(user->gid)});
+    for (const gid_t group : user->groups) launcher.arguments.push_back(std::to_string(group));
+  }
+  if (!ours.send(to_fields(launch))) os::throw_errno("cannot address the agent");
+  os::wait_for(os::spawn(launcher));  // It forks and exits at once.
+  return std::move(ours);
+}
+
+}  // namespace rankscope::step

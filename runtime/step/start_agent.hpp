@@ -1,0 +1,32 @@
+#pragma once
+
+#include <sys/types.h>
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/step/channel.hpp"
+#include "runtime/step/ticket.hpp"
+
+namespace rankscope::step {
+
+constexpr int kAgentChannelFd = 3;
+constexpr int kAgentLockFd = 4;
+
+// Whom root starts an agent for.
+struct JobUser {
+  std::string job_id;
+  uid_t uid = 0;
+  gid_t gid = 0;
+  std::vector<gid_t> groups;
+};
+
+// Starts this node's agent, detached, and gives the channel to it. The agent then waits for its
+// ticket, and takes the channel's end to mean that the tasks have ended. Throws on failure.
+Channel start_agent(Launch launch, const std::optional<JobUser>& user);
+
+// All that an agent or writer gets: nothing in it comes from the job.
+std::vector<std::string> agent_environment(const options::Settings& settings);
+
+}  // namespace rankscope::step

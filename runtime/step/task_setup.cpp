@@ -1,0 +1,143 @@
+#include "runtime/step/task_setup.hpp"
+
+#include <linux/mempolicy.h>
+#include <sys/syscall.h>
+
+#include <algorithm>
+#include <array>
+#include <cstring>
+
+#include "runtime/os/paths.hpp"
+#include "runtime/os/text.hpp"
+#include "runtime/wire/layout.hpp"
+
+namespace rankscope::step {
+namespace {
+
+constexpr int kPatienceMs = 20'000;
+constexpr std::string_view kRecorder = "librankscope.so";
+constexpr std::string_view kAsanOption = "verify_asan_link_order=0";
+
+struct Injection {
+  const char* variable;
+  wire::Source source;
+};
+constexpr std::array<Injection, 2> kInjections{
+    {{"NVTX_INJECTION64_PATH", wire::kNvtx}, {"CUDA_INJECTION64_PATH", wire::kCuda}}};
+
+std::string own_mask() {
+  cpu_set_t mask{};
+  sched_getaffinity(0, sizeof(mask), &mask);
+  return mask_bytes(mask);
+}
+
+// Preferred, not bound: a full node spills over instead of calling the OOM killer.
+int prefer_memory(int numa) {
+  constexpr std::size_t kBits = 8 * sizeof(unsigned long);
+  std::vector<unsigned long> nodes(numa / kBits + 1);
+  nodes[numa / kBits] = 1UL << (numa % kBits);
+  const long result =
+      syscall(SYS_set_mempolicy, MPOL_PREFERRED, nodes.data(), nodes.size() * kBits + 1);
+  return result == 0 ? 0 : errno;
+}
+
+TaskBound bind_self(const TaskOrders& orders) {
+  TaskBound bound;
+  const cpu_set_t mask = mask_from_bytes(orders.cpu_mask);
+  if (!orders.cpu_mask.empty() && sched_setaffinity(0, sizeof(mask), &mask) != 0) {
+    bound.cpu_error = errno;
+  } else if (orders.preferred_numa >= 0) {
+    bound.memory_error = prefer_memory(orders.preferred_numa);
+  }
+  bound.cpu_mask = own_mask();
+  return bound;
+}
+
+void append(const TaskEnvironment& environment, const std::string& name, std::string_view item) {
+  const std::string old = environment.get(name).value_or("");
+  environment.set(name, (old.empty() ? "" : old + ":") + std::string(item));
+}
+
+void remove_items(const TaskEnvironment& environment, const std::string& name,
+                  std::string_view ending) {
+  const std::string old = environment.get(name).value_or("");
+  if (old.find(ending) == std::string::npos) return;
+  std::vector<std::string> kept;
+  for (const std::string_view item : os::split(old, ':')) {
+    if (!item.ends_with(ending)) kept.emplace_back(item);
+  }
+  environment.set(name, kept.empty() ? std::nullopt : std::optional(os::joined(kept, ":")));
+}
+
+void load_recorder(const TaskEnvironment& environment, std::uint32_t sources) {
+  const std::string recorder = os::private_file(kRecorder);
+  if (recorder.find_first_of(" :") != std::string::npos) {
+    say("cannot record: LD_PRELOAD cannot hold the space or colon in " + recorder);
+    return;
+  }
+  append(environment, "LD_PRELOAD", recorder);
+  // AddressSanitizer otherwise refuses to run after any preloaded library.
+  append(environment, "ASAN_OPTIONS", kAsanOption);
+  for (const auto& [variable, source] : kInjections) {
+    if ((sources & source) != 0 && environment.get(variable).value_or("").empty()) {
+      environment.set(variable, recorder);
+    }
+  }
+}
+
+}  // namespace
+
+std::string mask_bytes(const cpu_set_t& mask) {
+  return {reinterpret_cast<const char*>(&mask), sizeof(mask)};
+}
+
+cpu_set_t mask_from_bytes(const std::string& bytes) {
+  cpu_set_t mask{};
+  std::memcpy(&mask, bytes.data(), std::min(bytes.size(), sizeof(mask)));
+  return mask;
+}
+
+bool join_step(const Channel& agent, int task, const TaskEnvironment& environment) {
+  const auto visible_gpus = environment.get("CUDA_VISIBLE_DEVICES");
+  TaskHello hello{.task = task,
+                  .pid = getpid(),
+                  .cpu_mask = own_mask(),
+                  .has_visible_gpus = visible_gpus.has_value(),
+                  .visible_gpus = visible_gpus.value_or(""),
+                  .step_gpus = environment.get("SLURM_STEP_GPUS").value_or("")};
+  for (const auto& [variable, source] : kInjections) {
+    if (!environment.get(variable).value_or("").empty()) hello.taken_injections.emplace_back(variable);
+  }
+  auto [ours, theirs] = Channel::make_pair();
+  if (!agent.send(to_fields(hello), theirs.fd(), kPatienceMs)) return false;
+  theirs = {};
+  const auto answer = ours.receive(kPatienceMs);
+  if (!answer) return false;
+
+  const auto orders = from_fields<TaskOrders>(answer->fields);
+  ours.send(to_fields(bind_self(orders)));
+  for (const std::string& notice : orders.notices) say(notice);
+  for (const std::string& assignment : orders.variables) {
+    const auto [name, value] = split_assignment(assignment);
+    environment.set(name, value);
+  }
+  load_recorder(environment, orders.sources);
+  return true;
+}
+
+void leave_enclosing_step(const TaskEnvironment& environment) {
+  if (!environment.get(wire::kSessionVariable)) return;
+  environment.set(wire::kSessionVariable, std::nullopt);
+  environment.set("RANKSCOPE_NEAREST_GPU", std::nullopt);
+  remove_items(environment, "LD_PRELOAD", kRecorder);
+  remove_items(environment, "ASAN_OPTIONS", kAsanOption);
+  for (const auto& [variable, source] : kInjections) remove_items(environment, variable, kRecorder);
+}
+
+void report_task_exit(const Channel& agent, int task, int wait_status) {
+  agent.send(Fields("exit").add("task", task).add("status", wait_status).add("at", wire::clock_ns()));
+}
+
+void say(std::string_view line, int fd) { os::write_all(fd, "rankscope: " + std::string(line) + "\n"); }
+
+}  // namespace rankscope::step

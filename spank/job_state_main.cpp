@@ -1,0 +1,48 @@
+// rankscope-job-state JOB: prints "timeout", "node_fail" or "cancelled" if the controller ended
+// the job for that reason. A program of its own, since libslurm exits on errors and is tied to one
+// Slurm release.
+#include <slurm/slurm.h>
+#include <unistd.h>
+
+#include <cstdio>
+#include <cstdlib>
+
+namespace {
+
+const char* outcome_of(std::uint32_t state) {
+  switch (state & JOB_STATE_BASE) {
+    case JOB_TIMEOUT:
+    case JOB_DEADLINE:
+      return "timeout";
+    case JOB_NODE_FAIL:
+      return "node_fail";
+    case JOB_CANCELLED:
+    case JOB_PREEMPTED:
+    case JOB_PENDING:  // requeued
+      return "cancelled";
+    default:
+      return nullptr;
+  }
+}
+
+const char* job_outcome(std::uint32_t job) {
+  job_info_msg_t* answer = nullptr;
+  if (slurm_load_job(&answer, job, SHOW_ALL) != SLURM_SUCCESS) return nullptr;
+  // An array's id also gives its other tasks.
+  for (std::uint32_t index = 0; index < answer->record_count; ++index) {
+    const job_info_t& record = answer->job_array[index];
+    if (record.job_id == job) return outcome_of(record.job_state);
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+int main(int count, char** arguments) {
+  if (count != 2) return 2;
+  alarm(3);  // A busy controller must not hold up the profile.
+  slurm_init(nullptr);
+  const char* outcome = job_outcome(std::strtoul(arguments[1], nullptr, 10));
+  if (outcome != nullptr) std::fputs(outcome, stdout);
+  return 0;
+}
