@@ -96,7 +96,8 @@ std::optional<std::string> site_objection() {
 std::vector<std::string> job_command(spank_t handle) {
   int count = 0;
   char** words = nullptr;
-  if (spank_get_item(handle, S_JOB_ARGV, &count, &words) != ESPANK_SUCCESS || count < 1) return {""};
+  if (spank_get_item(handle, S_JOB_ARGV, &count, &words) != ESPANK_SUCCESS || count < 1)
+    return {""};
   std::vector<std::string> command;
   for (int index = 0; index < count && words[index] != nullptr; ++index) {
     command.emplace_back(words[index]);

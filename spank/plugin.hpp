@@ -1,14 +1,19 @@
 // What the plugin's contexts share. Each context has a file of its own.
 #pragma once
 
-#include <slurm/spank.h>
-
 #include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include "runtime/options/settings.hpp"
+
+// Older releases declare the entry points outside their own extern "C".
+#pragma GCC visibility push(default)
+extern "C" {
+#include <slurm/spank.h>
+}
+#pragma GCC visibility pop
 
 namespace rankscope::spank {
 

@@ -62,12 +62,12 @@ step::JobUser job_user(spank_t handle) {
 
 // The batch script's ticket is made here, in its task: as the user, and in its working folder.
 void send_batch_ticket(spank_t handle, const step::TaskEnvironment& environment) {
-  step::Ticket ticket = step::make_ticket(job_settings(environment.get),
-                                          {.job_id = job_id(handle),
-                                           .step_id = "batch",
-                                           .key_suffix = os::random_token(4),
-                                           .command = job_command(handle),
-                                           .environment = job_environment(handle)});
+  step::Ticket ticket =
+      step::make_ticket(job_settings(environment.get), {.job_id = job_id(handle),
+                                                        .step_id = "batch",
+                                                        .key_suffix = os::random_token(4),
+                                                        .command = job_command(handle),
+                                                        .environment = job_environment(handle)});
   ticket.binder = "inner";
   step::check_writable(ticket.output);
   node->agent.send(step::to_fields(ticket), STDERR_FILENO);

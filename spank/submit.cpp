@@ -67,9 +67,9 @@ Words script_directives(const Words& words) {
 
 bool user_chose_binding(const Words& own_words) {
   const bool by_flag = std::ranges::any_of(own_words, [](const std::string& word) {
-    return std::ranges::any_of(
-        std::initializer_list<const char*>{"--cpu-b", "--cpu_b", "--mem-b", "--mem_b", "--hi", "--gpu-b"},
-        [&](const char* start) { return word.starts_with(start); });
+    return std::ranges::any_of(std::initializer_list<const char*>{"--cpu-b", "--cpu_b", "--mem-b",
+                                                                  "--mem_b", "--hi", "--gpu-b"},
+                               [&](const char* start) { return word.starts_with(start); });
   });
   return by_flag || is_set("SLURM_MEM_BIND") || is_set("SLURM_HINT") || is_set("SLURM_GPU_BIND") ||
          user_set_cpu_bind;
@@ -169,7 +169,8 @@ void prepare_step(spank_t handle) {
 
 void wait_for_profile() {
   if (profiled_step == nullptr) return;
-  for (const std::string& line : step::wait_for_outcome(profiled_step->board, profiled_step->wait)) {
+  for (const std::string& line :
+       step::wait_for_outcome(profiled_step->board, profiled_step->wait)) {
     step::say(line);
   }
 }

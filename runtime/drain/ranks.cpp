@@ -40,15 +40,6 @@ Ranks::Ranks(Recording& recording, const TickClock& clock, const options::Settin
   if (settings.duration_ns) bounds_.end_ns = start_ns + *settings.duration_ns;
 }
 
-void Ranks::add_task(const Task& task) { tasks_[task.row.task] = task; }
-
-void Ranks::end_task(int id, int wait_status, std::int64_t end_ns) {
-  const auto found = tasks_.find(id);
-  if (found == tasks_.end()) return;
-  found->second.wait_status = wait_status;
-  found->second.row.end_ns = end_ns;
-}
-
 const Task* Ranks::task(int id) const {
   const auto found = tasks_.find(id);
   return found == tasks_.end() ? nullptr : &found->second;

@@ -32,8 +32,7 @@ class Ranks {
  public:
   Ranks(Recording& recording, const TickClock& clock, const options::Settings& settings);
 
-  void add_task(const Task& task);
-  void end_task(int id, int wait_status, std::int64_t end_ns);
+  void set_task(const Task& task) { tasks_[task.row.task] = task; }
   [[nodiscard]] const Task* task(int id) const;
 
   Process& add_process(Identity identity, spool::Process row);

@@ -20,6 +20,7 @@ class Session {
   Session(const SessionFolder& folder, Recording& recording, const options::Settings& settings);
 
   Ranks& ranks() { return ranks_; }
+  [[nodiscard]] const Ranks& ranks() const { return ranks_; }
   void add_observer(std::unique_ptr<Observer> observer);
 
   // Gives the time at which the observers want the next pass.

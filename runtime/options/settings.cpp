@@ -162,6 +162,11 @@ void Settings::set(std::string_view key, std::string_view value, std::string_vie
   }
 }
 
+void Settings::set_user_option(std::string_view key, std::string_view value) {
+  const auto* option = std::ranges::find(kOptions, key, &Option::name);
+  if (option != kOptions.end() && option->scope == Scope::kUser) set(key, value, key);
+}
+
 void Settings::read_site_argument(std::string_view key_and_value) {
   const std::size_t equals = std::min(key_and_value.find('='), key_and_value.size());
   const std::string key(key_and_value.substr(0, equals));

@@ -24,6 +24,7 @@ struct Settings {
 
   // Each throws BadValue, naming the option as the user spelled it.
   void set(std::string_view key, std::string_view value, std::string_view spelling);
+  void set_user_option(std::string_view key, std::string_view value);  // never a key of the site
   void read_site_argument(std::string_view key_and_value);
   void read_variables(const Lookup& lookup, bool with_site_keys = false);
 

@@ -130,7 +130,8 @@ bool Board::post(const std::string& name, const Fields& fields) const {
 
 bool Board::has(const std::string& name) const {
   // Opening each folder first makes NFS forget that a name was missing.
-  for (const fs::path& folder : {folder_.parent_path().parent_path(), folder_.parent_path(), folder_}) {
+  for (const fs::path& folder :
+       {folder_.parent_path().parent_path(), folder_.parent_path(), folder_}) {
     os::open_file(folder, O_RDONLY | O_DIRECTORY);
   }
   return access((folder_ / name).c_str(), F_OK) == 0;
@@ -185,13 +186,15 @@ std::vector<std::string> wait_for_outcome(const Board& board, const Wait& wait) 
 
     std::int64_t patience_ns = wait.patience_ns;
     if (status.is_final) patience_ns /= 3;
-    if (status.beat == 0 && !board.has("waiting")) patience_ns = std::min(patience_ns, 3 * kSecondNs);
+    if (status.beat == 0 && !board.has("waiting"))
+      patience_ns = std::min(patience_ns, 3 * kSecondNs);
     const bool others_have_spoken = std::ssize(listing.last_words) >= wait.node_count - 1;
     const bool first_is_over = status.is_final || (status.beat == 0 && wait.node_count > 1);
     if ((others_have_spoken && first_is_over) || now_ns - changed_ns > patience_ns) break;
 
     progress.show(status.percent);
-    if (!nap_unless_interrupted(std::clamp((now_ns - start_ns) / 50, kSecondNs / 200, kSecondNs / 4))) {
+    if (!nap_unless_interrupted(
+            std::clamp((now_ns - start_ns) / 50, kSecondNs / 200, kSecondNs / 4))) {
       return {"no longer waiting; the agents go on writing " + wait.shown_output};
     }
   }

@@ -19,12 +19,14 @@ class Fields {
   explicit Fields(std::string_view kind) { add("kind", kind); }
 
   Fields& add(std::string_view name, std::string_view value);
-  Fields& add(std::string_view name, std::int64_t value) { return add(name, std::to_string(value)); }
+  Fields& add(std::string_view name, std::int64_t value) {
+    return add(name, std::to_string(value));
+  }
   Fields& add_all(std::string_view name, const std::vector<std::string>& values);
 
   [[nodiscard]] std::string kind() const { return text("kind"); }
   [[nodiscard]] bool has(std::string_view name) const;
-  [[nodiscard]] std::string text(std::string_view name) const;  // the last; "" if there is none
+  [[nodiscard]] std::string text(std::string_view name) const;     // the last; "" if there is none
   [[nodiscard]] std::int64_t number(std::string_view name) const;  // 0 if it is not one
   [[nodiscard]] std::vector<std::string> all(std::string_view name) const;
 

@@ -1,6 +1,6 @@
-// rankscope-launch [JOB UID GID GROUP...]: detaches, and becomes the agent. With arguments it is run
-// by slurmstepd, and is the only program of rankscope's that runs as root. It reads nothing of the
-// user's.
+// rankscope-launch [JOB UID GID GROUP...]: detaches, and becomes the agent. With arguments it is
+// run by slurmstepd, and is the only program of rankscope's that runs as root. It reads nothing of
+// the user's.
 #include <fcntl.h>
 #include <grp.h>
 #include <sched.h>

@@ -2,43 +2,26 @@
 
 #include "runtime/os/paths.hpp"
 #include "runtime/os/spawn.hpp"
-#include "runtime/os/text.hpp"
 #include "runtime/wire/layout.hpp"
 
 namespace rankscope::step {
 namespace {
 
-void set_variable(std::vector<std::string>& environment, const std::string& assignment) {
-  const std::string prefix = split_assignment(assignment).first + "=";
-  std::erase_if(environment, [&](const std::string& entry) { return entry.starts_with(prefix); });
-  environment.push_back(assignment);
-}
-
-}  // namespace
-
+// All that an agent and its writers get: nothing in it comes from the job.
 std::vector<std::string> agent_environment(const options::Settings& settings) {
-  constexpr std::string_view kPrefixMark = "@PREFIX@";
   std::vector<std::string> environment{"PATH=/usr/bin:/bin"};
   if (const auto conf = options::own_variable("SLURM_CONF")) {
     environment.push_back("SLURM_CONF=" + *conf);
   }
-  // A staged tree says here where its own libraries' parts are.
-  const std::string own = os::read_file(os::private_file("environment")).value_or("");
-  for (const std::string_view line : os::split(own, '\n')) {
-    if (line.empty() || line.starts_with('#')) continue;
-    std::string assignment(line);
-    const std::string root = os::install_root();
-    for (std::size_t at = 0; (at = assignment.find(kPrefixMark, at)) != std::string::npos;
-         at += root.size()) {
-      assignment.replace(at, kPrefixMark.size(), root);
-    }
-    set_variable(environment, assignment);
-  }
   for (const std::string& assignment : settings.agent_variables) {
-    set_variable(environment, assignment);
+    const std::string prefix = split_assignment(assignment).first + "=";
+    std::erase_if(environment, [&](const std::string& entry) { return entry.starts_with(prefix); });
+    environment.push_back(assignment);
   }
   return environment;
 }
+
+}  // namespace
 
 Channel start_agent(Launch launch, const std::optional<JobUser>& user) {
   launch.start_ns = wire::clock_ns();

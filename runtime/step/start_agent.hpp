@@ -26,7 +26,4 @@ struct JobUser {
 // ticket, and takes the channel's end to mean that the tasks have ended. Throws on failure.
 Channel start_agent(Launch launch, const std::optional<JobUser>& user);
 
-// All that an agent or writer gets: nothing in it comes from the job.
-std::vector<std::string> agent_environment(const options::Settings& settings);
-
 }  // namespace rankscope::step

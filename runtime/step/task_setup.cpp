@@ -106,7 +106,8 @@ bool join_step(const Channel& agent, int task, const TaskEnvironment& environmen
                   .visible_gpus = visible_gpus.value_or(""),
                   .step_gpus = environment.get("SLURM_STEP_GPUS").value_or("")};
   for (const auto& [variable, source] : kInjections) {
-    if (!environment.get(variable).value_or("").empty()) hello.taken_injections.emplace_back(variable);
+    if (!environment.get(variable).value_or("").empty())
+      hello.taken_injections.emplace_back(variable);
   }
   auto [ours, theirs] = Channel::make_pair();
   if (!agent.send(to_fields(hello), theirs.fd(), kPatienceMs)) return false;
@@ -135,9 +136,12 @@ void leave_enclosing_step(const TaskEnvironment& environment) {
 }
 
 void report_task_exit(const Channel& agent, int task, int wait_status) {
-  agent.send(Fields("exit").add("task", task).add("status", wait_status).add("at", wire::clock_ns()));
+  agent.send(
+      Fields("exit").add("task", task).add("status", wait_status).add("at", wire::clock_ns()));
 }
 
-void say(std::string_view line, int fd) { os::write_all(fd, "rankscope: " + std::string(line) + "\n"); }
+void say(std::string_view line, int fd) {
+  os::write_all(fd, "rankscope: " + std::string(line) + "\n");
+}
 
 }  // namespace rankscope::step

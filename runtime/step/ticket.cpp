@@ -31,18 +31,50 @@ bool affects_performance(std::string_view name) {
                        "OMPI_MCA_initial_wdir", "CUDA_INJECTION", "HDF5_PLUGIN"})) {
     return false;
   }
-  return starts_with_any(
-      {"OMP_",          "GOMP_",          "KMP_",           "MKL_",
-       "OPENBLAS_",     "BLIS_",          "OMPI_MCA_",      "MPICH_",
-       "MPIR_CVAR_",    "I_MPI_",         "MV2_",           "UCX_",
-       "UCC_",          "FI_",            "PSM2_",          "NCCL_",
-       "NVSHMEM_",      "CUDA_",          "CUBLAS_",        "CUDNN_",
-       "PYTORCH_",      "TORCH_",         "XLA_",           "TF_",
-       "KOKKOS_",       "GMX_",           "JULIA_NUM_",     "JULIA_CPU_",
-       "HDF5_",         "ROMIO_",         "MALLOC_",        "GLIBC_TUNABLES",
-       "LD_PRELOAD",    "LD_LIBRARY_PATH", "LOADEDMODULES", "SLURM_CPUS_PER_TASK",
-       "SLURM_NTASKS",  "SLURM_HINT",     "SLURM_MEM_",     "SLURM_GPUS",
-       "SLURM_MPI_TYPE", "SLURM_JOB_PARTITION", "SLURM_DISTRIBUTION", "SLURM_CLUSTER_NAME"});
+  return starts_with_any({"OMP_",
+                          "GOMP_",
+                          "KMP_",
+                          "MKL_",
+                          "OPENBLAS_",
+                          "BLIS_",
+                          "OMPI_MCA_",
+                          "MPICH_",
+                          "MPIR_CVAR_",
+                          "I_MPI_",
+                          "MV2_",
+                          "UCX_",
+                          "UCC_",
+                          "FI_",
+                          "PSM2_",
+                          "NCCL_",
+                          "NVSHMEM_",
+                          "CUDA_",
+                          "CUBLAS_",
+                          "CUDNN_",
+                          "PYTORCH_",
+                          "TORCH_",
+                          "XLA_",
+                          "TF_",
+                          "KOKKOS_",
+                          "GMX_",
+                          "JULIA_NUM_",
+                          "JULIA_CPU_",
+                          "HDF5_",
+                          "ROMIO_",
+                          "MALLOC_",
+                          "GLIBC_TUNABLES",
+                          "LD_PRELOAD",
+                          "LD_LIBRARY_PATH",
+                          "LOADEDMODULES",
+                          "SLURM_CPUS_PER_TASK",
+                          "SLURM_NTASKS",
+                          "SLURM_HINT",
+                          "SLURM_MEM_",
+                          "SLURM_GPUS",
+                          "SLURM_MPI_TYPE",
+                          "SLURM_JOB_PARTITION",
+                          "SLURM_DISTRIBUTION",
+                          "SLURM_CLUSTER_NAME"});
 }
 
 std::string date_and_pid() {
@@ -109,7 +141,8 @@ Ticket make_ticket(const options::Settings& settings, const Submission& submissi
         {ticket.job_id, ticket.step_id, std::to_string(ticket.restart_count), ticket.key}, ".");
   }
   ticket.name = os::valid_utf8(settings.name.empty() ? job_name : settings.name);
-  ticket.command = os::valid_utf8(os::masked_command(submission.command).substr(0, kMaxCommandBytes));
+  ticket.command =
+      os::valid_utf8(os::masked_command(submission.command).substr(0, kMaxCommandBytes));
   ticket.environment = performance_variables(submission.environment);
   ticket.umask = own_umask();
   for (const auto& [name, value] : settings.effective) {

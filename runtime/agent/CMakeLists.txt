@@ -1,0 +1,7 @@
+rankscope_library(agent EXCLUDE main.cpp
+  LINK rankscope_step rankscope_placement rankscope_spool rankscope_drain rankscope_sampling
+       PkgConfig::UCX PkgConfig::PMIX Threads::Threads)
+
+add_executable(rankscope-agent main.cpp)
+target_link_libraries(rankscope-agent PRIVATE rankscope_agent)
+rankscope_install_private(rankscope-agent)

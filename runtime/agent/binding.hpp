@@ -1,0 +1,31 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "runtime/agent/assignment.hpp"
+#include "runtime/placement/topology.hpp"
+#include "runtime/spool/catalog.hpp"
+#include "runtime/step/task_setup.hpp"
+
+namespace rankscope::agent {
+
+struct TaskBinding {
+  step::TaskOrders orders;
+  spool::Rank row;
+};
+
+struct NodeBinding {
+  placement::CpuSet step_cpus, shared_pool;
+  std::vector<TaskBinding> tasks;  // in the order of the hellos
+  std::string failure;             // why no plan could be made, if so
+};
+
+placement::CpuSet cpus_of_mask(const std::string& mask);
+
+// Plans inside the CPUs that the launcher gave this node's tasks, and so never outside the step's
+// allocation. With `may_move` false, it only describes where they are.
+NodeBinding bind_tasks(const placement::Topology& topology, const Assignment& assignment,
+                       const std::vector<step::TaskHello>& hellos, bool may_move);
+
+}  // namespace rankscope::agent

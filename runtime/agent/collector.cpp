@@ -1,0 +1,145 @@
+#include "runtime/agent/collector.hpp"
+
+#include <algorithm>
+#include <future>
+
+#include "runtime/agent/description.hpp"
+#include "runtime/agent/evidence.hpp"
+#include "runtime/os/text.hpp"
+#include "runtime/sampling/observers.hpp"
+
+namespace rankscope::agent {
+namespace {
+
+constexpr std::int64_t kPassPeriodNs = 250'000'000;
+constexpr std::int64_t kCheckpointPeriodNs = 5'000'000'000;
+
+drain::Recording& described(drain::Recording& recording, const Assignment& assignment,
+                            const placement::Topology& topology) {
+  recording.catalog().run = describe_run(assignment);
+  recording.catalog().node = describe_node(assignment, topology);
+  return recording;
+}
+
+}  // namespace
+
+Collector::Collector(const Assignment& assignment, const drain::SessionFolder& folder,
+                     const placement::Topology& topology)
+    : assignment_(assignment),
+      folder_(folder),
+      topology_(topology),
+      writer_(assignment.spool_folder()),
+      recording_(writer_),
+      session_(folder, described(recording_, assignment, topology), assignment.settings) {}
+
+void Collector::post(Job job) {
+  if (!thread_.joinable()) return job(session_, recording_);
+  {
+    const std::scoped_lock lock(jobs_mutex_);
+    jobs_.push_back(std::move(job));
+  }
+  folder_.ring_doorbell();
+}
+
+void Collector::note(wire::Severity severity, const std::string& code, const std::string& text) {
+  post([=](drain::Session&, drain::Recording& recording) { recording.note(severity, code, text); });
+}
+
+void Collector::run_jobs() {
+  std::unique_lock lock(jobs_mutex_);
+  const std::vector<Job> jobs = std::exchange(jobs_, {});
+  lock.unlock();
+  for (const Job& job : jobs) job(session_, recording_);
+}
+
+void Collector::start(const placement::CpuSet& step_cpus) {
+  thread_ = std::thread([this, step_cpus] { run(step_cpus); });
+}
+
+void Collector::run(const placement::CpuSet& step_cpus) {
+  const options::Settings& settings = assignment_.settings;
+  session_.add_observer(make_affinity_observer());
+  if ((settings.sources & wire::kMetrics) != 0) {
+    session_.add_observer(
+        sampling::make_metrics_observer(recording_, step_cpus.indexes(), settings.interval_ns));
+  }
+  if ((settings.sources & wire::kCpu) != 0) {
+    session_.add_observer(sampling::make_call_path_observer(recording_));
+  }
+  auto gpus = std::async(std::launch::async, sampling::list_nvml_gpus);
+  const auto take_gpus = [&] {
+    for (const spool::Gpu& gpu : gpus.get()) recording_.gpu(gpu);
+  };
+
+  std::int64_t checkpoint_ns = 0;
+  while (!is_finishing_) {
+    const std::uint32_t rings = folder_.control().doorbell.load();
+    run_jobs();
+    if (gpus.valid() && gpus.wait_for(std::chrono::seconds(0)) == std::future_status::ready)
+      take_gpus();
+    const std::int64_t wanted_ns = session_.pass();
+    const std::int64_t now_ns = wire::clock_ns();
+    enforce_limits(now_ns);
+    if (now_ns >= checkpoint_ns) {
+      // Sooner in a young run, and later where the catalog is slow to write.
+      const std::int64_t cpu_ns = wire::clock_ns(CLOCK_THREAD_CPUTIME_ID);
+      checkpoint();
+      const std::int64_t cost_ns = wire::clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
+      const std::int64_t age_ns = now_ns - assignment_.launch.start_ns;
+      checkpoint_ns =
+          now_ns +
+          std::max(std::clamp(age_ns / 2, 2 * kPassPeriodNs, kCheckpointPeriodNs), 200 * cost_ns);
+    }
+    if (is_finishing_) break;
+    folder_.wait_for_doorbell(rings, std::min(wanted_ns - wire::clock_ns(), kPassPeriodNs));
+  }
+  run_jobs();
+  if (gpus.valid()) take_gpus();
+  session_.finish();
+}
+
+void Collector::enforce_limits(std::int64_t now_ns) {
+  const options::Settings& settings = assignment_.settings;
+  if (settings.last_ns) writer_.forget_before(now_ns - *settings.last_ns);
+  if (is_past_max_size_ || !settings.max_size_bytes || writer_.bytes() < *settings.max_size_bytes)
+    return;
+  is_past_max_size_ = true;
+  session_.ranks().stop_timelines(now_ns);
+  recording_.note(wire::Severity::kWarning, "max-size-reached",
+                  "a node's spool reached max-size, " + os::format_bytes(*settings.max_size_bytes) +
+                      ", after " + os::format_duration(now_ns - assignment_.launch.start_ns) +
+                      "; its timeline stops there, and totals cover the whole run");
+}
+
+void Collector::finish() {
+  is_finishing_ = true;
+  folder_.ring_doorbell();
+  thread_.join();
+  catalog().node.finished = true;
+  checkpoint();
+}
+
+void Collector::checkpoint() {
+  writer_.flush();
+  if (!writer_.failure().empty()) {
+    recording_.note(wire::Severity::kError, "spool-failed", writer_.failure());
+  }
+  std::vector<std::int64_t> losses(catalog().processes.size());
+  for (int track = 0; track < std::ssize(catalog().tracks); ++track) {
+    losses[catalog().tracks[track].process] += writer_.lost_events(track);
+  }
+  session_.publish(losses);
+  add_placement_evidence(topology_, catalog());
+  note_ranks_elsewhere(assignment_, session_.ranks(), catalog());
+  if (!controllers_outcome_.empty()) {
+    catalog().node.ending = {controllers_outcome_, catalog().node.end_ns, true};
+  }
+  writer_.checkpoint(catalog());
+}
+
+bool Collector::has_events() const {
+  return std::ranges::any_of(session_.ranks().processes(),
+                             [](const auto& process) { return process->has_events(); });
+}
+
+}  // namespace rankscope::agent

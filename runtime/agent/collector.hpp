@@ -1,0 +1,59 @@
+#pragma once
+
+#include <atomic>
+#include <functional>
+#include <mutex>
+#include <thread>
+#include <vector>
+
+#include "runtime/agent/assignment.hpp"
+#include "runtime/drain/session.hpp"
+#include "runtime/placement/topology.hpp"
+#include "runtime/spool/writer.hpp"
+
+namespace rankscope::agent {
+
+// Drains the recorders into the spool, on a thread of its own, so that neither a slow shared file
+// system nor a slow peer can hold up a rank.
+class Collector {
+ public:
+  using Job = std::function<void(drain::Session&, drain::Recording&)>;
+
+  Collector(const Assignment& assignment, const drain::SessionFolder& folder,
+            const placement::Topology& topology);
+
+  // Runs on the collector's thread while that is running, and otherwise at once.
+  void post(Job job);
+  void note(wire::Severity severity, const std::string& code, const std::string& text);
+
+  void start(const placement::CpuSet& step_cpus);
+  void finish();
+
+  // Only after finish().
+  spool::Catalog& catalog() { return recording_.catalog(); }
+  void checkpoint();
+  void set_controllers_outcome(const std::string& outcome) { controllers_outcome_ = outcome; }
+  [[nodiscard]] bool has_events() const;
+  [[nodiscard]] std::int64_t spool_bytes() const { return writer_.bytes(); }
+
+ private:
+  void run(const placement::CpuSet& step_cpus);
+  void run_jobs();
+  void enforce_limits(std::int64_t now_ns);
+
+  const Assignment& assignment_;
+  const drain::SessionFolder& folder_;
+  const placement::Topology& topology_;
+  spool::Writer writer_;
+  drain::Recording recording_;
+  drain::Session session_;
+  std::string controllers_outcome_;
+  bool is_past_max_size_ = false;
+
+  std::thread thread_;
+  std::atomic<bool> is_finishing_ = false;
+  std::mutex jobs_mutex_;
+  std::vector<Job> jobs_;
+};
+
+}  // namespace rankscope::agent

@@ -1,0 +1,77 @@
+#include "runtime/agent/description.hpp"
+
+#include <sys/sysinfo.h>
+#include <sys/utsname.h>
+
+#include <algorithm>
+
+#include "runtime/os/secrets.hpp"
+#include "runtime/os/text.hpp"
+
+namespace rankscope::agent {
+
+spool::Run describe_run(const Assignment& assignment) {
+  const auto& [launch, ticket, settings, is_alone] = assignment;
+  spool::Run run{.key = ticket.key,
+                 .output = ticket.output,
+                 .name = ticket.name,
+                 .command = ticket.command,
+                 .job_id = ticket.job_id,
+                 .step_id = ticket.step_id,
+                 .restart_count = ticket.restart_count,
+                 .node_count = assignment.spans_nodes() ? launch.node_count : 1,
+                 .task_count = launch.task_count,
+                 .delay_ns = settings.delay_ns,
+                 .last_ns = settings.last_ns.value_or(spool::kNone)};
+  for (const auto& [name, value] : settings.effective) {
+    if (name != "tag") run.options.emplace_back(name, os::valid_utf8(value));
+  }
+  for (const auto& [key, value] : settings.tags) {
+    run.tags.emplace_back(os::valid_utf8(key), os::masked_value(key, value));
+  }
+  for (const std::string& variable : ticket.environment) {
+    run.environment.push_back(step::split_assignment(variable));
+  }
+  return run;
+}
+
+spool::Node describe_node(const Assignment& assignment, const placement::Topology& topology) {
+  const step::Launch& launch = assignment.launch;
+  spool::Node node{.index = launch.node_index,
+                   .hostname = os::host_name(),
+                   .hwloc_xml = topology.to_xml(),
+                   .cpu_model = topology.cpu_model(),
+                   .start_ns = launch.start_ns,
+                   .start_unix_ns = launch.start_unix_ns};
+  for (const placement::Cpu& cpu : topology.cpus()) {
+    node.cpus.push_back({cpu.os_index, cpu.core, cpu.socket, cpu.numa});
+  }
+  std::ranges::sort(node.cpus, {}, &spool::Cpu::os_index);
+  for (const auto& gpu : topology.gpus())
+    node.gpus.push_back({gpu.uuid, gpu.pci, gpu.model, gpu.numa});
+  for (const auto& nic : topology.nics()) node.nics.push_back({nic.name, nic.pci, nic.numa});
+  if (struct sysinfo system{}; sysinfo(&system) == 0) {
+    node.memory_bytes = static_cast<std::int64_t>(system.totalram) * system.mem_unit;
+  }
+  if (utsname system{}; uname(&system) == 0) node.versions.emplace_back("kernel", system.release);
+  if (!launch.slurm_version.empty()) node.versions.emplace_back("slurm", launch.slurm_version);
+  if (assignment.is_first()) node.bursts.push_back({.local_ns = launch.start_ns});
+  return node;
+}
+
+void note_ranks_elsewhere(const Assignment& assignment, const drain::Ranks& ranks,
+                          spool::Catalog& catalog) {
+  if (assignment.launch.task_count > 1) return;
+  int world_size = 0;
+  for (const auto& process : ranks.processes())
+    world_size = std::max(world_size, process->world().size);
+  if (!catalog.node.finished || world_size <= std::ssize(catalog.ranks)) return;
+  catalog.run.task_count = world_size;
+  catalog.notes.push_back(
+      {"warning", "ranks-elsewhere",
+       "only " + std::to_string(catalog.ranks.size()) + " of " + std::to_string(world_size) +
+           " MPI ranks were recorded on this node. For several nodes, use `srun --profile=all "
+           "PROGRAM` or `mpirun rankscope run -- PROGRAM`"});
+}
+
+}  // namespace rankscope::agent

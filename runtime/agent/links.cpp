@@ -1,0 +1,170 @@
+#include "runtime/agent/links.hpp"
+
+#include <algorithm>
+
+#include "runtime/wire/layout.hpp"
+
+namespace rankscope::agent {
+namespace {
+
+constexpr std::int64_t kClockPeriodNs = 30'000'000'000;
+constexpr std::size_t kTokenBytes = 16;
+
+std::string address_file(int node) { return "address-" + std::to_string(node); }
+
+// Takes the same time wherever they differ.
+bool is_same_token(const std::string& given, const std::string& known) {
+  if (known.empty() || given.size() != known.size()) return false;
+  int difference = 0;
+  for (std::size_t index = 0; index < known.size(); ++index)
+    difference |= given[index] ^ known[index];
+  return difference == 0;
+}
+
+}  // namespace
+
+Links::Links(Loop& loop, const Assignment& assignment, Handlers handlers)
+    : loop_(loop),
+      assignment_(assignment),
+      handlers_(std::move(handlers)),
+      transport_(loop,
+                 {[this](const auto& message, auto arrival_ns) { receive(message, arrival_ns); },
+                  [this](Transport::Peer failed) {
+                    for (const auto& [index, link] : links_) {
+                      if (link.peer == failed) lose(index);
+                    }
+                  }}) {
+  if (assignment.is_first() || !expected_children().empty()) {
+    own_token_ = os::random_token(kTokenBytes);
+    const auto card = step::Fields().add("address", transport_.address()).add("token", own_token_);
+    if (!assignment.board().post(address_file(assignment.launch.node_index), card)) {
+      os::throw_errno("cannot write in " + assignment.board().folder().string());
+    }
+  }
+  if (assignment.is_first()) {
+    latest_burst_.emplace();
+    loop.every(kClockPeriodNs, [this] { send_to_children(step::Fields("measure")); });
+  } else {
+    look_for_parent(2'000'000);
+  }
+  loop.every(assignment.beat_ns(), [this] { check_pulses(); });
+}
+
+std::vector<int> Links::expected_children() const {
+  std::vector<int> children;
+  const int first = assignment_.launch.node_index * kFanOut + 1;
+  for (int child = first; child < std::min(first + kFanOut, assignment_.launch.node_count);
+       ++child) {
+    children.push_back(child);
+  }
+  return children;
+}
+
+void Links::look_for_parent(std::int64_t pause_ns) {
+  const step::Launch& launch = assignment_.launch;
+  const int parent = launch.node_count == 0 ? 0 : (launch.node_index - 1) / kFanOut;
+  if (const auto card = assignment_.board().read(address_file(parent))) {
+    parent_token_ = card->text("token");
+    parent_peer_ = transport_.connect(card->text("address"));
+  }
+  if (parent_peer_ == nullptr) {
+    const std::int64_t next_ns = std::min(pause_ns * 3 / 2, assignment_.beat_ns() / 2);
+    return loop_.after(pause_ns, [this, next_ns] { look_for_parent(next_ns); });
+  }
+  transport_.send(parent_peer_, step::Fields("hello")
+                                    .add("token", parent_token_)
+                                    .add("from", launch.node_index)
+                                    .add("host", os::host_name())
+                                    .add("tasks", launch.local_task_count)
+                                    .add("address", transport_.address()));
+}
+
+void Links::send(int to, step::Fields message) {
+  const auto link = links_.find(to);
+  if (link == links_.end() || link->second.is_lost) return;
+  message.add("token", to == kParent ? parent_token_ : own_token_);
+  transport_.send(link->second.peer, message.add("from", assignment_.launch.node_index));
+}
+
+void Links::send_to_children(const step::Fields& message) {
+  for (const auto& [index, link] : links_) {
+    if (index != kParent) send(index, message);
+  }
+}
+
+void Links::admit_child(int index, const step::Fields& hello) {
+  if (index <= 0 || links_.contains(index)) return;
+  const Transport::Peer peer = transport_.connect(hello.text("address"));
+  if (peer == nullptr) return;
+  links_[index] = {peer, hello.text("host"), static_cast<int>(hello.number("tasks")),
+                   wire::clock_ns()};
+  // A child can measure its clock only against one that is itself measured.
+  send(index, step::Fields(latest_burst_ ? "measure" : "beat").add("host", os::host_name()));
+}
+
+void Links::receive(const step::Fields& message, std::int64_t arrival_ns) {
+  const std::string kind = message.kind();
+  const std::string token = message.text("token");
+  int from = static_cast<int>(message.number("from"));
+  if (is_same_token(token, parent_token_)) {
+    from = kParent;
+    if (!links_.contains(from)) links_[from] = {parent_peer_, message.text("host")};
+  } else if (!is_same_token(token, own_token_)) {
+    ++refused_messages_;
+    return;
+  } else if (kind == "hello") {
+    admit_child(from, message);
+  }
+  const auto link = links_.find(from);
+  if (link == links_.end() || link->second.is_lost) return;
+  link->second.heard_ns = arrival_ns;
+
+  if (kind == "ping" && latest_burst_) {
+    send(from, step::Fields("pong")
+                   .add("error", latest_burst_->error_ns)
+                   .add("received", arrival_ns - latest_burst_->offset_ns)
+                   .add("replied", wire::clock_ns() - latest_burst_->offset_ns));
+  } else if (kind == "pong") {
+    take_pong(message, arrival_ns);
+  } else if (kind == "measure") {
+    // From the top down, so that each node measures against a fresh offset.
+    if (ping_sent_ns_ == 0) measure_clock([this] { send_to_children(step::Fields("measure")); });
+  } else if (kind != "beat") {
+    handlers_.on_message(from, message);
+  }
+}
+
+void Links::measure_clock(std::function<void()> on_done) {
+  on_measured_ = std::move(on_done);
+  if (ping_sent_ns_ == 0) ping();
+}
+
+void Links::ping() {
+  ping_sent_ns_ = wire::clock_ns();
+  send(kParent, step::Fields("ping"));
+}
+
+void Links::take_pong(const step::Fields& pong, std::int64_t arrival_ns) {
+  const auto burst = probe_.add({ping_sent_ns_, arrival_ns, pong.number("received"),
+                                 pong.number("replied"), pong.number("error")});
+  if (!burst) return ping();
+  ping_sent_ns_ = 0;
+  latest_burst_ = burst;
+  handlers_.on_burst(*burst);
+  std::exchange(on_measured_, {})();
+}
+
+// UCX reports a killed peer at once, but not a stopped one or a cut link.
+void Links::check_pulses() {
+  const std::int64_t oldest_ns = wire::clock_ns() - assignment_.settings.peer_timeout_ns;
+  for (const auto& [index, link] : links_) {
+    if (link.heard_ns < oldest_ns) lose(index);
+    send(index, step::Fields("beat"));
+  }
+}
+
+void Links::lose(int index) {
+  if (!std::exchange(links_.at(index).is_lost, true)) handlers_.on_loss(index);
+}
+
+}  // namespace rankscope::agent

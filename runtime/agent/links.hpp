@@ -1,0 +1,75 @@
+#pragma once
+
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+
+#include "runtime/agent/assignment.hpp"
+#include "runtime/agent/clock_probe.hpp"
+#include "runtime/agent/transport.hpp"
+
+namespace rankscope::agent {
+
+// An agent's ties to its parent and children: meeting, tokens, heartbeats and clocks.
+//
+// Node N's parent is (N - 1) / kFanOut. Where the launcher does not number the nodes, every node is
+// a child of the first.
+class Links {
+ public:
+  static constexpr int kFanOut = 16;
+  static constexpr int kParent = -1;
+
+  struct Link {
+    Transport::Peer peer = nullptr;
+    std::string host;
+    int task_count = 0;
+    std::int64_t heard_ns = 0;
+    bool is_lost = false;
+  };
+
+  struct Handlers {
+    std::function<void(int from, const step::Fields& message)> on_message;
+    std::function<void(int lost)> on_loss;
+    std::function<void(const spool::ClockBurst& burst)> on_burst;
+  };
+
+  Links(Loop& loop, const Assignment& assignment, Handlers handlers);
+
+  // By node index, and kParent. A link exists once the other end has been heard from.
+  [[nodiscard]] const std::map<int, Link>& all() const { return links_; }
+  [[nodiscard]] std::vector<int> expected_children() const;
+  [[nodiscard]] bool has_seen_parents_address() const { return parent_peer_ != nullptr; }
+  [[nodiscard]] int refused_messages() const { return refused_messages_; }
+
+  void send(int to, step::Fields message);
+  void send_to_children(const step::Fields& message);
+
+  // Measures this node's clock against the parent's, then calls `on_done`.
+  void measure_clock(std::function<void()> on_done);
+
+ private:
+  void look_for_parent(std::int64_t pause_ns);
+  void receive(const step::Fields& message, std::int64_t arrival_ns);
+  void admit_child(int index, const step::Fields& hello);
+  void ping();
+  void take_pong(const step::Fields& pong, std::int64_t arrival_ns);
+  void check_pulses();
+  void lose(int index);
+
+  Loop& loop_;
+  const Assignment& assignment_;
+  Handlers handlers_;
+  Transport transport_;
+  std::string own_token_, parent_token_;
+  Transport::Peer parent_peer_ = nullptr;
+  std::map<int, Link> links_;
+  int refused_messages_ = 0;
+
+  ClockProbe probe_;
+  std::optional<spool::ClockBurst> latest_burst_;
+  std::int64_t ping_sent_ns_ = 0;  // 0 between bursts
+  std::function<void()> on_measured_;
+};
+
+}  // namespace rankscope::agent

@@ -1,0 +1,68 @@
+#pragma once
+
+#include <functional>
+#include <list>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "runtime/agent/binding.hpp"
+#include "runtime/agent/collector.hpp"
+#include "runtime/agent/loop.hpp"
+
+namespace rankscope::agent {
+
+// Where this node's tasks get their orders and report their ends, through slurmstepd's channel or,
+// under `rankscope run`, one channel each.
+class TaskDesk {
+ public:
+  struct Setup {
+    const Assignment& assignment;
+    const placement::Topology& topology;
+    Collector& collector;
+    const step::Channel& keeper;
+    std::string session_folder;
+    std::vector<std::string> notices;  // the first task prints them
+  };
+
+  TaskDesk(Loop& loop, Setup setup, step::Channel first);
+
+  // Waits for the tasks, plans, and lets them start. Gives the step's CPUs.
+  placement::CpuSet place();
+
+  void wait_for_end();
+
+  // From now on the merge will not wait for any task, so none need be let go early.
+  void hold_tasks() { holds_tasks_ = true; }
+
+ private:
+  struct Connection {
+    step::Channel channel;
+    int task = -1;
+  };
+  struct Applicant {
+    step::TaskHello hello;
+    step::Channel channel;
+  };
+
+  void add_connection(step::Channel channel);
+  void read_from(Connection& connection);
+  void answer(std::vector<Applicant> applicants, bool may_move);
+  void take_binding(int task, step::Channel& channel);
+  void take_exit(Connection& connection, const step::Fields& exit);
+  void publish(const drain::Task& task);
+  [[nodiscard]] bool have_all_ended() const;
+
+  Loop& loop_;
+  Setup setup_;
+  os::UniqueFd listener_;
+  std::list<Connection> connections_;
+  std::vector<Applicant> applicants_;
+  std::map<int, step::Channel> unconfirmed_;
+  std::map<int, drain::Task> tasks_;
+  placement::CpuSet step_cpus_;
+  bool is_placed_ = false;
+  bool holds_tasks_ = false;
+};
+
+}  // namespace rankscope::agent

@@ -1,0 +1,134 @@
+#include "runtime/agent/writers.hpp"
+
+#include <fcntl.h>
+#include <sys/prctl.h>
+
+#include <algorithm>
+#include <array>
+#include <csignal>
+#include <cstdlib>
+
+#include "runtime/os/spawn.hpp"
+#include "runtime/os/text.hpp"
+
+namespace rankscope::agent {
+namespace {
+
+constexpr std::int64_t kMiB = 1 << 20;
+constexpr std::int64_t kLeastWriterBytes = 96 * kMiB;
+
+std::int64_t writers_memory(const Assignment& assignment) {
+  return assignment.settings.agent_memory_bytes / 4 * 3;
+}
+
+}  // namespace
+
+void set_library_defaults(const Assignment& assignment) {
+  const std::initializer_list<std::pair<const char*, const char*>> defaults{
+      {"PMIX_MCA_gds", "hash"},
+      {"PMIX_MCA_psec", "native"},
+      // Without these two, each Open MPI 4 writer silently becomes a world of one.
+      {"OMPI_MCA_schizo", "^orte"},
+      {"OMPI_MCA_ess", "pmi"},
+      // Debian turns UCX off for TCP and shared memory.
+      {"OMPI_MCA_pml", "ucx"},
+      {"OMPI_MCA_pml_ucx_tls", "any"},
+      {"OMPI_MCA_pml_ucx_devices", "any"},
+      {"OMPI_MCA_btl", "self"},
+      {"OMPI_MCA_mpi_yield_when_idle", "1"},
+      {"UCX_HANDLE_ERRORS", "none"},
+      {"UCX_WARN_UNUSED_ENV_VARS", "n"},
+      {"HWLOC_COMPONENTS", "-gl,-opencl,-cuda,-nvml,-rsmi,-levelzero"},
+      {"HDF5_USE_FILE_LOCKING", "FALSE"}};
+  for (const auto& [name, value] : defaults) setenv(name, value, 0);
+  if (!assignment.has_peers()) setenv("UCX_TLS", "self,sm", 0);
+}
+
+int writer_count(const Assignment& assignment, int cpu_count, int rank_count,
+                 std::int64_t spool_bytes) {
+  constexpr std::int64_t kBytesPerWriter = 4 * kMiB;  // about a million events
+  const std::int64_t least = !assignment.has_peers() && rank_count > 1 ? 2 : 1;
+  const std::int64_t wanted = std::max(least, 1 + spool_bytes / kBytesPerWriter);
+  const std::int64_t affordable = writers_memory(assignment) / kLeastWriterBytes;
+  return static_cast<int>(
+      std::max<std::int64_t>(1, std::min({wanted, affordable, 0L + cpu_count})));
+}
+
+Writers::Writers(Loop& loop, const Assignment& assignment, const PmixHost& host, int count,
+                 const std::filesystem::path& scratch)
+    : loop_(loop) {
+  for (int index = 0; index < count; ++index) {
+    std::vector<std::string> environment = host.admit(host.first_rank() + index);
+    const std::vector<std::string> own = step::words_of(environ);
+    environment.insert(environment.end(), own.begin(), own.end());
+    environment.push_back("TMPDIR=" + scratch.string());
+    environment.push_back("HOME=" + scratch.string());
+    start({os::private_file("rankscope-writer"),                            //
+           "--output", assignment.ticket.output,                            //
+           "--shown-as", assignment.ticket.shown_output,                    //
+           "--memory", std::to_string(writers_memory(assignment) / count),  //
+           "--expect-writers", std::to_string(host.world_size()),           //
+           "--part", assignment.spool_folder(),                             //
+           "--share", std::to_string(index) + "/" + std::to_string(count)},
+          environment);
+  }
+}
+
+void Writers::start(const std::vector<std::string>& arguments,
+                    const std::vector<std::string>& environment) {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC) != 0) os::throw_errno("pipe");
+  os::UniqueFd ours(ends[0]);
+  const os::UniqueFd theirs(ends[1]);
+  const auto argv = os::c_strings(arguments);
+  const auto envp = os::c_strings(environment);
+  const pid_t pid = fork();
+  if (pid < 0) os::throw_errno("fork");
+  if (pid == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    dup2(theirs.get(), STDOUT_FILENO);
+    dup2(theirs.get(), STDERR_FILENO);
+    execve(argv[0], argv.data(), envp.data());
+    _exit(127);
+  }
+  Writer& writer = running_.emplace_back(Writer{pid, std::move(ours)});
+  loop_.watch(writer.output.get(), [this, &writer] { read_from(writer); });
+}
+
+void Writers::read_from(Writer& writer) {
+  std::array<char, 4096> buffer;
+  const ssize_t count = read(writer.output.get(), buffer.data(), buffer.size());
+  if (count > 0) {
+    writer.unread.append(buffer.data(), count);
+    for (std::size_t end = 0; (end = writer.unread.find('\n')) != std::string::npos;
+         writer.unread.erase(0, end + 1)) {
+      const std::string_view line(writer.unread.data(), end);
+      const std::string_view rest = line.substr(line.find(' ') + 1);
+      if (line.starts_with("progress ")) {
+        percent_ = os::to_integer<int>(rest).value_or(percent_);
+      } else if (line.starts_with("line ")) {
+        lines_.emplace_back(rest);
+      } else if (line.starts_with("rankscope")) {
+        writer.complaint = rest;
+      } else if (writer.complaint.empty() && line.find_first_not_of("-* ") != std::string::npos) {
+        writer.complaint = line;  // a library's own
+      }
+    }
+    return;
+  }
+
+  if (const int status = os::wait_for(writer.pid); status != 0 && !failure_) {
+    failure_ = "a writer on " + os::host_name() + " " + os::describe_status(status);
+    if (!writer.complaint.empty()) *failure_ += ": " + writer.complaint;
+  }
+  loop_.unwatch(writer.output.get());
+  running_.remove_if([&](const Writer& other) { return &other == &writer; });
+}
+
+std::vector<std::string> Writers::pids() const {
+  std::vector<std::string> pids;
+  for (const Writer& writer : running_) pids.push_back(std::to_string(writer.pid));
+  return pids;
+}
+
+}  // namespace rankscope::agent
