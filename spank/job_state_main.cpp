@@ -4,6 +4,7 @@
 #include <slurm/slurm.h>
 #include <unistd.h>
 
+#include <cstdint>
 #include <cstdio>
 #include <cstdlib>
 

@@ -1,7 +1,7 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 add_executable(rankscope ${sources})
 target_link_libraries(rankscope PRIVATE CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
-foreach(library os options placement spool write read analysis export)
+foreach(library os options step placement spool write read analysis export)
   target_link_libraries(rankscope PRIVATE $<TARGET_NAME_IF_EXISTS:rankscope_${library}>)
 endforeach()
 set_target_properties(rankscope PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
