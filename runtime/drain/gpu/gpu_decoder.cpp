@@ -273,19 +273,25 @@ class GpuDecoder final : public Decoder {
          .device = work.device,
          .stream = work.stream,
          .name = name->row,
-         .kernel_config = is_kernel ? config_of(kernel) : spool::kNone,
+         .kernel_config = is_kernel ? config_of(kernel, name->row) : spool::kNone,
          .ran_on_gpu = true});
     return true;
   }
 
-  int config_of(const wire::GpuKernel& kernel) {
-    return recording_.kernel_config(
-        {.grid = kernel.grid,
-         .block = kernel.block,
-         .registers = kernel.registers,
-         .static_shared_bytes = kernel.static_shared_bytes,
-         .dynamic_shared_bytes = kernel.dynamic_shared_bytes,
-         .graph_id = kernel.graph != 0 ? std::int64_t{kernel.graph} : spool::kNone});
+  int config_of(const wire::GpuKernel& kernel, int name) {
+    const spool::KernelConfig config{
+        .grid = kernel.grid,
+        .block = kernel.block,
+        .registers = kernel.registers,
+        .static_shared_bytes = kernel.static_shared_bytes,
+        .dynamic_shared_bytes = kernel.dynamic_shared_bytes,
+        .graph_id = kernel.graph != 0 ? std::int64_t{kernel.graph} : spool::kNone};
+    int& row = last_configs_[name % last_configs_.size()];
+    const auto& known = recording_.catalog().kernel_configs;
+    if (row < 0 || row >= std::ssize(known) || known[row] != config) {
+      row = recording_.kernel_config(config);
+    }
+    return row;
   }
 
   void add(const Consequence& event) {
@@ -340,8 +346,9 @@ class GpuDecoder final : public Decoder {
   Recording& recording_;
   Devices devices_;
   NameCache<GpuName> names_;
-  ByNumber<NameSlots> slots_;     // by the track that sent them
-  ByNumber<HostThread> threads_;  // by thread id
+  ByNumber<NameSlots> slots_;            // by the track that sent them
+  ByNumber<HostThread> threads_;         // by thread id
+  std::array<int, 512> last_configs_{};  // by name: a kernel tends to be launched as before
   Track* main_thread_ = nullptr;
   RecentCalls launches_{kRememberedLaunches};
   RecentCalls other_calls_{kRememberedOtherCalls};

@@ -107,9 +107,11 @@ class NvtxDecoder final : public Decoder {
       case wire::kNvtxPop:
         pop(thread, call);
         return true;
-      case wire::kNvtxMark:
-        process_.emit(make_range(thread, call).event);
+      case wire::kNvtxMark: {
+        Range mark;
+        process_.emit(describe(mark, thread, call).event);
         return true;
+      }
       case wire::kNvtxStart:
         return start(thread, call);
       case wire::kNvtxEnd:
@@ -170,8 +172,11 @@ class NvtxDecoder final : public Decoder {
     if (is_nccl(range.domain)) nccl_.describe(details, range.event);
   }
 
-  Range make_range(const Track& thread, const Call& call) {
-    Range range{.domain = call.domain, .category = call.details.category, .level = call.level};
+  // In place, since copying a range would cost as much as the rest of a push.
+  Range& describe(Range& range, const Track& thread, const Call& call) {
+    range.domain = call.domain;
+    range.category = call.details.category;
+    range.level = call.level;
     range.event.start_ns = call.time_ns;
     range.event.track = thread.index();
     range.event.phase = thread.phase();
@@ -255,7 +260,7 @@ class NvtxDecoder final : public Decoder {
     Stack& stack = stack_of(thread);
     unwind(thread, stack, call, call.level);
     if (stack.size() >= kMaxDepth) return lose_range();
-    Range& range = stack.emplace_back(make_range(thread, call));
+    Range& range = describe(stack.emplace_back(), thread, call);
     range.inner_phase = recording_.phase(range.event.phase, range.event.name);
     thread.set_phase(range.inner_phase, call.time_ns);
     open(range);
@@ -275,8 +280,8 @@ class NvtxDecoder final : public Decoder {
       lose_range();
       return true;
     }
-    const auto [entry, is_new] = started_.try_emplace(call.range_id, make_range(thread, call));
-    if (is_new) open(entry->second);
+    const auto [entry, is_new] = started_.try_emplace(call.range_id);
+    if (is_new) open(describe(entry->second, thread, call));
     return is_new;
   }
 
