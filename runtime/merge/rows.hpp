@@ -167,6 +167,8 @@ template <>
 struct Layout<merge::TimelineRow> : Layout<Event> {
   static constexpr auto kSteady = std::tuple_cat(
       Layout<Event>::kSteady, std::tuple(&merge::TimelineRow::rank, &merge::TimelineRow::block));
+  // In order of time, thousands of tracks take turns, and would push each other out of the slots.
+  static std::uint32_t kind(const Event& row) { return 4U * row.name + row.track % 4U; }
 };
 
 template <>

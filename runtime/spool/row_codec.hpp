@@ -78,18 +78,30 @@ void add(Field& field, std::uint64_t difference) {
   }
 }
 
-// No branch depends on the length, which jitter makes unpredictable.
-[[gnu::always_inline]] inline void put(char*& out, std::uint64_t difference) {
-  std::uint64_t word = difference << 1 ^ (0 - (difference >> 63));
+[[gnu::noinline]] inline char* put_long(char* out, std::uint64_t word) {
   int length = 8;
-  if (word >> 56 == 0) [[likely]] {
-    length = ((63 - std::countl_zero(word | 1)) * 37 >> 8) + 1;  // 37/256 stands for 1/7
+  if (word >> 56 == 0) {
+    length = (static_cast<int>(std::bit_width(word)) + 6) / 7;
     word = (word << 1 | 1) << (length - 1);
   } else {
     *out++ = 0;
   }
   std::memcpy(out, &word, sizeof word);
-  out += length;
+  return out + length;
+}
+
+// Where events come fast enough for this to matter, differences are short. Jitter makes it
+// unpredictable whether they take one byte or two, so no branch depends on that.
+[[gnu::always_inline]] inline void put(char*& out, std::uint64_t difference) {
+  const std::uint64_t word = difference << 1 ^ (0 - (difference >> 63));
+  if (word >= 1 << 14) [[unlikely]] {
+    out = put_long(out, word);
+    return;
+  }
+  const std::uint64_t more = word >= 1 << 7 ? 1 : 0;
+  const auto bytes = static_cast<std::uint16_t>((word << 1 | 1) << more);
+  std::memcpy(out, &bytes, sizeof bytes);
+  out += 1 + more;
 }
 
 [[gnu::always_inline]] inline std::uint64_t take(const char*& in) {
