@@ -209,7 +209,7 @@ void Session::end_process(Live& live, std::int64_t end_ns) {
   for (const auto& observer : observers_) {
     if (live.is_observed) observer->process_ended(*live.process, end_ns);
   }
-  live.process->forget_history_before(end_ns);
+  just_ended_.push_back(live.process);
 }
 
 std::int64_t Session::pass() {
@@ -242,6 +242,9 @@ std::int64_t Session::pass() {
   folder_.control().heartbeat.fetch_add(1);
   std::int64_t next_ns = std::numeric_limits<std::int64_t>::max();
   for (const auto& observer : observers_) next_ns = std::min(next_ns, observer->poll(now_ns_));
+  // Only now, since their last call-path samples needed it.
+  for (Process* process : just_ended_) process->forget_history_before(now_ns_);
+  just_ended_.clear();
   return next_ns;
 }
 

@@ -64,6 +64,7 @@ class Session {
   Ranks ranks_;
   std::vector<std::unique_ptr<Observer>> observers_;
   std::map<ProcessKey, Live> live_;
+  std::vector<Process*> just_ended_;
   std::map<std::uint32_t, Live*> by_id_;
   std::set<std::string> open_files_;
   std::uint32_t files_seen_ = 0;
