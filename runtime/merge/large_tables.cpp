@@ -212,7 +212,12 @@ class LargeTables {
   void write_stream(bool windowed) {
     auto rows = sorter<Row>(8);
     read_spools<Stored, Row>(
-        [&](const Stored&, const Row& row, std::uint32_t, std::int64_t cut_ns) {
+        [&](const Stored& stored, const Row& row, std::uint32_t, std::int64_t cut_ns) {
+          // A launcher is sampled as a rank until the real ones appear. Its rows would pass for
+          // the node's.
+          if constexpr (std::is_same_v<Stored, spool::Metric>) {
+            if (stored.process != spool::kNone && row.rank == spool::kNone) return;
+          }
           if (!windowed || row.time_ns >= cut_ns) rows.add(row);
         });
     write_table(rows);
