@@ -249,7 +249,7 @@ std::int64_t Session::pass() {
 }
 
 void Session::finish() {
-  ++files_seen_;
+  --files_seen_;  // The count only rises, so this makes the pass read the folder.
   pass();
   for (auto& [key, live] : live_) {
     if (live.reader && !is_unlocked(live.page_file) && live.process->has_events()) {
