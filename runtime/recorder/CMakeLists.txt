@@ -8,9 +8,10 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(rankscope_recorder SHARED ${sources})
 set_target_properties(rankscope_recorder PROPERTIES
   OUTPUT_NAME rankscope LINKER_LANGUAGE C LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
-# The pinned symbols are in libdl and libpthread before glibc 2.34. NVTX may dlclose its injection.
-target_link_libraries(rankscope_recorder PRIVATE rankscope_recorder_flags
-  -Wl,--push-state,--no-as-needed -l:libdl.so.2 -l:libpthread.so.0 -Wl,--pop-state)
+target_link_libraries(rankscope_recorder PRIVATE rankscope_recorder_flags)
+include(OldGlibc)
+rankscope_link_old_glibc(rankscope_recorder "${CMAKE_CURRENT_SOURCE_DIR}/old_glibc.hpp")
+# NVTX may dlclose its injection.
 target_link_options(rankscope_recorder PRIVATE
   "LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map"
   "LINKER:--as-needed,-z,nodelete,-z,defs,-z,noexecstack")
