@@ -92,7 +92,9 @@ void check_loading(Checkup& checkup, const fs::path& plugin) {
     return checkup.fail("plugin", error, "correct the path in plugstack.conf, or install it again");
   }
   const Finished version = run_program({"srun", "--version"});
-  const std::string slurm(os::trimmed(version.output));
+  // Complaints about plugins come first.
+  const std::string_view lines = os::trimmed(version.output);
+  const std::string slurm(lines.substr(lines.rfind('\n') + 1));
   if (!version.ok) {
     return checkup.fail("Slurm", "srun --version: " + slurm, "put a working srun on PATH");
   }
