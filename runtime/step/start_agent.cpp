@@ -9,7 +9,8 @@ namespace {
 
 // All that an agent and its writers get: nothing in it comes from the job.
 std::vector<std::string> agent_environment(const options::Settings& settings) {
-  std::vector<std::string> environment{"PATH=/usr/bin:/bin"};
+  // Without HOME, PMIx crashes for a user who has no passwd entry, as is usual in containers.
+  std::vector<std::string> environment{"PATH=/usr/bin:/bin", "HOME=/nonexistent"};
   if (const auto conf = options::own_variable("SLURM_CONF")) {
     environment.push_back("SLURM_CONF=" + *conf);
   }
