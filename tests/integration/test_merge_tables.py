@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from harness import Profile, run
-from parts import PEER_IN_COMM, RECEIVE, SEND, UNFINISHED, WRITER, Part, S
+from parts import FIELDS, PEER_IN_COMM, RECEIVE, SEND, UNFINISHED, WRITER, Part, S, rows
 
 US = 1000
 
@@ -226,3 +226,37 @@ def test_a_flood_of_names_is_capped_and_spares_other_categories(tmp_path, merged
     assert calls["(other names)"] == 10_000 and calls["MPI_Call1"] == 1
     assert "100,000 distinct nvtx names" in profile.notes()["table-cap"]
     assert profile.attrs["status"] == "complete"
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_absurd_numbers_in_a_part_still_give_a_sorted_file(tmp_path, merged, seed):
+    random = np.random.default_rng(seed)
+
+    def absurd(bits, count=None):
+        extremes = [-2 ** (bits - 1), -2, -1, 0, 0, 1, 1, 2, 2 ** (bits - 1) - 1]
+        return random.choice(np.array(extremes, f"i{bits // 8}"), count)
+
+    def record(kind):
+        if kind.startswith("["):
+            return [record(kind[1:-1]) for _ in range(3)]
+        if kind in FIELDS:
+            return {name: record(type) for name, type, _ in FIELDS[kind]}
+        return {"s": b"\xff\0", "q": absurd(64), "i": absurd(32)}.get(kind, seed % 2)
+
+    for index in range(3):
+        with Part(tmp_path, [], index=index) as part:
+            part.catalog = record("catalog")
+            part.catalog["run"].update(task_count=2, last_ns=-1)
+            part.catalog["node"]["index"] = index
+            for letter in "EMS":
+                table = rows(letter, **{"track" if letter == "E" else "time_ns": np.zeros(3000)})
+                for name in table.dtype.names:
+                    table[name] = absurd(8 * table.dtype[name].itemsize, len(table))
+                part.send(letter, table.view("B"))
+    profile = merged()
+    timeline = profile.table("timeline")
+    assert len(timeline) > 0 and timeline["start_ns"].is_monotonic_increasing
+    assert (timeline["duration_ns"] >= 0).all()
+    for column, table in (("name", "names"), ("track", "tracks"), ("rank", "ranks")):
+        assert timeline[column].between(-1, len(profile.table(table)) - 1).all()
+    assert "spool-damaged" in profile.notes()
