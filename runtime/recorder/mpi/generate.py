@@ -104,7 +104,8 @@ def wrapper(name: str, rule: Rule, types: list[str]) -> str:
     recipe, _, written = invocation[:-1].partition("(")
     arguments = ["call", "forward"]
     if written:
-        arguments.append(re.sub(r"\bend\b", ending(name, rule, types, "".join(names[-1:])), written))
+        end = ending(name, rule, types, "".join(names[-1:]))
+        arguments.append(re.sub(r"\bend\b", end, written))
     if rule.size:
         arguments.append(f"[&]() -> std::int64_t {{ return {rule.size}; }}")
     return f"""({", ".join(map(" ".join, zip(types, names)))}) {{
