@@ -217,7 +217,7 @@ Traffic read_traffic(const Reader& reader, const Catalog& catalog) {
 
 std::vector<MetricSummary> read_metrics(const Reader& reader) {
   struct Series {
-    double first = 0, last = 0, sum = 0, max = 0, count = 0;
+    double last = 0, sum = 0, max = 0, count = 0;
   };
   std::map<std::tuple<int, int, int, int, int>, Series> all;  // by name, then by what was measured
   Cursor cursor =
@@ -233,24 +233,23 @@ std::vector<MetricSummary> read_metrics(const Reader& reader) {
       const double value = values[row];
       if (name[row] < 0 || !std::isfinite(value)) continue;
       Series& series = all[{name[row], node[row], rank[row], cpu[row], gpu[row]}];
-      if (series.count == 0) series.first = series.max = value;
-      series = {series.first, value, series.sum + value, std::max(series.max, value),
-                series.count + 1};
+      if (series.count == 0) series.max = value;
+      series = {value, series.sum + value, std::max(series.max, value), series.count + 1};
     }
   }
   if (all.empty()) return {};
-  const Table names = reader.read("names", {"text", "unit", "metric_kind"});
+  const Table names = reader.read("names", {"text", "domain", "unit", "metric_kind"});
   std::vector<MetricSummary> metrics;
   std::int32_t previous = -1;
   for (const auto& [key, series] : all) {
     const std::int32_t name = std::get<0>(key);
     if (std::exchange(previous, name) != name) {
-      metrics.push_back(
-          {names.text("text")[name], names.text("unit")[name], names.text("metric_kind")[name]});
+      metrics.push_back({names.text("text")[name], names.text("domain")[name],
+                         names.text("unit")[name], names.text("metric_kind")[name]});
     }
     MetricSummary& metric = metrics.back();
     const bool counter = metric.kind == "counter";
-    const double typical = counter ? series.last - series.first : series.sum / series.count;
+    const double typical = counter ? series.last : series.sum / series.count;
     const double highest = counter ? typical : series.max;
     metric.max = metric.series == 0 ? highest : std::max(metric.max, highest);
     metric.mean += (typical - metric.mean) / static_cast<double>(++metric.series);

@@ -61,6 +61,7 @@ class Finder {
     keep_largest(
         findings_.list, [](const Finding& f) { return std::llround(f.share * 1e9); },
         kMostFindings);
+    mention_shared_cpus();
     return std::move(findings_.list);
   }
 
@@ -305,6 +306,19 @@ class Finder {
         "{} has {} of {}{} on average.", brief(call->text), counted(call->calls, "call"),
         duration(call->total.mean_ns * std::ssize(report_.ranks) / call->calls),
         call->bytes > 0 ? " and " + size(call->bytes / call->calls) : "")};
+  }
+
+  // Ranks that queue for a CPU look late or slow through no fault of the program.
+  void mention_shared_cpus() {
+    for (const MetricSummary& metric : report_.metrics) {
+      if (metric.name != "rank.cpu_wait_time" || findings_.list.empty() ||
+          ratio(metric.max, report_.run.wall_ns) < kInherent) {
+        continue;
+      }
+      findings_.list.front().evidence.push_back(fmt::format(
+          "CPUs are shared: a rank's threads queued for one for up to {}, which may be the cause.",
+          duration(std::llround(metric.max))));
+    }
   }
 
   void find_fixed_costs() {

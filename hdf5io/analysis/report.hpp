@@ -104,7 +104,7 @@ struct HotFunctions {
 };
 
 struct MetricSummary {
-  std::string name, unit, kind;
+  std::string name, domain, unit, kind;
   std::int64_t series = 0;
   double mean = 0, max = 0;
 };

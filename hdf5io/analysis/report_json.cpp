@@ -94,8 +94,9 @@ Json json_of(const HotFunctions::Place& place) {
 }
 
 Json json_of(const MetricSummary& metric) {
-  return {{"name", metric.name},     {"unit", metric.unit}, {"kind", metric.kind},
-          {"series", metric.series}, {"mean", metric.mean}, {"max", metric.max}};
+  return {{"name", metric.name}, {"domain", metric.domain}, {"unit", metric.unit},
+          {"kind", metric.kind}, {"series", metric.series}, {"mean", metric.mean},
+          {"max", metric.max}};
 }
 
 Json json_of(const Ending::Blocked& group) {

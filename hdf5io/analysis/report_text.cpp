@@ -21,6 +21,7 @@ std::string unless_zero(std::int64_t value, std::string (*format)(std::int64_t))
 std::string measure(double value, const std::string& unit) {
   const bool whole_number = std::abs(value) < 9e18;
   if (whole_number && (unit == "bytes" || unit == "B")) return size(std::llround(value));
+  if (unit == "percent") return percent(value / 100);
   if (whole_number && unit == "ns") return duration(std::llround(value));
   const std::string number = whole_number && std::abs(value) >= 100 ? grouped(std::llround(value))
                                                                     : fmt::format("{:.3g}", value);
@@ -336,10 +337,11 @@ class TextReport {
     Rows rows;
     for (const MetricSummary& metric : report_.metrics) {
       if (metric.max == 0 || rows.size() >= 3 * top_) continue;
-      rows.push_back(
-          {metric.name, measure(metric.mean, metric.unit), measure(metric.max, metric.unit)});
+      rows.push_back({metric.name + " " + metric.domain, measure(metric.mean, metric.unit),
+                      measure(metric.max, metric.unit)});
     }
-    section("Metrics (a counter shows its increase)", "lrr", {"metric", "mean", "max"}, rows);
+    section("Metrics (per rank, CPU, GPU or node; a counter shows its total)", "lrr",
+            {"metric", "mean", "max"}, rows);
   }
 
   // Thousands of ranks may each have the same kind of note, so only the first few are spelled out.

@@ -148,7 +148,8 @@ void WaitGraph::join_group(std::int32_t rank) {
   const Name& name = catalog_.names[end.call.name];
   Ranks targets;
   std::string detail = envelope(end.call);
-  if (name.role == Role::kWait || name.role == Role::kPoll) {
+  // A wait for one request names that request's peer itself.
+  if ((name.role == Role::kWait || name.role == Role::kPoll) && end.call.peer == schema::kNone) {
     for (const Open& request : end.requests) add_targets(rank, request, targets);
     if (!end.requests.empty()) {
       const Open& first = end.requests.front();

@@ -38,8 +38,8 @@ void Waits::add_mpi_call(const Event& event) {
   Call& call = calls_[event.track];
   const Role role = catalog_.names[event.name].role;
   const std::int64_t inside_ns = event.end_ns - event.start_ns;
-  const bool polling = role == Role::kPoll && event.calls > 1;
-  if (polling && call.polling && call.release.rank < 0) {
+  if (role == Role::kPoll && call.role == Role::kPoll && call.release.rank < 0) {
+    call.polling = true;
     call.inside_ns += inside_ns;
     return;
   }
@@ -50,7 +50,7 @@ void Waits::add_mpi_call(const Event& event) {
   call.name = event.name;
   call.phase = event.phase;
   call.role = role;
-  call.polling = polling;
+  call.polling = role == Role::kPoll && event.calls > 1;
   call.collective = event.comm >= 0 && event.sequence >= 0;
   if (call.collective && !event.unfinished && role != Role::kInit && role != Role::kFinalize) {
     add_arrival(event);
