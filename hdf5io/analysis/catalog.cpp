@@ -12,7 +12,7 @@ constexpr int kMostPathSteps = 12;
 Category classify(std::string_view category, std::string_view text) {
   if (category == "mpi") return Category::kMpi;
   if (category == "nvtx") return Category::kRange;
-  if (category == "cuda_api" || category == "sync" || category == "driver") return Category::kCuda;
+  if (category == "cuda_api" || category == "driver") return Category::kCuda;
   if (category == "memcpy" || category == "memset") return Category::kCopy;
   if (category == "kernel") return text.starts_with("nccl") ? Category::kNccl : Category::kKernel;
   return category == "nccl" ? Category::kNccl : Category::kOther;

@@ -44,6 +44,15 @@ typename Map::mapped_type value_or_zero(const Map& map, const typename Map::key_
   return found == map.end() ? typename Map::mapped_type{} : found->second;
 }
 
+// The text in quotes, from a little before its first difference if it is long.
+std::string where_it_differs(const std::string& text, const std::string& other) {
+  const auto same =
+      std::mismatch(text.begin(), text.end(), other.begin(), other.end()).first - text.begin();
+  const std::size_t word = text.rfind(' ', std::max<std::ptrdiff_t>(same - 1, 0));
+  const bool cut = word != std::string::npos && word > kValueWidth / 2;
+  return fmt::format("\"{}\"", shortened(cut ? "..." + text.substr(word) : text, kValueWidth));
+}
+
 std::vector<std::string> differences(const std::vector<Record>& base, const Record& now) {
   std::set<std::string> warned;
   std::vector<std::string> warnings;
@@ -54,9 +63,9 @@ std::vector<std::string> differences(const std::vector<Record>& base, const Reco
       const std::string before = value_or_zero(earlier.setup, key);
       const std::string after = value_or_zero(now.setup, key);
       if (before == after || !warned.insert(key).second) continue;
-      warnings.push_back(fmt::format("the runs differ in {}: \"{}\" in {}, now \"{}\"", key,
-                                     shortened(before, kValueWidth), earlier.label(),
-                                     shortened(after, kValueWidth)));
+      warnings.push_back(fmt::format("the runs differ in {}: was {}, now {}", key,
+                                     where_it_differs(before, after),
+                                     where_it_differs(after, before)));
     }
   }
   return warnings;
@@ -166,7 +175,8 @@ std::string to_text(const Comparison& comparison, std::size_t top) {
     rows.push_back(
         {shown_name(change.key), fmt::format("{:.2f}", change.base),
          several ? fmt::format("{:.2f} to {:.2f}", change.base_min, change.base_max) : "",
-         fmt::format("{:.2f}", change.now), fmt::format("{:+.2f}", change.difference())});
+         fmt::format("{:.2f}", change.now),
+         std::abs(change.difference()) < 0.005 ? "" : fmt::format("{:+.2f}", change.difference())});
   }
   if (!rows.empty()) page.heading("Efficiency");
   page.table("lrrrr", {"", "base", "base spread", "new", "change"}, rows);

@@ -96,21 +96,23 @@ class Finder {
     }
     const Samples::Excess sampled = samples_.largest_excess(finding.ranks);
     const std::string caller =
-        sampled.caller.empty() ? "" : ", called from " + brief(sampled.caller);
-    if (compare("in " + brief(sampled.function) + caller, sampled.own_ns, sampled.others_ns)) {
+        sampled.caller.empty() ? "" : ", called from " + brief(without_parameters(sampled.caller));
+    if (compare("in " + brief(without_parameters(sampled.function)) + caller, sampled.own_ns,
+                sampled.others_ns)) {
       finding.function = sampled.function;
     }
     for (const NameTime& name : report_.names) {
       if (!one || name.category != "kernel" || name.total.max_rank != finding.ranks[0]) continue;
       const std::int64_t ranks = std::ssize(report_.ranks);
       const std::int64_t others = (name.total.mean_ns * ranks - name.total.max_ns) / (ranks - 1);
-      if (compare("in kernel " + brief(name.text), name.total.max_ns, others)) break;
+      if (compare("in kernel " + brief(without_parameters(name.text)), name.total.max_ns, others))
+        break;
     }
     add_placement(finding);
     if (!finding.phase.empty()) {
       finding.text += ", in phase " + brief(finding.phase);
     } else if (!finding.function.empty()) {
-      finding.text += ", in function " + brief(finding.function);
+      finding.text += ", in function " + brief(without_parameters(finding.function));
     }
     finding.text += '.';
   }

@@ -155,6 +155,19 @@ std::string printable(std::string_view text) {
   return safe;
 }
 
+std::string without_parameters(std::string_view function) {
+  std::string_view name = function;
+  if (name.ends_with(" const")) name = name.substr(0, name.rfind(' '));
+  if (name.starts_with("void ")) name = name.substr(name.find(' ') + 1);
+  if (!name.ends_with(')')) return std::string(function);
+  int depth = 0;
+  for (std::size_t at = name.size() - 1; at > 0; --at) {
+    depth += name[at] == ')' ? 1 : name[at] == '(' ? -1 : 0;
+    if (depth == 0) return std::string(name[at - 1] == ' ' ? function : name.substr(0, at));
+  }
+  return std::string(function);
+}
+
 std::string shortened(std::string_view text, std::size_t width) {
   if (columns(text) <= width) return std::string(text);
   const std::vector<Character> all = characters(text);

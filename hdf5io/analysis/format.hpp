@@ -22,6 +22,8 @@ double ratio(double part, double whole);  // 0 when the whole is not positive
 
 // Control characters, and those that reorder text, become visible escapes such as \x1b.
 std::string printable(std::string_view text);
+// A C++ function's name without its list of parameters.
+std::string without_parameters(std::string_view function);
 // At most `width` terminal columns of the text, its middle replaced by "...".
 std::string shortened(std::string_view text, std::size_t width);
 

@@ -16,12 +16,23 @@ namespace {
 
 constexpr int kRecordVersion = 1;
 
+// Every value under its innermost key. Those that share a key, as in a list, are joined.
+void flatten(const Json& value, const std::string& prefix, const std::string& key,
+             Record::Texts& texts) {
+  if (value.is_structured()) {
+    for (const auto& [inner_key, inner] : value.items()) {
+      flatten(inner, prefix, value.is_object() ? inner_key : key, texts);
+    }
+    return;
+  }
+  std::string& text = texts[prefix + key];
+  text +=
+      (text.empty() ? "" : ", ") + (value.is_string() ? value.get<std::string>() : value.dump());
+}
+
 Record::Texts texts_of(const std::string& json, const std::string& prefix = "") {
   Record::Texts texts;
-  const Json object = object_from(json);
-  for (const auto& [key, value] : object.items()) {
-    texts[prefix + key] = value.is_string() ? value.get<std::string>() : value.dump();
-  }
+  flatten(object_from(json), prefix, "", texts);
   return texts;
 }
 
@@ -117,8 +128,9 @@ Record record_of(const Report& report) {
                           {"binding", binding_of(report)}}};
   record.setup.merge(texts_of(run.hardware, "hardware "));
   record.setup.merge(texts_of(run.options, "option "));
-  for (const char* label : {"option output", "option name", "option tag"})
-    record.setup.erase(label);
+  for (const char* key : {"option output", "option name", "option tag", "hardware nodes"}) {
+    record.setup.erase(key);
+  }
   add_efficiencies(record, "CPU", report.cpu_efficiency);
   add_efficiencies(record, "GPU", report.gpu_efficiency);
   for (const Finding& finding : report.findings) record.findings.push_back(finding.text);

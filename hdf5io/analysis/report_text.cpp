@@ -214,7 +214,9 @@ class TextReport {
       table(heading + ", per rank", "lrrrrrrr",
             {"name", "calls", "bytes", "run", "mean", "min", "max", "on rank"},
             by_category[category], [&](const NameTime* name) {
-              Page::Row row{name->domain.empty() ? name->text : name->text + "@" + name->domain,
+              const std::string text =
+                  name->category == "kernel" ? without_parameters(name->text) : name->text;
+              Page::Row row{name->domain.empty() ? text : text + "@" + name->domain,
                             per_rank(name->calls, grouped, report_.ranks.size()),
                             per_rank(name->bytes, size, report_.ranks.size()),
                             of_run(name->total.mean_ns)};
@@ -264,15 +266,16 @@ class TextReport {
     table("Hot functions, CPU time per rank", "llrrrrr",
           {"function", "called from", "with callees", "own", "min", "max", "on rank"},
           hot.functions, [&](const HotFunctions::Function& function) {
-            Page::Row row{function.name, function.caller, duration(function.total_ns)};
+            Page::Row row{without_parameters(function.name), without_parameters(function.caller),
+                          duration(function.total_ns)};
             add_spread(row, function.self);
             return row;
           });
     const auto place_row = [](const HotFunctions::Place& place) {
       Page::Row row{place.where, duration(place.total_ns)};
       for (const auto& [name, self_ns] : place.functions) {
-        row.insert(row.end(),
-                   {percent(ratio(self_ns, place.total_ns)), shortened(name, kFunctionWidth)});
+        row.insert(row.end(), {percent(ratio(self_ns, place.total_ns)),
+                               shortened(without_parameters(name), kFunctionWidth)});
       }
       row.resize(2 + 2 * kFunctionsPerPlace);
       return row;
@@ -337,8 +340,10 @@ class TextReport {
     Rows rows;
     for (const MetricSummary& metric : report_.metrics) {
       if (metric.max == 0 || rows.size() >= 3 * top_) continue;
-      rows.push_back({metric.name + " " + metric.domain, measure(metric.mean, metric.unit),
-                      measure(metric.max, metric.unit)});
+      const std::string unit =
+          metric.name.ends_with(metric.unit) && metric.unit != "bytes" ? "" : metric.unit;
+      rows.push_back({metric.name + " " + metric.domain, measure(metric.mean, unit),
+                      measure(metric.max, unit)});
     }
     section("Metrics (per rank, CPU, GPU or node; a counter shows its total)", "lrr",
             {"metric", "mean", "max"}, rows);

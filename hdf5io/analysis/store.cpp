@@ -80,22 +80,30 @@ void sync_file(const fs::path& path) {
   if (error != 0) fail("write", path, error);
 }
 
+void copy_attributes(hid_t from, hid_t to, std::span<const schema::Column> attributes) {
+  for (const schema::Column& attribute : attributes) {
+    const auto number = h5::read_integer_attribute(from, attribute.name);
+    if (number && attribute.type == schema::Type::kInt64) {
+      h5::write_attribute(to, attribute.name, *number);
+    } else if (number) {
+      h5::write_attribute(to, attribute.name, static_cast<std::int32_t>(*number));
+    } else if (const auto text = h5::read_text_attribute(from, attribute.name)) {
+      h5::write_attribute(to, attribute.name, *text);
+    }
+  }
+}
+
 // Deleting from a copy would not shrink it, so the rest is copied into a new file.
 void copy_without_timeline(const fs::path& from, const fs::path& to) {
   const h5::Handle access = h5::file_access();
   const h5::Handle source(H5Fopen(from.c_str(), H5F_ACC_RDONLY, access), "open", from.native());
   h5::check(H5Pset_libver_bounds(access, H5F_LIBVER_V110, H5F_LIBVER_V110), "create", to.native());
   h5::Handle copy(H5Fcreate(to.c_str(), H5F_ACC_EXCL, H5P_DEFAULT, access), "create", to.native());
-  for (const schema::Column& attribute : schema::kRootAttributes) {
-    if (const auto text = h5::read_text_attribute(source, attribute.name)) {
-      h5::write_attribute(copy, attribute.name, *text);
-    } else if (const auto number = h5::read_integer_attribute(source, attribute.name)) {
-      if (attribute.type == schema::Type::kInt64) {
-        h5::write_attribute(copy, attribute.name, *number);
-      } else {
-        h5::write_attribute(copy, attribute.name, static_cast<std::int32_t>(*number));
-      }
-    }
+  copy_attributes(source, copy, schema::kRootAttributes);
+  // H5Ocopy crashes in HDF5 1.10 on a group with this many text attributes.
+  if (h5::exists(source, "run")) {
+    copy_attributes(h5::require_group(source, "run"), h5::require_group(copy, "run"),
+                    schema::kRunAttributes);
   }
   constexpr std::string_view kLeftOut[] = {"timeline", "timeline_index", "windows",
                                            "messages", "samples",        "stacks"};
@@ -106,7 +114,10 @@ void copy_without_timeline(const fs::path& from, const fs::path& to) {
     h5::check(H5Lget_name_by_idx(source, ".", H5_INDEX_NAME, H5_ITER_INC, index, name, sizeof name,
                                  H5P_DEFAULT),
               "list", from.native());
-    if (std::find(std::begin(kLeftOut), std::end(kLeftOut), name) != std::end(kLeftOut)) continue;
+    if (std::find(std::begin(kLeftOut), std::end(kLeftOut), name) != std::end(kLeftOut) ||
+        h5::exists(copy, name)) {
+      continue;
+    }
     h5::check(H5Ocopy(source, name, copy, name, H5P_DEFAULT, H5P_DEFAULT), "copy", name);
   }
   copy.close(to.native());

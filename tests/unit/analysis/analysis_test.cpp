@@ -34,6 +34,12 @@ TEST(Format, ShortensBetweenCharacters) {
   EXPECT_EQ(analysis::printable("a\x1b[m\xff"), "a\\x1b[m\uFFFD");
 }
 
+TEST(Format, DropsParameterListsAndNothingElse) {
+  EXPECT_EQ(analysis::without_parameters("void a::b<int>(void (*)(int), int) const"), "a::b<int>");
+  EXPECT_EQ(analysis::without_parameters("a::operator()(int)"), "a::operator()");
+  EXPECT_EQ(analysis::without_parameters("solve (coarse)"), "solve (coarse)");
+}
+
 // A timeline of short events, with a few long ones and some of no length.
 class TimelineFile : public testing::TestWithParam<std::vector<std::string>> {
  protected:
