@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <climits>
 #include <cstdlib>
@@ -90,7 +91,7 @@ void describe_exit(wire::ProcessPage& page) {
                       .major_faults = own.ru_majflt + children.ru_majflt,
                       .voluntary_switches = own.ru_nvcsw + children.ru_nvcsw,
                       .involuntary_switches = own.ru_nivcsw + children.ru_nivcsw,
-                      .peak_resident_bytes = own.ru_maxrss * 1024,
+                      .peak_resident_bytes = std::max(own.ru_maxrss, children.ru_maxrss) * 1024,
                       .read_chars = number_after(io.data(), "rchar: "),
                       .written_chars = number_after(io.data(), "wchar: "),
                       .read_bytes = number_after(io.data(), "\nread_bytes: "),
