@@ -99,6 +99,15 @@ os::UniqueFd open_event(perf_event_attr event, int thread_id, int cpu) {
   return opened;
 }
 
+// perf keeps to the host's CLOCK_MONOTONIC, which a container's can differ from.
+std::int64_t time_namespace_offset_ns() {
+  KernelFile offsets("/proc/self/timens_offsets");
+  std::string_view text = offsets.read().value_or("");
+  if (take_word(text) != "monotonic") return 0;
+  const std::int64_t seconds = take_number(text).value_or(0);
+  return seconds * 1'000'000'000 + take_number(text).value_or(0);
+}
+
 // A user may lock perf_event_mlock_kb for each online CPU, and past that RLIMIT_MEMLOCK, half of
 // which is left for UCX.
 std::size_t choose_ring_bytes(std::size_t cpu_count) {
@@ -181,7 +190,8 @@ void Ring::copy_out(std::size_t offset, void* to, std::size_t bytes) const {
 
 // Every sample takes its full size in the ring, however shallow its stack.
 Rings::Rings(std::size_t cpu_count)
-    : ring_bytes_(choose_ring_bytes(std::max<std::size_t>(cpu_count, 1))),
+    : clock_offset_ns_(time_namespace_offset_ns()),
+      ring_bytes_(choose_ring_bytes(std::max<std::size_t>(cpu_count, 1))),
       sample_bytes_(std::clamp<std::size_t>(ring_bytes_ / 32, 8UL << 10, 32UL << 10)) {}
 
 os::UniqueFd Rings::attach(int thread_id, int cpu) {
@@ -218,7 +228,11 @@ void Rings::begin_drain(std::int64_t until_ns) {
   for (auto& [cpu, ring] : rings_) enqueue(ring, until_ns);
 }
 
-Record Rings::take_earliest() { return queue_.front().second->front(scratch_); }
+Record Rings::take_earliest() {
+  Record record = queue_.front().second->front(scratch_);
+  record.time_ns += clock_offset_ns_;
+  return record;
+}
 
 void Rings::advance(std::int64_t until_ns) {
   Ring& ring = *queue_.front().second;
@@ -231,7 +245,7 @@ void Rings::advance(std::int64_t until_ns) {
 
 void Rings::enqueue(Ring& ring, std::int64_t until_ns) {
   const auto time_ns = ring.front_time();
-  if (!time_ns || *time_ns > until_ns) return;
+  if (!time_ns || *time_ns + clock_offset_ns_ > until_ns) return;
   queue_.emplace_back(-*time_ns, &ring);
   std::push_heap(queue_.begin(), queue_.end());
 }

@@ -101,6 +101,7 @@ class Rings {
   void advance(std::int64_t until_ns);
   void enqueue(Ring& ring, std::int64_t until_ns);
 
+  std::int64_t clock_offset_ns_;
   std::size_t ring_bytes_;
   std::size_t sample_bytes_;
   std::map<int, Ring> rings_;
