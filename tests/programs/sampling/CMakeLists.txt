@@ -11,6 +11,11 @@ endforeach()
 target_link_libraries(known_paths PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
 target_link_options(known_paths_plugin PRIVATE -s)
 
+if(TARGET rankscope_cupti_headers)
+  add_executable(known_phases known_phases.c)
+  target_link_libraries(known_phases PRIVATE rankscope_cupti_headers ${CMAKE_DL_LIBS})
+endif()
+
 # In a folder of its own, for LD_LIBRARY_PATH.
 add_library(simulated_nvml SHARED simulated_nvml.cpp)
 set_target_properties(simulated_nvml PROPERTIES
