@@ -1,6 +1,9 @@
 #pragma once
 
+#include <array>
+#include <bit>
 #include <cstdint>
+#include <cstring>
 #include <string>
 #include <string_view>
 #include <unordered_map>
@@ -15,26 +18,33 @@ class NameCache {
   // `scope` tells equal texts apart. `make` is given a copy of the text, which cannot change.
   template <typename Make>
   Value get(std::uint64_t scope, std::string_view text, const Make& make) {
-    const auto found = values_.find(View{scope, text});
-    if (found != values_.end()) [[likely]] {
-      return found->second;
+    const View wanted{scope, text};
+    const Entry*& recent = recent_[glance(wanted)];
+    if (recent != nullptr && Equal()(recent->first, wanted)) [[likely]] {
+      return recent->second;
     }
-    bytes_ += text.size() + kBytesPerEntry;
-    if (bytes_ > kMaxBytes) clear();
-    Key key{scope, std::string(text)};
-    const Value value = make(key.text);
-    values_.emplace(std::move(key), value);
-    return value;
+    auto found = values_.find(wanted);
+    if (found == values_.end()) {
+      bytes_ += text.size() + kBytesPerEntry;
+      if (bytes_ > kMaxBytes) clear();
+      Key key{scope, std::string(text)};
+      const Value value = make(key.text);
+      found = values_.emplace(std::move(key), value).first;
+    }
+    recent = &*found;
+    return found->second;
   }
 
   void clear() {
-    values_ = {};
+    values_.clear();
+    recent_.fill(nullptr);
     bytes_ = 0;
   }
 
  private:
   static constexpr std::size_t kMaxBytes = 4 << 20;
   static constexpr std::size_t kBytesPerEntry = 96;
+  static constexpr std::uint64_t kMixer = 0x9e3779b97f4a7c15;
 
   struct View {
     std::uint64_t scope;
@@ -48,7 +58,7 @@ class NameCache {
   struct Hash {
     using is_transparent = void;
     std::size_t operator()(View view) const {
-      return std::hash<std::string_view>()(view.text) + view.scope * 0x9e3779b97f4a7c15;
+      return std::hash<std::string_view>()(view.text) + view.scope * kMixer;
     }
   };
   struct Equal {
@@ -58,7 +68,25 @@ class NameCache {
     }
   };
 
+  using Entry = std::pair<const Key, Value>;
+  static constexpr int kRecentBits = 10;
+
+  // A place in recent_, from the two ends of the text alone.
+  static std::size_t glance(View view) {
+    std::uint64_t first = 0;
+    std::uint64_t last = 0;
+    if (view.text.size() >= sizeof(first)) {
+      std::memcpy(&first, view.text.data(), sizeof(first));
+      std::memcpy(&last, view.text.data() + view.text.size() - sizeof(last), sizeof(last));
+    } else {
+      for (const char byte : view.text) first = first << 8 | static_cast<unsigned char>(byte);
+    }
+    const std::uint64_t ends = first * kMixer + std::rotl(last, 24) + view.text.size();
+    return (ends + view.scope) * kMixer >> (64 - kRecentBits);
+  }
+
   std::unordered_map<Key, Value, Hash, Equal> values_;
+  std::array<const Entry*, 1 << kRecentBits> recent_{};
   std::size_t bytes_ = 0;
 };
 

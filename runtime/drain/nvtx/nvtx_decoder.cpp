@@ -172,7 +172,6 @@ class NvtxDecoder final : public Decoder {
     if (is_nccl(range.domain)) nccl_.describe(details, range.event);
   }
 
-  // In place, since copying a range would cost as much as the rest of a push.
   Range& describe(Range& range, const Track& thread, const Call& call) {
     range.domain = call.domain;
     range.category = call.details.category;
@@ -260,7 +259,7 @@ class NvtxDecoder final : public Decoder {
     Stack& stack = stack_of(thread);
     unwind(thread, stack, call, call.level);
     if (stack.size() >= kMaxDepth) return lose_range();
-    Range& range = describe(stack.emplace_back(), thread, call);
+    Range& range = describe(stack.emplace_back(blank_), thread, call);
     range.inner_phase = recording_.phase(range.event.phase, range.event.name);
     thread.set_phase(range.inner_phase, call.time_ns);
     open(range);
@@ -295,6 +294,7 @@ class NvtxDecoder final : public Decoder {
 
   Process& process_;
   Recording& recording_;
+  const Range blank_{};  // Copying it is cheaper than the string instruction that zeroes a new one.
   NcclComms nccl_;
   NameCache<int> names_;
   std::array<std::string, wire::kMaxNvtxDomains> domains_;

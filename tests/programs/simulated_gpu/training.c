@@ -70,9 +70,9 @@ static void launch(const char* name, uint64_t ns) {
 }
 
 int main(int argc, char** argv) {
+  if (MPI_Init(&argc, &argv) != MPI_SUCCESS || argc != 2) return 2;
   int rank = 0;
   int size = 0;
-  MPI_Init(&argc, &argv);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &size);
   cudaSetDevice(rank % 2);
