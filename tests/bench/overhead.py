@@ -105,11 +105,11 @@ def check_profile(workload, result):
     assert result.attrs["status"] == "complete", result.notes()
     for rank in range(workload.ranks):
         workload.check(result.calls(rank, "summary"))
-    calls = result.table("summary")["calls"].sum()
+    summary = result.named("summary")
     with h5py.File(result.path) as file:
-        assert file["timeline/calls"][:].sum() == calls
+        assert file["timeline/calls"][:].sum() == summary["calls"].sum()
         assert len(file["messages/source"]) == file["traffic/messages"][:].sum()
-    return calls
+    return summary[summary["category"] == "mpi"]["calls"].sum()
 
 
 def run_once(workload, tool, folder):

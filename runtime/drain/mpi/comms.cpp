@@ -42,6 +42,11 @@ bool Group::add(const wire::mpi::RankRun& run, int world_size) {
   return true;
 }
 
+int Group::world_prefix() const {
+  if (runs_.empty() || runs_[0].first != 0 || runs_[0].stride != 1) return 0;
+  return runs_.size() == 1 ? size_ : runs_[1].rank;
+}
+
 const Group::Run& Group::run_of(int rank) const {
   return *(std::ranges::upper_bound(runs_, rank, {}, &Run::rank) - 1);
 }
@@ -50,6 +55,7 @@ Comm::Comm(std::uint64_t id, std::shared_ptr<const Members> members, int rank)
     : id_(id),
       members_(std::move(members)),
       peers_(members_->remote.size() != 0 ? &members_->remote : &members_->local),
+      world_prefix_(peers_->world_prefix()),
       rank_(rank) {}
 
 Channel* Comm::find_channel(std::uint64_t key) {
@@ -91,6 +97,13 @@ void Comms::put(std::uint64_t handle, std::shared_ptr<Comm> comm, std::uint64_t 
 void Comms::note_cap() const {
   process_.note(wire::Severity::kWarning, "mpi-comm-cap",
                 "too many communicators were open at once: calls on some have no peer");
+}
+
+void Comms::note_unknown() {
+  if (std::exchange(noted_unknown_, true)) return;
+  process_.note(wire::Severity::kInfo, "mpi-comm-unknown",
+                "some MPI calls have no peer: their communicator came from a call that is not "
+                "recorded, or from a session without MPI_Init");
 }
 
 // An intercommunicator lists both groups, the one with the lower first member first.

@@ -31,6 +31,9 @@ class Group {
     return run.first + run.stride * (rank - run.rank);
   }
 
+  // How many of the first members have their world rank as their rank.
+  [[nodiscard]] int world_prefix() const;
+
   [[nodiscard]] int size() const { return size_; }
   [[nodiscard]] std::uint64_t hash() const { return hash_; }
 
@@ -65,7 +68,9 @@ class Comm : public std::enable_shared_from_this<Comm> {
  public:
   Comm(std::uint64_t id, std::shared_ptr<const Members> members, int rank);
 
-  [[nodiscard]] int peer(int rank) const { return peers_->world_rank(rank); }
+  [[nodiscard]] int peer(int rank) const {
+    return static_cast<unsigned>(rank) < world_prefix_ ? rank : peers_->world_rank(rank);
+  }
   [[nodiscard]] int row() const { return row_; }  // of Catalog::comms, or kNone
   int next_sequence() { return static_cast<int>(collectives_++ & 0x7FFF'FFFF); }
 
@@ -86,6 +91,7 @@ class Comm : public std::enable_shared_from_this<Comm> {
   std::uint64_t id_;
   std::shared_ptr<const Members> members_;
   const Group* peers_;
+  unsigned world_prefix_;
   int rank_;
   int row_ = spool::kNone;
   std::uint32_t collectives_ = 0;
@@ -110,6 +116,7 @@ class Comms {
   [[nodiscard]] bool add_members(std::uint64_t handle, const wire::mpi::RankRun& run);
   [[nodiscard]] bool create(const wire::mpi::NewCommRecord& record, std::string_view function);
 
+  void note_unknown();
   void alias(const wire::mpi::NewCommRecord& record);
   void set_name(std::uint64_t handle, std::string_view name);
   void free(std::uint64_t handle, std::uint64_t start_ticks);
@@ -132,6 +139,7 @@ class Comms {
   std::unordered_map<std::uint64_t, std::shared_ptr<Members>> announced_;
   std::uint64_t last_handle_ = 0;
   Comm* last_ = nullptr;
+  bool noted_unknown_ = false;
 };
 
 }  // namespace rankscope::drain::mpi

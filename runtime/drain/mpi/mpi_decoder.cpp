@@ -1,12 +1,13 @@
 #include "runtime/drain/mpi/mpi_decoder.hpp"
 
 #include <algorithm>
-#include <limits>
+#include <array>
 #include <string>
 #include <unordered_map>
 #include <vector>
 
 #include "runtime/drain/mpi/comms.hpp"
+#include "runtime/drain/mpi/persistent_requests.hpp"
 #include "runtime/drain/mpi/requests.hpp"
 
 namespace rankscope::drain::mpi {
@@ -43,32 +44,20 @@ std::string short_version(std::string_view text) {
 
 class MpiDecoder final : public Decoder {
  public:
-  explicit MpiDecoder(Process& process) : process_(process), comms_(process), requests_(process) {}
+  explicit MpiDecoder(Process& process)
+      : process_(process), comms_(process), requests_(process), persistent_(process, requests_) {
+    names_.fill(kNone);
+  }
 
+  // What this jumps to is never inlined, so that common records do not pay for the others' frames.
   bool decode(Track& thread, const Record& record) override {
-    switch (record.header.kind) {
-      case kPlain:
-      case kCollective:
-      case kSend:
-      case kReceive:
-        return decode_call(thread, record);
-      case kComplete:
-        return decode_completions(thread, record);
-      case kMatch:
-      case kMatchedReceive:
-      case kCancel:
-      case kFreeRequest:
-        return decode_request_call(thread, record);
-      case kStart:
-        return decode_starts(thread, record);
-      case kPollsBegan:
-        poll_phases_[&thread] = thread.phase();
-        return true;
-      case kPolls:
-        return decode_polls(thread, record);
-      default:
-        return decode_definition(record);
-    }
+    const std::uint8_t kind = record.header.kind;
+    if (kind == kSend) return decode_call<kSend>(thread, record);
+    if (kind == kReceive) return decode_call<kReceive>(thread, record);
+    if (kind == kComplete) return decode_completions(thread, record);
+    if (kind == kCollective) return decode_call<kCollective>(thread, record);
+    if (kind == kPlain) return decode_call<kPlain>(thread, record);
+    return decode_other(thread, record);
   }
 
   void thread_ended(Track& thread, std::span<const std::byte> unfinished_calls,
@@ -97,33 +86,22 @@ class MpiDecoder final : public Decoder {
   void process_ended(std::int64_t /*end_ns*/) override { requests_.finish(); }
 
  private:
-  struct Function {
-    std::string text;
-    int name = kNone;  // only the functions that are called get one
-  };
-
-  // What each start of a persistent request does.
-  struct Persistent {
-    std::uint8_t kind;
-    std::int32_t peer, tag;
-    std::int64_t bytes;
-    std::shared_ptr<Comm> comm;
-    std::uint64_t made_ticks;
-  };
-
   int name_of(std::uint32_t function) {
+    const int name = function < kMaxFunctions ? names_[function] : kNone;
+    return name != kNone ? name : add_name(function);
+  }
+
+  [[gnu::cold]] int add_name(std::uint32_t function) {
     if (function >= functions_.size()) return kNone;
-    Function& known = functions_[function];
-    if (known.name == kNone) [[unlikely]] {
-      known.name = process_.recording().name({.text = known.text, .category = "mpi"});
-    }
-    return known.name;
+    names_[function] = process_.recording().name({.text = functions_[function], .category = "mpi"});
+    return names_[function];
   }
 
   // Fills in what every call has. False if it names no function.
-  bool begin(Event& event, const Track& thread, const Record& record, std::uint64_t start_ticks) {
+  [[gnu::always_inline]] bool begin(Event& event, const Track& thread, const Record& record,
+                                    std::uint64_t start_ticks) {
     event.start_ns = std::min(process_.to_ns(start_ticks), record.time_ns);
-    if (__builtin_sub_overflow(record.time_ns, event.start_ns, &event.duration_ns)) return false;
+    event.duration_ns = record.time_ns - event.start_ns;
     event.track = thread.index();
     event.name = name_of(record.header.value);
     event.phase = thread.phase();
@@ -131,7 +109,7 @@ class MpiDecoder final : public Decoder {
     return event.name != kNone;
   }
 
-  Comm* address(Event& event, const Envelope& envelope) {
+  [[gnu::always_inline]] Comm* address(Event& event, const Envelope& envelope) {
     Comm* comm = comms_.find(envelope.comm);
     event.tag = std::max(envelope.tag, kAny);
     if (comm != nullptr) [[likely]] {
@@ -139,35 +117,33 @@ class MpiDecoder final : public Decoder {
       event.peer = comm->peer(envelope.peer);
     } else if (envelope.peer < 0) {
       event.peer = std::max(envelope.peer, kProcNull);
-    } else if (!std::exchange(noted_unknown_comm_, true)) {
-      process_.note(wire::Severity::kInfo, "mpi-comm-unknown",
-                    "some MPI calls have no peer: their communicator came from a call that is not "
-                    "recorded, or from a session without MPI_Init");
+    } else {
+      comms_.note_unknown();
     }
     return comm;
   }
 
-  bool decode_call(const Track& thread, const Record& record) {
+  template <Kind kKind>
+  [[gnu::noinline]] bool decode_call(const Track& thread, const Record& record) {
     CallRecord call;
     Event event;
     if (!record.read(call) || !begin(event, thread, record, call.start_ticks)) return false;
     Comm* comm = address(event, call.envelope);
     event.bytes = checked_bytes(call.bytes);
-    const std::uint8_t kind = record.header.kind;
-    if (kind == kCollective && comm != nullptr) event.sequence = comm->next_sequence();
+    if (kKind == kCollective && comm != nullptr) event.sequence = comm->next_sequence();
 
     if ((record.header.flags & (kNonblocking | kPersistent)) != 0) {
       RequestRecord fields;
       if (!record.read(fields)) return false;
       const Handle handle = {fields.request, record.header.ticks};
       if ((record.header.flags & kPersistent) != 0) {
-        define_persistent(event, kind, comm, handle);
+        persistent_.define(event, kKind, comm, handle);
       } else {
-        post(event, kind, comm, handle);
+        requests_.post(event, kKind, comm, handle);
       }
-    } else if (kind == kSend) {
+    } else if (kKind == kSend) {
       requests_.send(event, comm);
-    } else if (kind == kReceive) {
+    } else if (kKind == kReceive) {
       requests_.receive(event, comm);
     } else {
       process_.emit(event);
@@ -175,36 +151,23 @@ class MpiDecoder final : public Decoder {
     return true;
   }
 
-  void post(Event& event, std::uint8_t kind, Comm* comm, Handle handle) {
-    if (kind == kReceive) return requests_.post_receive(event, comm, handle);
-    if (kind == kSend) {
-      requests_.send(event, comm);
-    } else {
-      process_.emit(event);
+  [[gnu::noinline]] bool decode_other(const Track& thread, const Record& record) {
+    switch (record.header.kind) {
+      case kMatch:
+      case kMatchedReceive:
+      case kCancel:
+      case kFreeRequest:
+        return decode_request_call(thread, record);
+      case kStart:
+        return decode_starts(thread, record);
+      case kPollsBegan:
+        poll_phases_[&thread] = thread.phase();
+        return true;
+      case kPolls:
+        return decode_polls(thread, record);
+      default:
+        return decode_definition(record);
     }
-    requests_.watch(event, comm, handle);
-  }
-
-  void define_persistent(Event& event, std::uint8_t kind, Comm* comm, Handle handle) {
-    constexpr std::size_t kEntryBytes = sizeof(Persistent) + 48;
-    if (persistent_.size() == persistent_room_ && persistent_allowance_.take(kEntryBytes)) {
-      ++persistent_room_;
-    }
-    persistent_.erase(handle.value);
-    if (persistent_.size() < persistent_room_) {
-      persistent_[handle.value] = {kind,
-                                   event.peer,
-                                   event.tag,
-                                   event.bytes,
-                                   comm != nullptr ? comm->shared_from_this() : nullptr,
-                                   handle.ticks};
-    } else {
-      process_.note(wire::Severity::kWarning, "mpi-persistent-cap",
-                    "too many persistent MPI requests existed at once: the messages of some are "
-                    "not counted, and others on their channels may be matched wrongly");
-    }
-    event.bytes = kNone;  // Nothing moves until it is started.
-    process_.emit(event);
   }
 
   // The row of a call that starts one request is that request's.
@@ -216,24 +179,15 @@ class MpiDecoder final : public Decoder {
     const bool is_single = tail.size() == sizeof(Started);
     bool has_row = call.flags == spool::kMessageOnly;
     for_each_item<Started>(tail, [&](const Started& started) {
-      auto entry = persistent_.extract(started.old_request);
-      if (entry.empty()) return;
-      const Persistent& request = entry.mapped();
       Event event = call;
-      if (!is_single || std::exchange(has_row, true)) event.flags = spool::kMessageOnly;
-      event.peer = request.peer;
-      event.tag = request.tag;
-      event.bytes = request.bytes;
-      event.comm = request.comm != nullptr ? request.comm->row() : kNone;
-      post(event, request.kind, request.comm.get(), {started.request, record.header.ticks});
-      entry.key() = started.request;
-      persistent_.insert(std::move(entry));
+      if (!is_single) event.flags = spool::kMessageOnly;
+      if (persistent_.start(event, started, record.header.ticks) && is_single) has_row = true;
     });
     if (!has_row) process_.emit(call);
     return true;
   }
 
-  bool decode_completions(const Track& thread, const Record& record) {
+  [[gnu::noinline]] bool decode_completions(const Track& thread, const Record& record) {
     ListRecord list;
     Event event;
     if (!record.read(list) || !begin(event, thread, record, list.start_ticks)) return false;
@@ -272,10 +226,7 @@ class MpiDecoder final : public Decoder {
       requests_.cancel(given);
     } else {
       requests_.free(given);
-      const auto found = persistent_.find(given.value);
-      if (found != persistent_.end() && found->second.made_ticks <= given.ticks) {
-        persistent_.erase(found);
-      }
+      persistent_.free(given);
     }
     return true;
   }
@@ -322,7 +273,7 @@ class MpiDecoder final : public Decoder {
     if (event.name == kNone) return;
     address(event, state.envelope);
     process_.emit(event);
-    if (functions_[state.function].text == "MPI_Abort") return;
+    if (functions_[state.function] == "MPI_Abort") return;
     const Event* awaited = requests_.event_of({state.request, state.start_ticks});
     const Event& about = awaited != nullptr ? *awaited : event;
     process_.add_pending({.name = event.name,
@@ -359,7 +310,7 @@ class MpiDecoder final : public Decoder {
     for (std::size_t end = 0; (end = names.find(' ')) != std::string_view::npos;
          names.remove_prefix(end + 1)) {
       if (functions_.size() == kMaxFunctions) return false;
-      functions_.push_back({"MPI_" + std::string(names.substr(0, end))});
+      functions_.push_back("MPI_" + std::string(names.substr(0, end)));
     }
     return true;
   }
@@ -380,7 +331,7 @@ class MpiDecoder final : public Decoder {
     NewCommRecord fields;
     if (!record.read(fields) || record.header.value >= functions_.size()) return false;
     if (record.header.kind == kNewComm) {
-      return comms_.create(fields, functions_[record.header.value].text);
+      return comms_.create(fields, functions_[record.header.value]);
     }
     comms_.alias(fields);
     return true;
@@ -405,14 +356,12 @@ class MpiDecoder final : public Decoder {
   }
 
   Process& process_;
-  std::vector<Function> functions_;
+  std::vector<std::string> functions_;
+  std::array<int, kMaxFunctions> names_{};  // only the functions that are called get one
   Comms comms_;
   Requests requests_;
-  std::unordered_map<std::uint64_t, Persistent> persistent_;
-  std::size_t persistent_room_ = 1024;
-  Allowance<Persistent> persistent_allowance_;
+  PersistentRequests persistent_;
   std::unordered_map<const Track*, int> poll_phases_;
-  bool noted_unknown_comm_ = false;
 };
 
 }  // namespace

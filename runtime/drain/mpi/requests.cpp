@@ -50,7 +50,7 @@ void continue_as(Event& held, const Event& call) {
 
 }  // namespace
 
-Request& Requests::allocate(const Event& event, State state) {
+inline Request& Requests::allocate(const Event& event, State state) {
   if (free_ == nullptr) [[unlikely]] {
     make_room();
   }
@@ -65,7 +65,7 @@ Request& Requests::allocate(const Event& event, State state) {
 }
 
 // The request keeps its communicator: the next one most likely has the same.
-void Requests::recycle(Request& request) {
+inline void Requests::recycle(Request& request) {
   request.state = State::kFree;
   request.next = free_;
   free_ = &request;
@@ -94,58 +94,47 @@ void Requests::make_room() {
                 "requests and the matched messages");
 }
 
-void Requests::link(Request& request, Handle handle) {
-  if (newest_.size() > 2 * pool_.size() + kAlwaysAllowed) [[unlikely]] {
-    std::erase_if(newest_, [](const auto& entry) { return entry.second == nullptr; });
+inline Request*& Requests::newest(std::uint64_t handle) {
+  Recent& recent = recent_[(handle * 0x9e3779b97f4a7c15) >> (64 - kRecentBits)];
+  if (recent.entry == nullptr || recent.handle != handle) [[unlikely]] {
+    recent = {handle, &add_handle(handle)};
   }
-  request.posted_ticks = handle.ticks;
-  request.older = std::exchange(newest_[handle.value], &request);
+  return *recent.entry;
 }
 
-Request** Requests::find(Handle handle) {
-  const auto found = newest_.find(handle.value);
-  if (found == newest_.end()) return nullptr;
-  Request** link = &found->second;
+Request*& Requests::add_handle(std::uint64_t handle) {
+  if (newest_.size() > 2 * pool_.size() + kAlwaysAllowed) {
+    std::erase_if(newest_, [](const auto& entry) { return entry.second == nullptr; });
+    recent_ = {};
+  }
+  return newest_[handle];
+}
+
+inline void Requests::link(Request& request, Handle handle) {
+  request.posted_ticks = handle.ticks;
+  request.older = std::exchange(newest(handle.value), &request);
+}
+
+inline Request** Requests::find(Handle handle) {
+  Request** link = &newest(handle.value);
   while (*link != nullptr && (*link)->posted_ticks > handle.ticks) link = &(*link)->older;
   return *link != nullptr ? link : nullptr;
 }
 
-Request* Requests::take(Handle handle) {
+inline Request* Requests::take(Handle handle) {
   Request** link = find(handle);
   return link != nullptr ? std::exchange(*link, (*link)->older) : nullptr;
 }
 
-Channel* Requests::channel_of(const Event& event, Comm* comm) {
-  if (event.peer < 0 || event.tag < 0 || event.comm == kNone) return nullptr;
-  Channel* channel = comm->channel(event.peer, event.tag);
-  if (channel == nullptr && !std::exchange(noted_channel_cap_, true)) {
-    process_.note(wire::Severity::kWarning, "mpi-channel-cap",
-                  "too many different peers and tags were used: some messages are not matched");
-  }
-  return channel;
+void Requests::note_channel_cap() {
+  if (std::exchange(noted_channel_cap_, true)) return;
+  process_.note(wire::Severity::kWarning, "mpi-channel-cap",
+                "too many different peers and tags were used: some messages are not matched");
 }
 
-void Requests::send(Event& event, Comm* comm) {
-  if (event.peer >= 0) {
-    Channel* channel = channel_of(event, comm);
-    event.role = MessageRole::kSend;
-    // Without a number it still counts as traffic. No receive has this one.
-    event.message_index = channel != nullptr ? channel->sent++ : kNone;
-  }
-  process_.emit(event);
-}
-
-void Requests::receive(Event& event, Comm* comm) {
-  Channel* channel = channel_of(event, comm);
-  if (channel == nullptr) return process_.emit(event);
-  event.role = MessageRole::kReceive;
-  event.received_ns = event.start_ns + event.duration_ns;
-  if (channel->first == nullptr && comm->wildcards.empty()) [[likely]] {
-    event.message_index = channel->received++;
-    return process_.emit(event);
-  }
-  enqueue(*channel, allocate(event, State::kMatched));
-  release(*comm, *channel);
+void Requests::hold(const Event& event, Comm& comm, Channel& channel) {
+  enqueue(channel, allocate(event, State::kMatched));
+  release(comm, channel);
 }
 
 void Requests::post_receive(Event& event, Comm* comm, Handle handle) {
@@ -267,6 +256,7 @@ void Requests::abandon_open_receives() {
     if (request.state == State::kOpen) open.push_back(&request);
   }
   newest_.clear();
+  recent_ = {};
   std::ranges::sort(open, {}, &Request::order);
   for (Request* request : open) {
     if (request->is_wildcard && !request->comm->blocked.empty()) {

@@ -5,6 +5,7 @@
 // has every earlier receive that could have taken a message of the same channel.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <deque>
 #include <memory>
@@ -47,16 +48,41 @@ class Requests {
   explicit Requests(Process& process) : process_(process) {}
 
   // Each of these emits `event`, now or later.
-  void send(spool::Event& event, Comm* comm);
-  void receive(spool::Event& event, Comm* comm);
+
+  [[gnu::always_inline]] void send(spool::Event& event, Comm* comm) {
+    if (event.peer >= 0) {
+      Channel* channel = channel_of(event, comm);
+      event.role = spool::MessageRole::kSend;
+      // Without a number it still counts as traffic. No receive has this one.
+      event.message_index = channel != nullptr ? channel->sent++ : spool::kNone;
+    }
+    process_.emit(event);
+  }
+
+  [[gnu::always_inline]] void receive(spool::Event& event, Comm* comm) {
+    if (Channel* channel = channel_of(event, comm)) {
+      event.role = spool::MessageRole::kReceive;
+      event.received_ns = event.start_ns + event.duration_ns;
+      if (channel->first != nullptr || !comm->wildcards.empty())
+        return hold(event, *comm, *channel);
+      event.message_index = channel->received++;
+    }
+    process_.emit(event);
+  }
+
+  // A non-blocking call.
+  [[gnu::always_inline]] void post(spool::Event& event, wire::mpi::Kind kind, Comm* comm,
+                                   Handle handle) {
+    if (kind == wire::mpi::kReceive) return post_receive(event, comm, handle);
+    kind == wire::mpi::kSend ? send(event, comm) : process_.emit(event);
+    watch(event, comm, handle);
+  }
+
   void post_receive(spool::Event& event, Comm* comm, Handle handle);
 
   // The same for the message that a probe took, and that post_receive() was told of.
   void receive_matched(const spool::Event& event, Handle message);
   void post_matched(const spool::Event& event, Handle message, Handle handle);
-
-  // Remembers any other request, after its event was emitted.
-  void watch(const spool::Event& event, Comm* comm, Handle handle);
 
   void complete(const wire::mpi::Completion& completion, std::uint64_t start_ticks,
                 std::int64_t end_ns);
@@ -70,14 +96,30 @@ class Requests {
   void finish();
 
  private:
+  struct Recent {
+    std::uint64_t handle;
+    Request** entry;  // in newest_
+  };
+  static constexpr int kRecentBits = 8;
+
   Request& allocate(const spool::Event& event, Request::State state);
   void recycle(Request& request);
   void make_room();
+  Request*& newest(std::uint64_t handle);
+  [[gnu::noinline]] Request*& add_handle(std::uint64_t handle);
   void link(Request& request, Handle handle);
   Request** find(Handle handle);
   Request* take(Handle handle);
 
-  Channel* channel_of(const spool::Event& event, Comm* comm);
+  [[gnu::always_inline]] Channel* channel_of(const spool::Event& event, Comm* comm) {
+    if ((event.peer | event.tag | event.comm) < 0) return nullptr;
+    Channel* channel = comm->channel(event.peer, event.tag);
+    if (channel == nullptr) note_channel_cap();
+    return channel;
+  }
+  [[gnu::cold]] void note_channel_cap();
+  void watch(const spool::Event& event, Comm* comm, Handle handle);
+  void hold(const spool::Event& event, Comm& comm, Channel& channel);
   void settle(Request& request, Request::State state);
   void release(Comm& comm, Channel& channel);
   void abandon_open_receives();
@@ -88,6 +130,7 @@ class Requests {
   std::uint64_t next_order_ = 0;
   // Entries outlive their requests, so that a steady state allocates nothing.
   std::unordered_map<std::uint64_t, Request*> newest_;
+  std::array<Recent, 1 << kRecentBits> recent_{};
   Allowance<Request> allowance_;
   bool noted_channel_cap_ = false;
 };

@@ -1,0 +1,50 @@
+#include "runtime/drain/mpi/persistent_requests.hpp"
+
+namespace rankscope::drain::mpi {
+
+void PersistentRequests::define(spool::Event& event, wire::mpi::Kind kind, Comm* comm,
+                                Handle handle) {
+  constexpr std::size_t kEntryBytes = sizeof(Definition) + 48;
+  definitions_.erase(handle.value);
+  if (definitions_.size() >= room_ && allowance_.take(kEntryBytes)) ++room_;
+  if (definitions_.size() < room_) {
+    definitions_[handle.value] = {kind,
+                                  event.peer,
+                                  event.tag,
+                                  event.bytes,
+                                  comm != nullptr ? comm->shared_from_this() : nullptr,
+                                  handle.ticks};
+  } else {
+    process_.note(wire::Severity::kWarning, "mpi-persistent-cap",
+                  "too many persistent MPI requests existed at once: the messages of some are "
+                  "not counted, and others on their channels may be matched wrongly");
+  }
+  event.bytes = spool::kNone;  // Nothing moves until it is started.
+  process_.emit(event);
+}
+
+bool PersistentRequests::start(spool::Event& event, const wire::mpi::Started& started,
+                               std::uint64_t ticks) {
+  const auto found = definitions_.find(started.old_request);
+  if (found == definitions_.end()) return false;
+  const Definition& definition = found->second;
+  event.peer = definition.peer;
+  event.tag = definition.tag;
+  event.bytes = definition.bytes;
+  event.comm = definition.comm != nullptr ? definition.comm->row() : spool::kNone;
+  requests_.post(event, definition.kind, definition.comm.get(), {started.request, ticks});
+  if (started.request != started.old_request) {
+    Definition moved = std::move(definitions_.extract(found).mapped());
+    definitions_[started.request] = std::move(moved);
+  }
+  return true;
+}
+
+void PersistentRequests::free(Handle handle) {
+  const auto found = definitions_.find(handle.value);
+  if (found != definitions_.end() && found->second.made_ticks <= handle.ticks) {
+    definitions_.erase(found);
+  }
+}
+
+}  // namespace rankscope::drain::mpi
