@@ -41,8 +41,10 @@ CpuSet CpuSet::parse(std::string_view list) {
 
 CpuSet CpuSet::from_mask(const cpu_set_t& mask, std::size_t bytes) {
   CpuSet set;
-  for (std::size_t index = 0; index < bytes * 8; ++index) {
-    if (CPU_ISSET_S(index, bytes, &mask)) set.insert(static_cast<int>(index));
+  for (int index = 0, left = CPU_COUNT_S(bytes, &mask); left > 0; ++index) {
+    if (!CPU_ISSET_S(index, bytes, &mask)) continue;
+    set.insert(index);
+    --left;
   }
   return set;
 }
