@@ -69,7 +69,8 @@ def lammps_seconds(folder, sampled):
         result = run(*command, cwd=folder)
     seconds = float(re.search(r"Loop time of (\S+)", result.stdout)[1])
     if sampled:
-        assert not [code for code in recorded.notes() if code.startswith("cpu-")], recorded.notes()
+        notes = recorded.notes()
+        assert not {"cpu-sampling-unavailable", "cpu-samples-lost"} & set(notes), notes
         samples = call_paths(recorded)
         assert share_of(samples, "Verlet::run.*PairLJCut::compute") > 0.3
         assert QUICK or samples["weight_ns"].sum() > 0.5e9 * ranks * seconds

@@ -80,6 +80,14 @@ class CallPathObserver final : public drain::Observer {
   void finish(std::int64_t now_ns) override {
     attachments_.clear();
     take_records(now_ns);
+    // Each can have used up to one period unseen.
+    if (unsampled_threads_ >= 100 && unsampled_threads_ > kept_ / 10) {
+      recording_.note(
+          wire::Severity::kInfo, "cpu-threads-too-short",
+          fmt::format("{} threads and processes are missing from the call paths: each "
+                      "ended before using the {} of CPU time that one sample takes",
+                      os::format_count(unsampled_threads_), os::format_duration(kSamplePeriodNs)));
+    }
     if (lost_ == 0 && !rings_.was_ever_full()) return;
     recording_.note(wire::Severity::kWarning, "cpu-samples-lost",
                     fmt::format("at least {} call-path samples were lost, and {} kept: the agent "
@@ -211,7 +219,8 @@ class CallPathObserver final : public drain::Observer {
       task.space.clear();
       task.threads.try_emplace(record.thread_id);
     } else if (std::holds_alternative<perf::Exit>(record.what)) {
-      task.threads.erase(record.thread_id);
+      const auto thread = task.threads.extract(record.thread_id);
+      if (thread && thread.mapped().event_of_cpu.empty()) ++unsampled_threads_;
       if (task.threads.empty()) tasks_.erase(found);
     }
   }
@@ -282,6 +291,7 @@ class CallPathObserver final : public drain::Observer {
   std::int64_t surveyed_ns_ = 0;
   std::int64_t lost_ = 0;
   std::int64_t kept_ = 0;
+  std::int64_t unsampled_threads_ = 0;
 };
 
 }  // namespace

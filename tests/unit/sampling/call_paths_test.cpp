@@ -201,6 +201,13 @@ TEST_F(CallPaths, SamplesThatFindTheRingFullAreCounted) {
   EXPECT_NEAR(lost + samples.size(), 0.65 * 199, 25);
 }
 
+TEST_F(CallPaths, ManyChildrenTooShortToSampleAreNoted) {
+  Child rank(std::string("read _; for i in $(seq 150); do (:); done"));
+  lead(rank.pid());
+  run_to_end(rank);
+  EXPECT_NEAR(std::strtol(note("cpu-threads-too-short").c_str(), nullptr, 10), 150, 20);
+}
+
 TEST_F(CallPaths, ARefusalNamesTheSettingAndHarmsNothing) {
   Child agent([&] {
     sock_filter refuse[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
