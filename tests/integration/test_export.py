@@ -2,11 +2,14 @@
 
 import csv
 import io
+import os
 import re
 import resource
 import shutil
 from collections import Counter
 
+import h5py
+import numpy as np
 import pytest
 
 import scenes
@@ -252,3 +255,21 @@ def test_a_truncated_profile_is_refused(solver, tmp_path):
     for format in FORMATS:
         assert "cut.h5" in refusal(tmp_path / "cut.h5", format, tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("RANKSCOPE_TEST_SEEDS", 6))))
+def test_absurd_values_are_exported_or_refused(solver, tmp_path, seed):
+    path, noise = shutil.copy(solver, tmp_path / "p.h5"), np.random.default_rng(seed)
+    with h5py.File(path, "r+") as file:
+        for table in ("timeline", "messages", "metrics", "samples", "windows", "traffic", "tracks",
+                      "processes", "ranks", "comm_members"):
+            for name, data in file[table].items():
+                if data.dtype.kind == "i" and noise.random() < 0.4:
+                    limits = np.iinfo(data.dtype)
+                    wild = [limits.min, limits.max] if name.endswith(("_ns", "bytes")) else []
+                    data[noise.integers(len(data))] = noise.choice([-1, 0, *wild])
+    for result in [*(export(path, format, tmp_path / format, status=None) for format in FORMATS),
+                   run(RANKSCOPE, "report", path, "--html", tmp_path / "page", status=None)]:
+        assert (result.returncode, len(result.stderr.splitlines())) in [(0, 0), (2, 1)], result
+    if (tmp_path / "otf2").exists():
+        otf2_spans(otf2_events(tmp_path / "otf2" / "traces.otf2"))

@@ -1,6 +1,7 @@
 // Each node's CPUs and devices, and the ranks bound to them. Nodes that are alike share a drawing.
 
 const MOST_CPUS = 1 << 16;
+const CPUS_PER_STRIP = 32;
 
 function parseCpus(list) {
   const cpus = new Set();
@@ -73,12 +74,15 @@ class Placement {
       return tooltip(h(given ? ".cpu" : ".cpu.outside", { style: { gridColumn: column + 1 } }, `${number}`),
         () => [`CPU ${number}`, `Core ${core}`, !given && "Not given to the step"]);
     };
+    const drawStrip = (cpus, columns) => h(".cpus", { style: { gridTemplateColumns: `repeat(${columns}, minmax(0, 1fr))` } },
+      cpus.map(drawCpu), this.bindingBars(cpus, bindings));
     return [
       h(".domains", {}, [...domains].map(([numa, cpus]) => {
-        const style = { gridTemplateColumns: `repeat(${cpus.length}, minmax(0, 1fr))` };
-        return h(".domain", { style: { flexBasis: `${20 + clamp(cpus.length * 64, 0, Math.max(600, cpus.length * 24))}px` } },
+        const columns = Math.ceil(cpus.length / Math.ceil(cpus.length / CPUS_PER_STRIP));
+        const strips = groupBy(cpus.keys(), (index) => Math.floor(index / columns));
+        return h(".domain", { style: { flexBasis: `${20 + clamp(600, columns * 28, columns * 64)}px` } },
           h(".hint", {}, numa < 0 ? "CPUs" : `NUMA node ${numa}`),
-          h(".cpus", { style }, cpus.map(drawCpu), this.bindingBars(cpus, bindings)),
+          [...strips.values()].map((strip) => drawStrip(strip.map((index) => cpus[index]), columns)),
           this.devices(node, (home) => home === numa));
       })),
       this.devices(node, (home) => !domains.has(home)),

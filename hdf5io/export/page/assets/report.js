@@ -63,7 +63,7 @@ function findingsSection({ findings = [], ending }, showRank) {
       ["Ranks", (row) => numberList(row.ranks)], ["In", (row) => `${row.name} ${row.detail}`],
       ["Waiting for", (row) => numberList([row.waits_for].flat().filter((rank) => rank >= 0))],
       ["For", (row) => row.blocked_ns, duration],
-    ], ending.blocked)],
+    ], ending.blocked, 5)],
   ];
 }
 
