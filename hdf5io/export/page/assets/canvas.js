@@ -16,8 +16,9 @@ class Canvas {
   constructor(label, height, paint) {
     this.element = h("canvas", { role: "img", ariaLabel: label });
     Object.assign(this, { heightFor: height, paint, width: 0, height: 0, queued: false });
-    new ResizeObserver(() => this.element.clientWidth !== this.width && this.invalidate())
-      .observe(this.element);
+    new ResizeObserver(() => this.element.clientWidth !== this.width && this.invalidate()).observe(
+      this.element,
+    );
     canvases.push(this);
   }
 
@@ -48,7 +49,13 @@ function drawBox(context, colour, x, y, width, height) {
 }
 
 // Text cut to `room` pixels.
-function drawText(context, text, x, y, { colour = theme.soft, align = "left", room = Infinity } = {}) {
+function drawText(
+  context,
+  text,
+  x,
+  y,
+  { colour = theme.soft, align = "left", room = Infinity } = {},
+) {
   let shown = text.length > room / 3 ? text.slice(0, room / 3) : text;
   for (let width; shown && (width = context.measureText(shown).width) > room;) {
     shown = shown.slice(0, Math.max(Math.floor((shown.length * room) / width) - 1, 0));
@@ -61,7 +68,17 @@ function drawText(context, text, x, y, { colour = theme.soft, align = "left", ro
 // Stretches an image, or one row of it, without blurring.
 function drawPixels(context, source, x, y, width, height, row = null) {
   context.imageSmoothingEnabled = false;
-  context.drawImage(source, 0, row ?? 0, source.width, row === null ? source.height : 1, x, y, width, height);
+  context.drawImage(
+    source,
+    0,
+    row ?? 0,
+    source.width,
+    row === null ? source.height : 1,
+    x,
+    y,
+    width,
+    height,
+  );
 }
 
 function canvasOf(image) {
@@ -81,13 +98,27 @@ function hatching(context) {
 // Maps a period of time onto the pixels from `left` to `right`.
 class TimeScale {
   constructor({ from, to }, left, right) {
-    Object.assign(this, { from, to, left, right, nsPerPixel: (to - from) / Math.max(right - left, 1) });
+    Object.assign(this, {
+      from,
+      to,
+      left,
+      right,
+      nsPerPixel: (to - from) / Math.max(right - left, 1),
+    });
   }
 
-  x(time) { return this.left + (time - this.from) / this.nsPerPixel; }
-  clampedX(time) { return clamp(this.x(time), this.left, this.right); }
-  time(x) { return this.from + (x - this.left) * this.nsPerPixel; }
-  label(time) { return moment(time, this.nsPerPixel, this.to); }
+  x(time) {
+    return this.left + (time - this.from) / this.nsPerPixel;
+  }
+  clampedX(time) {
+    return clamp(this.x(time), this.left, this.right);
+  }
+  time(x) {
+    return this.from + (x - this.left) * this.nsPerPixel;
+  }
+  label(time) {
+    return moment(time, this.nsPerPixel, this.to);
+  }
 
   ticks() {
     const step = roundStep(Math.max(this.nsPerPixel * (this.label(this.to).length * 5 + 36), 1));
@@ -128,8 +159,12 @@ class View {
     this.set(around - (around - this.from) * factor, around + (this.to - around) * factor);
   }
 
-  pan(ns) { this.set(this.from + ns, this.to + ns); }
-  reset() { this.set(this.home.from, this.home.to); }
+  pan(ns) {
+    this.set(this.from + ns, this.to + ns);
+  }
+  reset() {
+    this.set(this.home.from, this.home.to);
+  }
 }
 
 // Calls `start(event)` on a press. It gives {move(x, y), end(x, y, moved)}.

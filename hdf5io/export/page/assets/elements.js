@@ -20,7 +20,11 @@ const hint = (...children) => h("p.hint", {}, children);
 const button = (label, onclick, title = "") => h("button", { onclick, title }, label);
 const swatch = (colour) => h("i", { style: { background: colour } });
 const legend = (entries) =>
-  h(".legend", {}, entries.map(([label, colour]) => h("span", {}, swatch(colour), label)));
+  h(
+    ".legend",
+    {},
+    entries.map(([label, colour]) => h("span", {}, swatch(colour), label)),
+  );
 
 function rampLegend(hue, low, high) {
   const stops = indexes(6).map((stop) => css(rampColour(hue, stop / 5)));
@@ -29,58 +33,104 @@ function rampLegend(hue, low, high) {
 }
 
 function choices(labels, onChoose, chosen = 0) {
-  const mark = (index) => buttons.forEach((each, at) => { each.ariaPressed = at === index; });
-  const buttons = labels.map((label, index) => button(label, () => { mark(index); onChoose(index); }));
+  const mark = (index) =>
+    buttons.forEach((each, at) => {
+      each.ariaPressed = at === index;
+    });
+  const buttons = labels.map((label, index) =>
+    button(label, () => {
+      mark(index);
+      onChoose(index);
+    }),
+  );
   mark(chosen);
   return h(".choices", {}, buttons);
 }
 
 function picker(label, options, onChoose) {
   const onchange = (event) => onChoose(event.target.selectedIndex);
-  return h("select", { ariaLabel: label, onchange }, options.map((text) => h("option", {}, text)));
+  return h(
+    "select",
+    { ariaLabel: label, onchange },
+    options.map((text) => h("option", {}, text)),
+  );
 }
 
-const searchBox = (placeholder, onText) => h("input", {
-  type: "search", placeholder, ariaLabel: placeholder,
-  oninput: (event) => onText(event.target.value.trim().toLowerCase()),
-});
+const searchBox = (placeholder, onText) =>
+  h("input", {
+    type: "search",
+    placeholder,
+    ariaLabel: placeholder,
+    oninput: (event) => onText(event.target.value.trim().toLowerCase()),
+  });
 
 // `onRank` gets null when the box is emptied.
-const rankBox = (placeholder, ranks, onRank) => h("input", {
-  type: "number", min: 0, max: ranks - 1, placeholder, ariaLabel: placeholder,
-  oninput: ({ target }) => onRank(target.value === "" ? null : clamp(Math.floor(target.value), 0, ranks - 1)),
-});
+const rankBox = (placeholder, ranks, onRank) =>
+  h("input", {
+    type: "number",
+    min: 0,
+    max: ranks - 1,
+    placeholder,
+    ariaLabel: placeholder,
+    oninput: ({ target }) =>
+      onRank(target.value === "" ? null : clamp(Math.floor(target.value), 0, ranks - 1)),
+  });
 
 // A column is [heading, value of a row, how to show the value]; without the last, it is text.
 // Clicking a heading sorts by it.
 function table(columns, items, shown = 10) {
   const rows = [...items];
   const body = h("tbody");
-  const more = button("", () => { shown *= 5; show(); });
+  const more = button("", () => {
+    shown *= 5;
+    show();
+  });
   const cell = (row, [, value, format]) =>
-    (format ? h("td.number", {}, format(value(row), row)) : h("td", {}, value(row)));
+    format ? h("td.number", {}, format(value(row), row)) : h("td", {}, value(row));
   function show() {
-    fill(body, rows.slice(0, shown).map((row) => h("tr", {}, columns.map((c) => cell(row, c)))));
+    fill(
+      body,
+      rows.slice(0, shown).map((row) =>
+        h(
+          "tr",
+          {},
+          columns.map((c) => cell(row, c)),
+        ),
+      ),
+    );
     more.textContent = `Show more of ${count(rows.length)}`;
     more.hidden = rows.length <= shown;
   }
-  const headings = columns.map(([label, value, format]) => h(format ? "th.number" : "th", {
-    onclick({ target }) {
-      const sign = target.ariaSort === "descending" ? 1 : -1;
-      headings.forEach((heading) => { heading.ariaSort = null; });
-      target.ariaSort = sign > 0 ? "ascending" : "descending";
-      rows.sort((a, b) => sign * ((value(a) > value(b)) - (value(a) < value(b))));
-      show();
-    },
-  }, label));
+  const headings = columns.map(([label, value, format]) =>
+    h(
+      format ? "th.number" : "th",
+      {
+        onclick({ target }) {
+          const sign = target.ariaSort === "descending" ? 1 : -1;
+          headings.forEach((heading) => {
+            heading.ariaSort = null;
+          });
+          target.ariaSort = sign > 0 ? "ascending" : "descending";
+          rows.sort((a, b) => sign * ((value(a) > value(b)) - (value(a) < value(b))));
+          show();
+        },
+      },
+      label,
+    ),
+  );
   show();
   return h(".table", {}, h("table", {}, h("thead", {}, h("tr", {}, headings)), body), more);
 }
 
 function bar(share, colour, whisker) {
   const width = (part) => `${100 * (part || 0)}%`;
-  return h(".bar", {}, h("i", { style: { width: width(share), background: colour ?? "" } }),
-    whisker && h("u", { style: { left: width(whisker[0]), width: width(whisker[1] - whisker[0]) } }));
+  return h(
+    ".bar",
+    {},
+    h("i", { style: { width: width(share), background: colour ?? "" } }),
+    whisker &&
+      h("u", { style: { left: width(whisker[0]), width: width(whisker[1] - whisker[0]) } }),
+  );
 }
 
 // Shows what `describe(x, y)` gives, a list of lines or nothing, beside the pointer.
@@ -90,14 +140,24 @@ function tooltip(element, describe) {
     const lines = event.buttons ? null : describe(event.offsetX, event.offsetY);
     tip.hidden = !lines;
     if (!lines) return;
-    fill(tip, lines.filter(Boolean).map((line) => h("div", {}, line)));
-    const beside = (at, length, room) => Math.max(at + length + 30 < room ? at + 14 : at - length - 14, 0);
+    fill(
+      tip,
+      lines.filter(Boolean).map((line) => h("div", {}, line)),
+    );
+    const beside = (at, length, room) =>
+      Math.max(at + length + 30 < room ? at + 14 : at - length - 14, 0);
     tip.style.left = "0";
     tip.style.top = `${beside(event.clientY, tip.offsetHeight, innerHeight)}px`;
     tip.style.left = `${beside(event.clientX, tip.offsetWidth, innerWidth)}px`;
   });
   for (const type of ["pointerleave", "pointerdown", "wheel"]) {
-    element.addEventListener(type, () => { tip.hidden = true; }, { passive: true });
+    element.addEventListener(
+      type,
+      () => {
+        tip.hidden = true;
+      },
+      { passive: true },
+    );
   }
   return element;
 }

@@ -4,7 +4,10 @@ const FRAME_HEIGHT = 18;
 
 // Nodes numbered from 1, under a root of 0.
 function buildTree({ name, parent }, names, rootText) {
-  const nodes = [rootText, ...name.map((row) => names.text[row])].map((text) => ({ text, children: [] }));
+  const nodes = [rootText, ...name.map((row) => names.text[row])].map((text) => ({
+    text,
+    children: [],
+  }));
   parent.forEach((above, index) => {
     nodes[index + 1].parent = nodes[above];
     nodes[above].children.push(nodes[index + 1]);
@@ -26,7 +29,11 @@ class FlameGraph {
     [this.focus, this.phase] = [this.frames[0], this.phases[0]];
     this.note = h("span.hint");
     this.hottest = h("div");
-    this.canvas = new Canvas("Flame graph", (width) => this.layOut(width), (context) => this.paint(context));
+    this.canvas = new Canvas(
+      "Flame graph",
+      (width) => this.layOut(width),
+      (context) => this.paint(context),
+    );
     tooltip(this.canvas.element, (x, y) => this.describe(this.frameAt(x, y)));
     this.canvas.element.onclick = (event) => {
       this.focus = this.frameAt(event.offsetX, event.offsetY) ?? this.focus;
@@ -52,14 +59,26 @@ class FlameGraph {
     if (this.focus.total === 0) [this.focus] = this.frames;
 
     const { total } = this.frames[0];
-    const who = this.rank === null ? "all ranks"
-      : rankSpan(first * group, Math.min((first + 1) * group, this.ranks) - 1);
+    const who =
+      this.rank === null
+        ? "all ranks"
+        : rankSpan(first * group, Math.min((first + 1) * group, this.ranks) - 1);
     this.note.textContent = `${total > 0 ? `${duration(total)} of CPU time` : "No samples"} on ${who}`;
     const functions = [...byName].sort((a, b) => b[1] - a[1]);
-    fill(this.hottest, total > 0 && table([
-      ["Function", ([text]) => text], ["Own time", ([, time]) => time, duration],
-      ["Share", ([, time]) => time / total, percent], ["", ([, time]) => time / functions[0][1], (share) => bar(share)],
-    ], functions, 6));
+    fill(
+      this.hottest,
+      total > 0 &&
+        table(
+          [
+            ["Function", ([text]) => text],
+            ["Own time", ([, time]) => time, duration],
+            ["Share", ([, time]) => time / total, percent],
+            ["", ([, time]) => time / functions[0][1], (share) => bar(share)],
+          ],
+          functions,
+          6,
+        ),
+    );
     this.canvas.invalidate();
   }
 
@@ -80,9 +99,11 @@ class FlameGraph {
   }
 
   colourOf({ text, parent }) {
-    if (this.search) return text.toLowerCase().includes(this.search) ? hsl(300, 0.7, 0.74) : hsl(220, 0.08, 0.8);
+    if (this.search)
+      return text.toLowerCase().includes(this.search) ? hsl(300, 0.7, 0.74) : hsl(220, 0.08, 0.8);
     if (!parent) return hsl(220, 0.1, 0.8);
-    if (/^(P?MPI_|ompi_|opal_|mca_|MPID?R?I?_|uc[pt]_)/.test(text)) return hsl(356, 0.8, 0.72 + 0.08 * scatter(text));
+    if (/^(P?MPI_|ompi_|opal_|mca_|MPID?R?I?_|uc[pt]_)/.test(text))
+      return hsl(356, 0.8, 0.72 + 0.08 * scatter(text));
     return hsl(22 + 28 * scatter(text), 0.88, 0.68);
   }
 
@@ -93,13 +114,18 @@ class FlameGraph {
       context.globalAlpha = depth < focusDepth ? 0.55 : 1;
       drawBox(context, css(this.colourOf(frame)), x, y, Math.max(width - 1, 0.5), FRAME_HEIGHT - 1);
       context.globalAlpha = 1;
-      if (width > 26) drawText(context, frame.text, x + 4, y + FRAME_HEIGHT / 2, { colour: "#14181f", room: width - 8 });
+      if (width > 26)
+        drawText(context, frame.text, x + 4, y + FRAME_HEIGHT / 2, {
+          colour: "#14181f",
+          room: width - 8,
+        });
     }
   }
 
   frameAt(x, y) {
     const depth = Math.floor(y / FRAME_HEIGHT);
-    return this.boxes.find((box) => box.depth === depth && x >= box.x && x < box.x + box.width)?.frame;
+    return this.boxes.find((box) => box.depth === depth && x >= box.x && x < box.x + box.width)
+      ?.frame;
   }
 
   describe(frame) {
@@ -108,16 +134,39 @@ class FlameGraph {
   }
 
   elements() {
-    const pathOf = (phase) => lineage(phase).slice(1).map(({ text }) => text).join("/");
+    const pathOf = (phase) =>
+      lineage(phase)
+        .slice(1)
+        .map(({ text }) => text)
+        .join("/");
     const phases = [...this.phases].sort((a, b) => pathOf(a).localeCompare(pathOf(b)));
     return [
-      h(".toolbar", {},
-        rankBox("All ranks", this.ranks, (rank) => { this.rank = rank; this.sum(); }),
-        phases.length > 1 && picker("Phase", phases.map((phase) => pathOf(phase) || "All phases"),
-          (index) => { this.phase = phases[index]; this.sum(); }),
-        searchBox("Highlight a function", (text) => { this.search = text; this.canvas.invalidate(); }),
-        this.note, h("span.hint.end", {}, "Click a function to zoom, or the top row to go back")),
-      h(".flame", {}, this.canvas.element), h("h3", {}, "Hottest functions"), this.hottest,
+      h(
+        ".toolbar",
+        {},
+        rankBox("All ranks", this.ranks, (rank) => {
+          this.rank = rank;
+          this.sum();
+        }),
+        phases.length > 1 &&
+          picker(
+            "Phase",
+            phases.map((phase) => pathOf(phase) || "All phases"),
+            (index) => {
+              this.phase = phases[index];
+              this.sum();
+            },
+          ),
+        searchBox("Highlight a function", (text) => {
+          this.search = text;
+          this.canvas.invalidate();
+        }),
+        this.note,
+        h("span.hint.end", {}, "Click a function to zoom, or the top row to go back"),
+      ),
+      h(".flame", {}, this.canvas.element),
+      h("h3", {}, "Hottest functions"),
+      this.hottest,
     ];
   }
 }

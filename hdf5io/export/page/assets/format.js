@@ -4,10 +4,16 @@ const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 const largest = (values) => values.reduce((most, value) => Math.max(most, value), 0);
 const indexes = (length) => Array.from({ length }, (_, index) => index);
 
-const TIME_UNITS = [[1e9, "s"], [1e6, "ms"], [1e3, "µs"], [1, "ns"]];
+const TIME_UNITS = [
+  [1e9, "s"],
+  [1e6, "ms"],
+  [1e3, "µs"],
+  [1, "ns"],
+];
 const timeUnit = (ns) => TIME_UNITS.find(([size]) => Math.abs(ns) >= size) ?? TIME_UNITS[3];
 const count = (value) => value.toLocaleString("en-US");
-const digits = (value) => (Math.abs(value) >= 1000 ? count(Math.round(value)) : `${+value.toPrecision(3)}`);
+const digits = (value) =>
+  Math.abs(value) >= 1000 ? count(Math.round(value)) : `${+value.toPrecision(3)}`;
 const percent = (share) => `${(100 * share).toFixed(share > 0 && share < 0.0995 ? 1 : 0)}%`;
 const plural = (number, noun) => `${count(number)} ${noun}${number === 1 ? "" : "s"}`;
 
@@ -109,6 +115,7 @@ const nameColour = (category, text) => familyColour(familyOf(category, text), sc
 // The strongest colour stands out most from the page, in either scheme.
 function rampColour(hue, share) {
   const turned = hue + (hue > 180 ? -40 : 40) * (theme.dark ? share : 1 - share);
-  return theme.dark ? hsl(turned, 0.2 + 0.7 * share, 0.17 + 0.48 * share)
+  return theme.dark
+    ? hsl(turned, 0.2 + 0.7 * share, 0.17 + 0.48 * share)
     : hsl(turned, 0.85 - 0.1 * share, 0.96 - 0.54 * share);
 }

@@ -17,11 +17,15 @@ class HeatMap {
     this.rowsPerLine = Math.ceil(this.rows / this.mapHeight);
     this.lines = Math.ceil(this.rows / this.rowsPerLine);
     this.ramp = h(".legend.end");
-    this.canvas = new Canvas("Heat map of ranks over time", () => this.mapHeight + 22,
-      (...args) => this.paint(...args));
+    this.canvas = new Canvas(
+      "Heat map of ranks over time",
+      () => this.mapHeight + 22,
+      (...args) => this.paint(...args),
+    );
     tooltip(this.canvas.element, (x, y) => this.describe(x, y));
     onDrag(this.canvas.element, (press) =>
-      selectPeriod(this.canvas, view, press, (time, y) => this.goTo(time, y)));
+      selectPeriod(this.canvas, view, press, (time, y) => this.goTo(time, y)),
+    );
     view.listeners.push(() => this.canvas.invalidate());
   }
 
@@ -36,7 +40,8 @@ class HeatMap {
     const distances = new Float64Array(rows).fill(-1);
     shares.forEach((share, cell) => {
       const [row, bin] = [Math.floor(cell / bins), cell % bins];
-      if (share >= 0) distances[row] = Math.max(distances[row], 0) + Math.abs(share - sums[bin] / counts[bin]);
+      if (share >= 0)
+        distances[row] = Math.max(distances[row], 0) + Math.abs(share - sums[bin] / counts[bin]);
     });
     return indexes(this.lines).map((line) => {
       const candidates = distances.subarray(line * this.rowsPerLine, (line + 1) * this.rowsPerLine);
@@ -57,21 +62,30 @@ class HeatMap {
       }
     });
     this.rendered = { layer, dark: theme.dark, pixels: canvasOf(image) };
-    fill(this.ramp, rampLegend(layer.hue, "0%", "100%"),
-      shares.includes(-1) && h("span", {}, "· hatched: not recorded"));
+    fill(
+      this.ramp,
+      rampLegend(layer.hue, "0%", "100%"),
+      shares.includes(-1) && h("span", {}, "· hatched: not recorded"),
+    );
   }
 
   paint(context, width) {
     const { mapHeight, view } = this;
     if (this.rendered?.layer !== this.layer || this.rendered.dark !== theme.dark) this.render();
-    const scale = (this.canvas.scale = new TimeScale({ from: this.start, to: this.end }, gutter(width), width));
+    const scale = (this.canvas.scale = new TimeScale(
+      { from: this.start, to: this.end },
+      gutter(width),
+      width,
+    ));
     const span = width - scale.left;
     drawBox(context, hatching(context), scale.left, 0, span, mapHeight);
     drawPixels(context, this.rendered.pixels, scale.left, 0, span, mapHeight);
     const perRank = mapHeight / this.ranks;
     const step = perRank >= 12 ? 1 : roundStep(22 / perRank);
     for (let rank = 0; rank < this.ranks; rank += step) {
-      drawText(context, `rank ${rank}`, scale.left - 8, Math.max((rank + 0.5) * perRank, 6), { align: "right" });
+      drawText(context, `rank ${rank}`, scale.left - 8, Math.max((rank + 0.5) * perRank, 6), {
+        align: "right",
+      });
       if (step === 1 && rank > 0) drawBox(context, theme.card, scale.left, rank * perRank, span, 1);
     }
     scale.drawLabels(context, mapHeight + 12);
@@ -87,7 +101,9 @@ class HeatMap {
     drawSelection(context, this.canvas, mapHeight);
   }
 
-  rowAt(y) { return this.shownRows[clamp(Math.floor((y / this.mapHeight) * this.lines), 0, this.lines - 1)]; }
+  rowAt(y) {
+    return this.shownRows[clamp(Math.floor((y / this.mapHeight) * this.lines), 0, this.lines - 1)];
+  }
 
   describe(x, y) {
     const { scale } = this.canvas;
@@ -95,9 +111,15 @@ class HeatMap {
     const row = this.rowAt(y);
     const bin = clamp(Math.floor((scale.time(x) - this.start) / this.binNs), 0, this.bins - 1);
     const share = this[this.layer.key][row * this.bins + bin];
-    return [rankSpan(row * this.ranksPerRow, Math.min((row + 1) * this.ranksPerRow, this.ranks) - 1),
+    return [
+      rankSpan(row * this.ranksPerRow, Math.min((row + 1) * this.ranksPerRow, this.ranks) - 1),
       share < 0 ? "Not recorded" : `${share}% of the time ${this.layer.what}`,
-      h("span.soft", {}, `${duration(this.binNs)} from ${scale.label(this.start + bin * this.binNs)}`)];
+      h(
+        "span.soft",
+        {},
+        `${duration(this.binNs)} from ${scale.label(this.start + bin * this.binNs)}`,
+      ),
+    ];
   }
 
   goTo(time, y) {
@@ -111,11 +133,26 @@ class HeatMap {
       this.layer = this.layers[index];
       this.canvas.invalidate();
     };
-    return this.layer && [
-      h(".toolbar", {}, choices(this.layers.map(({ title }) => title), choose),
-        h("span.hint", {}, "Drag to zoom the timeline, click to go to a rank.", this.rowsPerLine > 1 &&
-          ` Each line is the most unusual of ${this.rowsPerLine * this.ranksPerRow} ranks.`), this.ramp),
-      h(".overview", {}, this.canvas.element),
-    ];
+    return (
+      this.layer && [
+        h(
+          ".toolbar",
+          {},
+          choices(
+            this.layers.map(({ title }) => title),
+            choose,
+          ),
+          h(
+            "span.hint",
+            {},
+            "Drag to zoom the timeline, click to go to a rank.",
+            this.rowsPerLine > 1 &&
+              ` Each line is the most unusual of ${this.rowsPerLine * this.ranksPerRow} ranks.`,
+          ),
+          this.ramp,
+        ),
+        h(".overview", {}, this.canvas.element),
+      ]
+    );
   }
 }

@@ -6,7 +6,9 @@ async function inflate(base64) {
   const text = atob(base64);
   const bytes = new Uint8Array(text.length);
   for (let i = 0; i < text.length; i++) bytes[i] = text.charCodeAt(i);
-  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate"))).json();
+  return new Response(
+    new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate")),
+  ).json();
 }
 
 // {"a.b": 1} becomes {a: {b: 1}}.
@@ -23,11 +25,19 @@ async function buildPage() {
   readTheme();
   const report = embedded("report");
   document.querySelector("main").append(heading(report));
-  const show = Object.fromEntries([
-    ["findings", "Findings"], ["timeline", "Timeline"], ["time", "Where the time goes"],
-    ["calls", "Call paths"], ["communication", "Communication"], ["metrics", "Metrics"],
-    ["placement", "Placement"], ["ranks", "Ranks"], ["run", "About the run"],
-  ].map(([id, title]) => [id, reserveSection(id, title)]));
+  const show = Object.fromEntries(
+    [
+      ["findings", "Findings"],
+      ["timeline", "Timeline"],
+      ["time", "Where the time goes"],
+      ["calls", "Call paths"],
+      ["communication", "Communication"],
+      ["metrics", "Metrics"],
+      ["placement", "Placement"],
+      ["ranks", "Ranks"],
+      ["run", "About the run"],
+    ].map(([id, title]) => [id, reserveSection(id, title)]),
+  );
   let timeline = null;
   const showRank = (rank) => {
     document.getElementById("timeline").scrollIntoView();
@@ -40,10 +50,16 @@ async function buildPage() {
   const packed = embedded("data");
   const data = nested(typeof packed === "string" ? await inflate(packed) : packed);
   const slices = new Slices(data);
-  const view = new View({ from: data.heat.start, to: data.heat.end }, Math.max(data.run.wall, slices.lastEnd));
+  const view = new View(
+    { from: data.heat.start, to: data.heat.end },
+    Math.max(data.run.wall, slices.lastEnd),
+  );
   if (slices.rows.length > 0) timeline = new Timeline(data, slices, view, report.run.file);
-  show.timeline(timeline ? [new HeatMap(data, view, timeline).elements(), timeline.elements()]
-    : h("p", {}, "This profile holds no events."));
+  show.timeline(
+    timeline
+      ? [new HeatMap(data, view, timeline).elements(), timeline.elements()]
+      : h("p", {}, "This profile holds no events."),
+  );
   show.calls(data.samples.row.length > 0 && new FlameGraph(data).elements());
   show.communication(communicationSection(data, report.messages));
   show.metrics(metricsSection(data, view));
@@ -62,8 +78,17 @@ async function buildPage() {
   document.getElementById(location.hash.slice(1))?.scrollIntoView();
 }
 
-buildPage().then(() => "ready", (error) => {
-  document.querySelector("main").prepend(h(".banner.bad", {}, `Part of this page could not be drawn: ${error}`));
-  console.error(error);
-  return "failed";
-}).then((state) => { document.body.dataset.state = state; });
+buildPage()
+  .then(
+    () => "ready",
+    (error) => {
+      document
+        .querySelector("main")
+        .prepend(h(".banner.bad", {}, `Part of this page could not be drawn: ${error}`));
+      console.error(error);
+      return "failed";
+    },
+  )
+  .then((state) => {
+    document.body.dataset.state = state;
+  });

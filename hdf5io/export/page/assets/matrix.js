@@ -10,7 +10,11 @@ class Matrix {
     this.ramp = h(".legend");
     this.back = button("All ranks", () => this.show(0, 0, this.ranks));
     this.note = h("span.hint");
-    this.canvas = new Canvas("Communication matrix", (width) => width, (...args) => this.paint(...args));
+    this.canvas = new Canvas(
+      "Communication matrix",
+      (width) => width,
+      (...args) => this.paint(...args),
+    );
     tooltip(this.canvas.element, (x, y) => this.describe(this.cellAt(x, y)));
     this.canvas.element.onclick = (event) => this.open(this.cellAt(event.offsetX, event.offsetY));
     this.show(0, 0, this.ranks);
@@ -31,7 +35,8 @@ class Matrix {
     });
     Object.assign(this, { source, dest, span, block, side, sums });
     this.back.hidden = span >= this.ranks;
-    this.note.textContent = block > 1 ? `Blocks of ${block} ranks${block > group ? ": click to zoom" : ""}` : "";
+    this.note.textContent =
+      block > 1 ? `Blocks of ${block} ranks${block > group ? ": click to zoom" : ""}` : "";
     this.canvas.invalidate();
   }
 
@@ -39,7 +44,10 @@ class Matrix {
     if (!cell || this.block === this.traffic.group) return;
     const span = Math.max(this.block * 8, this.traffic.group * 32);
     const limit = Math.ceil(this.ranks / this.block) * this.block - span;
-    this.show(...[cell.source, cell.dest].map((rank) => Math.max(Math.min(rank - span / 2, limit), 0)), span);
+    this.show(
+      ...[cell.source, cell.dest].map((rank) => Math.max(Math.min(rank - span / 2, limit), 0)),
+      span,
+    );
   }
 
   cellAt(x, y) {
@@ -47,15 +55,19 @@ class Matrix {
     const [column, row] = [x, y].map((at) => Math.floor((at - MATRIX_MARGIN) / pitch));
     if (Math.min(row, column) < 0 || Math.max(row, column) >= this.side) return null;
     const [source, dest] = [this.source + row * this.block, this.dest + column * this.block];
-    return Math.max(source, dest) < this.ranks ? { source, dest, index: row * this.side + column } : null;
+    return Math.max(source, dest) < this.ranks
+      ? { source, dest, index: row * this.side + column }
+      : null;
   }
 
   describe(cell) {
     if (!cell) return null;
     const who = (first) => rankSpan(first, Math.min(first + this.block, this.ranks) - 1);
     const [bytes, messages] = this.sums.map((sums) => sums[cell.index]);
-    return [`${who(cell.source)} → ${who(cell.dest)}`,
-      messages > 0 ? `${size(bytes)} in ${plural(messages, "message")}` : "No messages"];
+    return [
+      `${who(cell.source)} → ${who(cell.dest)}`,
+      messages > 0 ? `${size(bytes)} in ${plural(messages, "message")}` : "No messages",
+    ];
   }
 
   paint(context, width) {
@@ -65,7 +77,8 @@ class Matrix {
     const most = largest(values);
     const least = values.reduce((low, value) => (value > 0 ? Math.min(low, value) : low), most);
     const logarithmic = most > 100 * least;
-    const shareOf = (value) => (logarithmic ? Math.log(value / least) / Math.log(most / least) : value / most);
+    const shareOf = (value) =>
+      logarithmic ? Math.log(value / least) / Math.log(most / least) : value / most;
     const pitch = (width - MATRIX_MARGIN) / side;
     const edge = (index) => Math.round(MATRIX_MARGIN + index * pitch);
     const seam = pitch >= 12 ? 1 : 0;
@@ -73,19 +86,30 @@ class Matrix {
     values.forEach((value, index) => {
       if (value === 0) return;
       const [x, y, share] = [index % side, Math.floor(index / side), 0.15 + 0.85 * shareOf(value)];
-      drawBox(context, css(rampColour(MATRIX_HUE, share)), edge(x), edge(y),
-        edge(x + 1) - edge(x) - seam, edge(y + 1) - edge(y) - seam);
+      drawBox(
+        context,
+        css(rampColour(MATRIX_HUE, share)),
+        edge(x),
+        edge(y),
+        edge(x + 1) - edge(x) - seam,
+        edge(y + 1) - edge(y) - seam,
+      );
       if (pitch < 60) return;
-      drawText(context, format(value), edge(x + 0.5), edge(y + 0.5),
-        { align: "center", colour: (share > 0.65) === theme.dark ? "#14181f" : "#fff" });
+      drawText(context, format(value), edge(x + 0.5), edge(y + 0.5), {
+        align: "center",
+        colour: share > 0.65 === theme.dark ? "#14181f" : "#fff",
+      });
     });
 
     const step = 2 ** Math.max(Math.ceil(Math.log2(36 / pitch)), 0);
-    const opensNode = (rank) => block === 1 && pitch >= 6 && this.nodeOf[rank] !== this.nodeOf[rank - 1];
+    const opensNode = (rank) =>
+      block === 1 && pitch >= 6 && this.nodeOf[rank] !== this.nodeOf[rank - 1];
     for (let index = 0; index < side; index++) {
       const [source, dest] = [this.source + index * block, this.dest + index * block];
-      if (index > 0 && opensNode(source)) drawBox(context, `${theme.soft}66`, MATRIX_MARGIN, edge(index) - 1, width, 1);
-      if (index > 0 && opensNode(dest)) drawBox(context, `${theme.soft}66`, edge(index) - 1, MATRIX_MARGIN, 1, width);
+      if (index > 0 && opensNode(source))
+        drawBox(context, `${theme.soft}66`, MATRIX_MARGIN, edge(index) - 1, width, 1);
+      if (index > 0 && opensNode(dest))
+        drawBox(context, `${theme.soft}66`, edge(index) - 1, MATRIX_MARGIN, 1, width);
       if (index % step !== 0) continue;
       drawText(context, `${source}`, MATRIX_MARGIN - 5, edge(index + 0.5), { align: "right" });
       drawText(context, `${dest}`, edge(index + 0.5), MATRIX_MARGIN - 10, { align: "center" });
@@ -93,8 +117,11 @@ class Matrix {
     drawText(context, "Receiver", edge(side / 2), 14, { align: "center", colour: theme.ink });
     context.rotate(-Math.PI / 2);
     drawText(context, "Sender", -edge(side / 2), 6, { align: "center", colour: theme.ink });
-    fill(this.ramp, rampLegend(MATRIX_HUE, format(logarithmic ? least : 0), format(most)),
-      logarithmic && h("span", {}, "(logarithmic)"));
+    fill(
+      this.ramp,
+      rampLegend(MATRIX_HUE, format(logarithmic ? least : 0), format(most)),
+      logarithmic && h("span", {}, "(logarithmic)"),
+    );
   }
 
   element() {
@@ -102,9 +129,12 @@ class Matrix {
       this.measure = measure;
       this.canvas.invalidate();
     };
-    return h("div", {},
+    return h(
+      "div",
+      {},
       h(".toolbar", {}, choices(["Bytes", "Messages"], choose), this.ramp, this.note, this.back),
-      h(".matrix", {}, this.canvas.element));
+      h(".matrix", {}, this.canvas.element),
+    );
   }
 }
 
@@ -114,15 +144,46 @@ function communicationSection(data, messages) {
   if (!hasTraffic && sizes.length === 0) return null;
   const calls = (row) => row.messages + row.collectives;
   const most = largest(sizes.map(calls));
-  return h(".columns", {}, hasTraffic && new Matrix(data).element(), h("div", {},
-    messages?.count > 0 && h("p", {}, `${size(messages.bytes)} in ${plural(messages.count, "point-to-point message")}; `,
-      `${percent(messages.between_nodes_bytes / messages.bytes || 0)} of it between nodes.`),
-    pairs.length > 0 && [h("h3", {}, "Busiest pairs"), table([
-      ["Sender", (row) => row.source, String], ["Receiver", (row) => row.dest, String],
-      ["Messages", (row) => row.messages, count], ["Bytes", (row) => row.bytes, size],
-    ], pairs, 5)],
-    sizes.length > 0 && [h("h3", {}, "Message sizes"), table([
-      ["Up to", (row) => row.up_to_bytes, size], ["Messages", (row) => row.messages, count],
-      ["Collectives", (row) => row.collectives, count], ["", calls, (value) => bar(value / most)],
-    ], sizes, 40)]));
+  return h(
+    ".columns",
+    {},
+    hasTraffic && new Matrix(data).element(),
+    h(
+      "div",
+      {},
+      messages?.count > 0 &&
+        h(
+          "p",
+          {},
+          `${size(messages.bytes)} in ${plural(messages.count, "point-to-point message")}; `,
+          `${percent(messages.between_nodes_bytes / messages.bytes || 0)} of it between nodes.`,
+        ),
+      pairs.length > 0 && [
+        h("h3", {}, "Busiest pairs"),
+        table(
+          [
+            ["Sender", (row) => row.source, String],
+            ["Receiver", (row) => row.dest, String],
+            ["Messages", (row) => row.messages, count],
+            ["Bytes", (row) => row.bytes, size],
+          ],
+          pairs,
+          5,
+        ),
+      ],
+      sizes.length > 0 && [
+        h("h3", {}, "Message sizes"),
+        table(
+          [
+            ["Up to", (row) => row.up_to_bytes, size],
+            ["Messages", (row) => row.messages, count],
+            ["Collectives", (row) => row.collectives, count],
+            ["", calls, (value) => bar(value / most)],
+          ],
+          sizes,
+          40,
+        ),
+      ],
+    ),
+  );
 }

@@ -2,8 +2,15 @@
 
 const ENDING_KINDS = ["deadlock", "hang", "ended-early"];
 const CATEGORY_TITLES = new Map([
-  ["mpi", "MPI calls"], ["kernel", "Kernels"], ["nccl", "NCCL"], ["memcpy", "Copies"], ["memset", "Fills"],
-  ["cuda_api", "CUDA calls"], ["sync", "Synchronisation"], ["nvtx", "NVTX ranges"], ["overhead", "Overhead"],
+  ["mpi", "MPI calls"],
+  ["kernel", "Kernels"],
+  ["nccl", "NCCL"],
+  ["memcpy", "Copies"],
+  ["memset", "Fills"],
+  ["cuda_api", "CUDA calls"],
+  ["sync", "Synchronisation"],
+  ["nvtx", "NVTX ranges"],
+  ["overhead", "Overhead"],
 ]);
 
 const tile = (label, value, detail, tone = "") =>
@@ -14,37 +21,68 @@ function efficiencyTiles(efficiency) {
     tile(label, percent(share), detail, share >= 0.8 ? "good" : share >= 0.6 ? "warn" : "bad");
   const { cpu, gpu } = efficiency ?? {};
   return [
-    cpu && [rated("Parallel efficiency", cpu.parallel, "time outside MPI"),
+    cpu && [
+      rated("Parallel efficiency", cpu.parallel, "time outside MPI"),
       rated("Load balance", cpu.load_balance, "mean ÷ busiest rank"),
-      rated("Comm. efficiency", cpu.communication, "busiest rank ÷ run")],
+      rated("Comm. efficiency", cpu.communication, "busiest rank ÷ run"),
+    ],
     gpu && rated("GPU efficiency", gpu.parallel, "time in kernels"),
   ];
 }
 
 function noteLine({ severity, text, rank, host }) {
   const where = [host, rank >= 0 && `rank ${rank}`].filter(Boolean).join(", ");
-  const tone = new Map([["error", "bad"], ["warning", "warn"]]).get(severity) ?? "";
-  return h("p", {}, h(`span.pill.${tone}`, {}, severity), " ", text, where && h("span.soft", {}, ` (${where})`));
+  const tone =
+    new Map([
+      ["error", "bad"],
+      ["warning", "warn"],
+    ]).get(severity) ?? "";
+  return h(
+    "p",
+    {},
+    h(`span.pill.${tone}`, {}, severity),
+    " ",
+    text,
+    where && h("span.soft", {}, ` (${where})`),
+  );
 }
 
 function heading({ run, efficiency, notes = [] }) {
   const started = new Date(run.epoch_unix_ns / 1e6);
-  const facts = [run.job_id && `job ${run.job_id}${run.step_id && `.${run.step_id}`}`,
-    run.epoch_unix_ns > 0 && `${started.toISOString().slice(0, 19).replace("T", " ")} UTC`];
-  const problems = notes.filter(({ severity, code }) => severity !== "info" && !code.startsWith("placement"));
-  return h("header", {},
-    run.status !== "complete" && h(".banner.bad", {},
-      h("b", {}, "This profile is partial: events, a rank or a node are missing. "),
-      run.lost_events > 0 && `${plural(run.lost_events, "event")} could not be recorded.`,
-      problems.slice(0, 4).map(noteLine)),
-    h(".title", {}, h("h1", {}, run.name || run.file),
+  const facts = [
+    run.job_id && `job ${run.job_id}${run.step_id && `.${run.step_id}`}`,
+    run.epoch_unix_ns > 0 && `${started.toISOString().slice(0, 19).replace("T", " ")} UTC`,
+  ];
+  const problems = notes.filter(
+    ({ severity, code }) => severity !== "info" && !code.startsWith("placement"),
+  );
+  return h(
+    "header",
+    {},
+    run.status !== "complete" &&
+      h(
+        ".banner.bad",
+        {},
+        h("b", {}, "This profile is partial: events, a rank or a node are missing. "),
+        run.lost_events > 0 && `${plural(run.lost_events, "event")} could not be recorded.`,
+        problems.slice(0, 4).map(noteLine),
+      ),
+    h(
+      ".title",
+      {},
+      h("h1", {}, run.name || run.file),
       h(`span.pill.${run.outcome === "ok" ? "good" : "bad"}`, {}, run.outcome),
-      h("span.soft", {}, facts.filter(Boolean).join(" · "))),
+      h("span.soft", {}, facts.filter(Boolean).join(" · ")),
+    ),
     h("p.soft", {}, h("code", {}, run.command)),
-    h(".tiles", {},
+    h(
+      ".tiles",
+      {},
       tile("Wall time", duration(run.wall_ns), plural(run.events, "event")),
       tile("Ranks", count(run.ranks), `on ${plural(run.nodes, "node")}`),
-      efficiencyTiles(efficiency)));
+      efficiencyTiles(efficiency),
+    ),
+  );
 }
 
 function findingsSection({ findings = [], ending }, showRank) {
@@ -52,18 +90,38 @@ function findingsSection({ findings = [], ending }, showRank) {
     const ended = ENDING_KINDS.includes(finding.kind);
     const whole = finding.kind.startsWith("gpu") ? "of GPU time" : "of the run";
     const [rank] = finding.ranks ?? [];
-    return h(`.finding.${ended || finding.share >= 0.2 ? "bad" : "warn"}`, {},
+    return h(
+      `.finding.${ended || finding.share >= 0.2 ? "bad" : "warn"}`,
+      {},
       h("div", {}, ended ? "!" : [percent(finding.share), h(".hint", {}, whole)]),
-      h("div", {}, h("p", {}, finding.text), h("ul", {}, finding.evidence.map((text) => h("li", {}, text)))),
-      rank >= 0 && button(`Show rank ${rank}`, () => showRank(rank)));
+      h(
+        "div",
+        {},
+        h("p", {}, finding.text),
+        h(
+          "ul",
+          {},
+          finding.evidence.map((text) => h("li", {}, text)),
+        ),
+      ),
+      rank >= 0 && button(`Show rank ${rank}`, () => showRank(rank)),
+    );
   };
   return [
     findings.length > 0 ? findings.map(card) : h("p", {}, "No loss is large enough to report."),
-    ending?.blocked.length > 0 && [h("h3", {}, "Where the ranks were at the end"), table([
-      ["Ranks", (row) => numberList(row.ranks)], ["In", (row) => `${row.name} ${row.detail}`],
-      ["Waiting for", (row) => numberList([row.waits_for].flat().filter((rank) => rank >= 0))],
-      ["For", (row) => row.blocked_ns, duration],
-    ], ending.blocked, 5)],
+    ending?.blocked.length > 0 && [
+      h("h3", {}, "Where the ranks were at the end"),
+      table(
+        [
+          ["Ranks", (row) => numberList(row.ranks)],
+          ["In", (row) => `${row.name} ${row.detail}`],
+          ["Waiting for", (row) => numberList([row.waits_for].flat().filter((rank) => rank >= 0))],
+          ["For", (row) => row.blocked_ns, duration],
+        ],
+        ending.blocked,
+        5,
+      ),
+    ],
   ];
 }
 
@@ -76,53 +134,139 @@ function spreadColumns(rows, spreadOf, colourOf) {
     ["Least", (row) => spreadOf(row).min_ns, duration],
     ["Most", (row) => spreadOf(row).max_ns, duration],
     ["On rank", (row) => spreadOf(row).max_rank, String],
-    ["", mean, (value, row) =>
-      bar(value / most, css(colourOf(row)), [spreadOf(row).min_ns / most, spreadOf(row).max_ns / most])],
+    [
+      "",
+      mean,
+      (value, row) =>
+        bar(value / most, css(colourOf(row)), [
+          spreadOf(row).min_ns / most,
+          spreadOf(row).max_ns / most,
+        ]),
+    ],
   ];
 }
 
-const namesTable = (rows) => table([
-  ["Name", (row) => row.text + (row.domain && ` (${row.domain})`)], ["Calls", (row) => row.calls, count],
-  ...(rows.some((row) => row.bytes > 0) ? [["Bytes", (row) => row.bytes, (bytes) => (bytes > 0 ? size(bytes) : "")]] : []),
-  ...spreadColumns(rows, (row) => row.total, (row) => nameColour(row.category, row.text)),
-], rows);
+const namesTable = (rows) =>
+  table(
+    [
+      ["Name", (row) => row.text + (row.domain && ` (${row.domain})`)],
+      ["Calls", (row) => row.calls, count],
+      ...(rows.some((row) => row.bytes > 0)
+        ? [["Bytes", (row) => row.bytes, (bytes) => (bytes > 0 ? size(bytes) : "")]]
+        : []),
+      ...spreadColumns(
+        rows,
+        (row) => row.total,
+        (row) => nameColour(row.category, row.text),
+      ),
+    ],
+    rows,
+  );
 
-const phasesTable = (rows) => table([
-  ["Phase", (row) => row.path], ["Calls", (row) => row.calls, count], ["In MPI", (row) => row.mpi_ns, duration],
-  ...spreadColumns(rows, (row) => row.total, (row) => nameColour("nvtx", row.path.split("/").at(-1))),
-], rows);
+const phasesTable = (rows) =>
+  table(
+    [
+      ["Phase", (row) => row.path],
+      ["Calls", (row) => row.calls, count],
+      ["In MPI", (row) => row.mpi_ns, duration],
+      ...spreadColumns(
+        rows,
+        (row) => row.total,
+        (row) => nameColour("nvtx", row.path.split("/").at(-1)),
+      ),
+    ],
+    rows,
+  );
 
-const waitsTable = (rows) => table([
-  ["Caused by rank", (row) => row.rank, String], ["Kind", (row) => row.kind], ["Call", (row) => row.name],
-  ["Phase", (row) => row.phase], ["Times", (row) => row.count, count],
-  ["Direct cost", (row) => row.direct_ns, duration], ["Indirect cost", (row) => row.indirect_ns, duration],
-], rows);
+const waitsTable = (rows) =>
+  table(
+    [
+      ["Caused by rank", (row) => row.rank, String],
+      ["Kind", (row) => row.kind],
+      ["Call", (row) => row.name],
+      ["Phase", (row) => row.phase],
+      ["Times", (row) => row.count, count],
+      ["Direct cost", (row) => row.direct_ns, duration],
+      ["Indirect cost", (row) => row.indirect_ns, duration],
+    ],
+    rows,
+  );
 
 const gpuTables = ({ devices, idle, overlap }) => [
-  table([["GPU", (row) => row.label], ["Computing", (row) => row.compute_ns, duration],
-    ["Active", (row) => row.active_ns, duration], ["Idle", (row) => row.idle_ns, duration],
-    ["", (row) => row.active_ns / (row.active_ns + row.idle_ns), (share) => bar(share, css(familyColour("kernel")))],
-  ], devices, 8),
-  h(".columns", {},
-    h("div", {}, h("h3", {}, "Idle time, by what the host was doing"), table([
-      ["Host", (row) => row.host], ["Name", (row) => row.name], ["Idle", (row) => row.idle_ns, duration]], idle, 6)),
-    h("div", {}, h("h3", {}, "Overlap with computing"), table([
-      ["What", (row) => row.what], ["Time", (row) => row.total_ns, duration],
-      ["Overlapped", (row) => row.overlapped_ns / row.total_ns || 0, percent]], overlap))),
+  table(
+    [
+      ["GPU", (row) => row.label],
+      ["Computing", (row) => row.compute_ns, duration],
+      ["Active", (row) => row.active_ns, duration],
+      ["Idle", (row) => row.idle_ns, duration],
+      [
+        "",
+        (row) => row.active_ns / (row.active_ns + row.idle_ns),
+        (share) => bar(share, css(familyColour("kernel"))),
+      ],
+    ],
+    devices,
+    8,
+  ),
+  h(
+    ".columns",
+    {},
+    h(
+      "div",
+      {},
+      h("h3", {}, "Idle time, by what the host was doing"),
+      table(
+        [
+          ["Host", (row) => row.host],
+          ["Name", (row) => row.name],
+          ["Idle", (row) => row.idle_ns, duration],
+        ],
+        idle,
+        6,
+      ),
+    ),
+    h(
+      "div",
+      {},
+      h("h3", {}, "Overlap with computing"),
+      table(
+        [
+          ["What", (row) => row.what],
+          ["Time", (row) => row.total_ns, duration],
+          ["Overlapped", (row) => row.overlapped_ns / row.total_ns || 0, percent],
+        ],
+        overlap,
+      ),
+    ),
+  ),
 ];
 
 function timeSection({ names = [], phases = [], waits = [], gpu }) {
   const order = [...CATEGORY_TITLES.keys()].reverse();
   const tabs = [
-    ...[...groupBy(names, (row) => row.category)].sort(([a], [b]) => order.indexOf(b) - order.indexOf(a))
-      .map(([category, rows]) => [CATEGORY_TITLES.get(category) ?? category, () => namesTable(rows)]),
+    ...[...groupBy(names, (row) => row.category)]
+      .sort(([a], [b]) => order.indexOf(b) - order.indexOf(a))
+      .map(([category, rows]) => [
+        CATEGORY_TITLES.get(category) ?? category,
+        () => namesTable(rows),
+      ]),
     phases.length > 0 && ["Phases", () => phasesTable(phases)],
     waits.length > 0 && ["Waits", () => waitsTable(waits)],
     gpu && ["GPUs", () => gpuTables(gpu)],
   ].filter(Boolean);
   if (tabs.length === 0) return null;
   const panel = h("div", {}, tabs[0][1]());
-  return [h(".toolbar", {}, choices(tabs.map(([title]) => title), (tab) => fill(panel, tabs[tab][1]()))), panel];
+  return [
+    h(
+      ".toolbar",
+      {},
+      choices(
+        tabs.map(([title]) => title),
+        (tab) => fill(panel, tabs[tab][1]()),
+      ),
+    ),
+    panel,
+  ];
 }
 
 function ranksSection({ figures, ranks, nodes }, showRank) {
@@ -134,28 +278,68 @@ function ranksSection({ figures, ranks, nodes }, showRank) {
   };
   const rows = indexes(figures.rank.length);
   if (rows.length > 16) rows.sort((a, b) => figures.caused_ns[b] - figures.caused_ns[a]);
-  return rows.length > 0 && table([
-    ["Rank", figure("rank"), (rank) => h("a", { href: "#timeline", onclick: () => showRank(rank) }, `${rank}`)],
-    ["Node", (row) => nodes.hostname[stored("node")(row)]], ["CPUs", stored("cpuset")], ["Ended", ending],
-    ...(ranks.lost_events.some(Boolean) ? [["Lost events", stored("lost_events"), count]] : []),
-    ["Waited", figure("waited_ns"), duration], ["Made others wait", figure("caused_ns"), duration],
-    ["In MPI", figure("mpi_ns"), duration],
-    ["", (row) => figures.mpi_ns[row] / figures.time_ns[row] || 0,
-      (share) => bar(Math.min(share, 1), css(familyColour("collective")))],
-  ], rows, 16);
+  return (
+    rows.length > 0 &&
+    table(
+      [
+        [
+          "Rank",
+          figure("rank"),
+          (rank) => h("a", { href: "#timeline", onclick: () => showRank(rank) }, `${rank}`),
+        ],
+        ["Node", (row) => nodes.hostname[stored("node")(row)]],
+        ["CPUs", stored("cpuset")],
+        ["Ended", ending],
+        ...(ranks.lost_events.some(Boolean) ? [["Lost events", stored("lost_events"), count]] : []),
+        ["Waited", figure("waited_ns"), duration],
+        ["Made others wait", figure("caused_ns"), duration],
+        ["In MPI", figure("mpi_ns"), duration],
+        [
+          "",
+          (row) => figures.mpi_ns[row] / figures.time_ns[row] || 0,
+          (share) => bar(Math.min(share, 1), css(familyColour("collective"))),
+        ],
+      ],
+      rows,
+      16,
+    )
+  );
 }
 
 function runSection({ run, notes = [] }, { environment }) {
   const shown = (value) => (typeof value === "object" ? JSON.stringify(value) : `${value}`);
-  const pairs = (title, entries) => entries.length > 0 && h("div", {}, h("h3", {}, title),
-    table([["Name", ([key]) => key], ["Value", ([, value]) => shown(value)]], entries, 12));
+  const pairs = (title, entries) =>
+    entries.length > 0 &&
+    h(
+      "div",
+      {},
+      h("h3", {}, title),
+      table(
+        [
+          ["Name", ([key]) => key],
+          ["Value", ([, value]) => shown(value)],
+        ],
+        entries,
+        12,
+      ),
+    );
   return [
     notes.slice(0, 50).map(noteLine),
     notes.length > 50 && hint("More notes are in the profile's /notes table."),
-    h(".columns", {},
-      [["Options", run.options], ["Tags", run.tags], ["Versions", run.versions], ["Hardware", run.hardware]]
-        .map(([title, values]) => pairs(title, Object.entries(values ?? {}))),
-      pairs("Environment", environment.key.map((key, row) => [key, environment.value[row]]))),
+    h(
+      ".columns",
+      {},
+      [
+        ["Options", run.options],
+        ["Tags", run.tags],
+        ["Versions", run.versions],
+        ["Hardware", run.hardware],
+      ].map(([title, values]) => pairs(title, Object.entries(values ?? {}))),
+      pairs(
+        "Environment",
+        environment.key.map((key, row) => [key, environment.value[row]]),
+      ),
+    ),
     hint("From ", h("code", {}, run.file)),
   ];
 }

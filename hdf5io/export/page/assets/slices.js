@@ -1,7 +1,10 @@
 // The timeline's events: finding them, and turning them into pixels.
 
 const NEVER_ENDED = -2;
-const SPECIAL_PEERS = new Map([[-2, "any source"], [-3, "MPI_PROC_NULL"]]);
+const SPECIAL_PEERS = new Map([
+  [-2, "any source"],
+  [-3, "MPI_PROC_NULL"],
+]);
 
 class Slices {
   constructor({ slices, rows, names }) {
@@ -27,13 +30,16 @@ class Slices {
     const { names } = this;
     const matches = names.text.map((name) => name.toLowerCase().includes(text));
     this.colours = names.text.map((name, at) =>
-      (matches[at] ? [...nameColour(names.category[at], name), 1] : [150, 156, 166, 0.25]));
+      matches[at] ? [...nameColour(names.category[at], name), 1] : [150, 156, 166, 0.25],
+    );
     return this.name.reduce((sum, name, at) => sum + (matches[name] ? this.calls[at] : 0), 0);
   }
 
   families() {
     const { text, category } = this.names;
-    const used = new Set([...new Set(this.name)].map((name) => familyOf(category[name], text[name])));
+    const used = new Set(
+      [...new Set(this.name)].map((name) => familyOf(category[name], text[name])),
+    );
     return Object.keys(FAMILIES).filter((family) => used.has(family));
   }
 
@@ -62,7 +68,11 @@ class Slices {
     const width = sums.length / 4;
     const perNs = width / (scale.to - scale.from);
     sums.fill(0);
-    for (let i = this.firstEndingFrom(row, scale.from); i < row.stop && this.start[i] < scale.to; i++) {
+    for (
+      let i = this.firstEndingFrom(row, scale.from);
+      i < row.stop && this.start[i] < scale.to;
+      i++
+    ) {
       const left = Math.max((this.start[i] - scale.from) * perNs, 0);
       let right = clamp((this.end[i] - scale.from) * perNs, left + 1e-4, width);
       if (right - left > 24 * devicePixelRatio) onWide(i);
@@ -118,14 +128,20 @@ class Slices {
     const mark = swatch(css(nameColour(this.names.category[name], text)));
     const when = `${duration(this.duration[slice])}, from ${scale.label(this.start[slice])}`;
     if (this.fill[slice] >= 0) {
-      return [[mark, `${count(calls)} short events, such as ${text}`], when,
-        `They fill ${this.fill[slice]}% of that time`];
+      return [
+        [mark, `${count(calls)} short events, such as ${text}`],
+        when,
+        `They fill ${this.fill[slice]}% of that time`,
+      ];
     }
-    return [[mark, text], when,
+    return [
+      [mark, text],
+      when,
       this.fill[slice] === NEVER_ENDED && "It never ended",
       calls > 1 && `${count(calls)} unsuccessful polls`,
       this.bytes[slice] >= 0 && size(this.bytes[slice]),
       peer !== -1 && `Peer: ${SPECIAL_PEERS.get(peer) ?? `rank ${peer}`}`,
-      this.names.domain[name] && `Domain: ${this.names.domain[name]}`];
+      this.names.domain[name] && `Domain: ${this.names.domain[name]}`,
+    ];
   }
 }

@@ -9,8 +9,16 @@ class Timeline {
     this.gaps = groupBy(indexes(data.gaps.rank.length), (gap) => data.gaps.rank[gap]);
     let time = 0;
     this.sent = data.arrows.step.map((step) => (time += step));
-    this.canvas = new Canvas("Timeline", () => this.heightInSight(), (...args) => this.paint(...args));
-    this.axis = new Canvas("Time axis", () => 22, (...args) => this.paintAxis(...args));
+    this.canvas = new Canvas(
+      "Timeline",
+      () => this.heightInSight(),
+      (...args) => this.paint(...args),
+    );
+    this.axis = new Canvas(
+      "Time axis",
+      () => 22,
+      (...args) => this.paintAxis(...args),
+    );
     this.content = h("div", {}, this.canvas.element);
     this.scroller = h(".lanes", { tabIndex: 0, onscroll: () => this.refresh() }, this.content);
     this.status = hint();
@@ -19,7 +27,9 @@ class Timeline {
     view.listeners.push(() => this.refresh());
   }
 
-  heightInSight() { return Math.min(this.height, Math.max(innerHeight - 400, 360)); }
+  heightInSight() {
+    return Math.min(this.height, Math.max(innerHeight - 400, 360));
+  }
 
   refresh() {
     this.canvas.invalidate();
@@ -61,7 +71,9 @@ class Timeline {
 
   paintAxis(context, width, height) {
     this.axis.scale = new TimeScale(this.view, gutter(width), width);
-    drawText(context, `${duration(this.view.to - this.view.from)} shown`, 6, 12, { room: gutter(width) - 24 });
+    drawText(context, `${duration(this.view.to - this.view.from)} shown`, 6, 12, {
+      room: gutter(width) - 24,
+    });
     if (!this.axis.selection) this.axis.scale.drawLabels(context, 12);
     drawSelection(context, this.axis, height);
   }
@@ -79,7 +91,9 @@ class Timeline {
     lines.forEach((line, row) => {
       this.paintLineLabel(context, line, scale);
       for (const gap of this.gaps.get(line.rank) ?? []) {
-        const [left, right] = [this.data.gaps.start[gap], this.data.gaps.end[gap]].map((t) => scale.clampedX(t));
+        const [left, right] = [this.data.gaps.start[gap], this.data.gaps.end[gap]].map((t) =>
+          scale.clampedX(t),
+        );
         drawBox(context, hatch, left, line.y, right - left, line.height + 1);
       }
       drawPixels(context, pixels, scale.left, line.y, width - scale.left, line.height, row);
@@ -96,13 +110,17 @@ class Timeline {
     const marked = line.rank === this.marked;
     if (marked) drawBox(context, theme.accent, 0, line.y - 2, 3, line.height + 4);
     if (line.opensRank) {
-      if (!this.compact && line !== this.lines[0]) drawBox(context, theme.line, 0, line.y - 4, scale.right, 1);
-      drawText(context, line.rank < 0 ? "launcher" : `rank ${line.rank}`, 6, middle,
-        { colour: marked ? theme.accent : theme.ink });
+      if (!this.compact && line !== this.lines[0])
+        drawBox(context, theme.line, 0, line.y - 4, scale.right, 1);
+      drawText(context, line.rank < 0 ? "launcher" : `rank ${line.rank}`, 6, middle, {
+        colour: marked ? theme.accent : theme.ink,
+      });
     }
     if (line.level === 0) {
-      drawText(context, this.data.tracks.label[line.track], scale.left - 8, middle,
-        { align: "right", room: Math.max(scale.left - 84, 0) });
+      drawText(context, this.data.tracks.label[line.track], scale.left - 8, middle, {
+        align: "right",
+        room: Math.max(scale.left - 84, 0),
+      });
     }
   }
 
@@ -115,8 +133,10 @@ class Timeline {
     const room = scale.clampedX(slices.end[slice]) - left - 3;
     if (slices.fill[slice] >= 0 && room < 90) return;
     const faint = slices.fill[slice] >= 0 || slices.colours[slices.name[slice]][3] < 1;
-    drawText(context, slices.label(slice, room), left, line.y + line.height / 2 + 0.5,
-      { colour: faint ? theme.ink : "#14181f", room });
+    drawText(context, slices.label(slice, room), left, line.y + line.height / 2 + 0.5, {
+      colour: faint ? theme.ink : "#14181f",
+      room,
+    });
   }
 
   // Gives a note if there are too many to draw.
@@ -137,11 +157,19 @@ class Timeline {
     for (const i of shown) {
       const [source, target] = [from[i], to[i]].map((track) => this.lineOfTrack.get(track));
       if (!source || !target) continue;
-      drawArrow(context, scale.x(this.sent[i]), source.y + source.height / 2,
-        scale.x(this.sent[i] + flight[i]), target.y + target.height / 2);
+      drawArrow(
+        context,
+        scale.x(this.sent[i]),
+        source.y + source.height / 2,
+        scale.x(this.sent[i] + flight[i]),
+        target.y + target.height / 2,
+      );
     }
     const { total } = this.data.arrows;
-    return total > this.sent.length && `Arrows show ${count(this.sent.length)} of ${count(total)} messages. `;
+    return (
+      total > this.sent.length &&
+      `Arrows show ${count(this.sent.length)} of ${count(total)} messages. `
+    );
   }
 
   describeDetail(lines, arrowNote) {
@@ -149,16 +177,22 @@ class Timeline {
     const grain = largest(lines.map((line) => line.rows[0].grain));
     const ranks = lines.map((line) => line.rank).filter((rank) => rank >= 0);
     const file = /^[\w./][\w./+-]*$/.test(this.file) ? this.file : "FILE";
-    const command = `rankscope export ${file} --format perfetto -o window.pftrace` +
+    const command =
+      `rankscope export ${file} --format perfetto -o window.pftrace` +
       ` --from ${Math.floor(this.view.from / 1e3)}us --to ${Math.ceil(this.view.to / 1e3)}us` +
       (ranks.length > 0 ? ` --ranks ${ranks[0]}-${ranks.at(-1)}` : "");
     const shown = `${command} ${arrowNote} ${grain}`;
     if (shown === this.described) return; // Rewriting it would drop the reader's selection.
     this.described = shown;
-    fill(this.status, arrowNote,
+    fill(
+      this.status,
+      arrowNote,
       tooDeep > 0 && `${plural(tooDeep, "event")} nested too deeply to draw. `,
-      grain > 0 && [`Runs of events under ${duration(grain)} are merged. To see every event in sight: `,
-        h("code", {}, command)]);
+      grain > 0 && [
+        `Runs of events under ${duration(grain)} are merged. To see every event in sight: `,
+        h("code", {}, command),
+      ],
+    );
   }
 
   hit(x, y) {
@@ -173,8 +207,12 @@ class Timeline {
   describe(x, y) {
     const { line, slice } = this.hit(x, y);
     if (!line) return null;
-    const { data: { gaps, nodes, ranks, tracks }, canvas: { scale } } = this;
-    const owner = line.rank < 0 ? "launcher" : `rank ${line.rank} on ${nodes.hostname[ranks.node[line.rank]]}`;
+    const {
+      data: { gaps, nodes, ranks, tracks },
+      canvas: { scale },
+    } = this;
+    const owner =
+      line.rank < 0 ? "launcher" : `rank ${line.rank} on ${nodes.hostname[ranks.node[line.rank]]}`;
     const where = h("span.soft", {}, `${owner}, ${tracks.label[line.track]}`);
     if (slice >= 0) return [...this.slices.describe(slice, scale), where];
     if (x < scale.left) return [where];
@@ -197,18 +235,22 @@ class Timeline {
         },
       };
     });
-    canvas.element.addEventListener("wheel", (event) => {
-      const pixels = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : 30;
-      if (event.ctrlKey || event.metaKey) {
-        const around = clamp(canvas.scale.time(event.offsetX), view.from, view.to);
-        view.zoom(Math.exp(clamp(event.deltaY * pixels, -40, 40) / 100), around);
-      } else if (Math.abs(event.deltaX) > Math.abs(event.deltaY)) {
-        view.pan(event.deltaX * pixels * canvas.scale.nsPerPixel);
-      } else {
-        return;
-      }
-      event.preventDefault();
-    }, { passive: false });
+    canvas.element.addEventListener(
+      "wheel",
+      (event) => {
+        const pixels = event.deltaMode === WheelEvent.DOM_DELTA_PIXEL ? 1 : 30;
+        if (event.ctrlKey || event.metaKey) {
+          const around = clamp(canvas.scale.time(event.offsetX), view.from, view.to);
+          view.zoom(Math.exp(clamp(event.deltaY * pixels, -40, 40) / 100), around);
+        } else if (Math.abs(event.deltaX) > Math.abs(event.deltaY)) {
+          view.pan(event.deltaX * pixels * canvas.scale.nsPerPixel);
+        } else {
+          return;
+        }
+        event.preventDefault();
+      },
+      { passive: false },
+    );
     canvas.element.ondblclick = (event) => {
       const { slice } = this.hit(event.offsetX, event.offsetY);
       if (slice < 0) return view.zoom(0.25, canvas.scale.time(event.offsetX));
@@ -219,8 +261,10 @@ class Timeline {
       if (event.ctrlKey || event.metaKey || event.altKey) return;
       const step = (view.to - view.from) / 8;
       const action = [
-        [["w", "+", "="], () => view.zoom(0.7)], [["s", "-"], () => view.zoom(1 / 0.7)],
-        [["a", "ArrowLeft"], () => view.pan(-step)], [["d", "ArrowRight"], () => view.pan(step)],
+        [["w", "+", "="], () => view.zoom(0.7)],
+        [["s", "-"], () => view.zoom(1 / 0.7)],
+        [["a", "ArrowLeft"], () => view.pan(-step)],
+        [["d", "ArrowRight"], () => view.pan(step)],
         [["0"], () => view.reset()],
       ].find(([keys]) => keys.includes(event.key));
       if (action) event.preventDefault();
@@ -233,12 +277,18 @@ class Timeline {
     const found = h("span.hint");
     const search = searchBox("Highlight a name", (text) => {
       const matches = slices.highlight(text);
-      found.textContent = text && `${slices.rows.some((row) => row.grain > 0) ? "about " : ""}${plural(matches, "event")}`;
+      found.textContent =
+        text &&
+        `${slices.rows.some((row) => row.grain > 0) ? "about " : ""}${plural(matches, "event")}`;
       this.refresh();
     });
     const arrows = h("input", {
-      type: "checkbox", checked: true,
-      onchange: () => { this.showArrows = arrows.checked; this.refresh(); },
+      type: "checkbox",
+      checked: true,
+      onchange: () => {
+        this.showArrows = arrows.checked;
+        this.refresh();
+      },
     });
     const setDensity = (choice) => {
       const rank = this.linesInSight()[0]?.rank;
@@ -246,17 +296,37 @@ class Timeline {
       this.scroller.scrollTop = (this.lines.find((line) => line.rank === rank)?.y ?? 0) - 7;
     };
     return [
-      h(".toolbar", {},
+      h(
+        ".toolbar",
+        {},
         choices(["Detailed", "Compact"], setDensity, +this.compact),
-        rankBox("Go to rank", this.data.ranks.node.length, (rank) => this.showRank(rank)), search, found,
+        rankBox("Go to rank", this.data.ranks.node.length, (rank) => this.showRank(rank)),
+        search,
+        found,
         this.sent.length > 0 && h("label", {}, arrows, " Messages"),
-        h("span.end", {}, button("−", () => view.zoom(2), "Zoom out"), " ",
-          button("+", () => view.zoom(0.5), "Zoom in"), " ", button("Reset", () => view.reset()))),
-      h(".axis", {}, this.axis.element), this.scroller,
-      h(".toolbar", {},
+        h(
+          "span.end",
+          {},
+          button("−", () => view.zoom(2), "Zoom out"),
+          " ",
+          button("+", () => view.zoom(0.5), "Zoom in"),
+          " ",
+          button("Reset", () => view.reset()),
+        ),
+      ),
+      h(".axis", {}, this.axis.element),
+      this.scroller,
+      h(
+        ".toolbar",
+        {},
         legend(slices.families().map((family) => [FAMILIES[family][0], css(familyColour(family))])),
-        h("span.hint.end", {}, "Ctrl + wheel or W/S zooms · drag or A/D pans · Shift + drag selects · " +
-          "double-click fits an event")),
+        h(
+          "span.hint.end",
+          {},
+          "Ctrl + wheel or W/S zooms · drag or A/D pans · Shift + drag selects · " +
+            "double-click fits an event",
+        ),
+      ),
       this.status,
     ];
   }
