@@ -1,6 +1,8 @@
-pkg_check_modules(LIBDW IMPORTED_TARGET GLOBAL libdw libelf)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|aarch64)$")
+  pkg_check_modules(LIBDW IMPORTED_TARGET GLOBAL libdw libelf)
+endif()
 
-if(LIBDW_FOUND AND CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|aarch64)$")
+if(LIBDW_FOUND)
   set(excluded no_call_paths.cpp)
   set(libdw PkgConfig::LIBDW)
 else()
