@@ -8,6 +8,16 @@ namespace rankscope::write {
 using h5::check;
 using h5::Handle;
 
+namespace {
+
+// These take a few values in a repeating pattern, often -1 among them. Shuffling would make deflate
+// code the pattern once for each byte of the value, and a longer search finds more of it.
+constexpr std::string_view kUnshuffled[] = {"bytes", "peer", "tag", "comm", "kernel_config"};
+constexpr unsigned kUnshuffledLevel = 6;
+constexpr unsigned kShuffledLevel = 4;
+
+}  // namespace
+
 Handle write_access() {
   h5::silence_errors();
   Handle access = h5::file_access();
@@ -41,8 +51,9 @@ Handle ParallelFile::create(hid_t group, const schema::Column& column, hsize_t r
         "set the fill value of", name);
   const hsize_t chunk = std::min(chunk_rows, rows);
   check(H5Pset_chunk(creation, 1, &chunk), "chunk", name);
-  check(H5Pset_shuffle(creation), "shuffle", name);
-  check(H5Pset_deflate(creation, 1), "compress", name);
+  const bool shuffled = std::ranges::count(kUnshuffled, column.name) == 0;
+  if (shuffled) check(H5Pset_shuffle(creation), "shuffle", name);
+  check(H5Pset_deflate(creation, shuffled ? kShuffledLevel : kUnshuffledLevel), "compress", name);
   check(H5Pset_fletcher32(creation), "checksum", name);
   // Whole chunks are written once, so a cache would only copy them and put off their errors.
   const Handle access(H5Pcreate(H5P_DATASET_ACCESS), "create", name);

@@ -4,5 +4,5 @@ rankscope_library(merge EXCLUDE main.cpp
 target_compile_definitions(rankscope_merge PRIVATE RANKSCOPE_UCX_VERSION="${UCX_VERSION}")
 
 add_executable(rankscope-writer main.cpp)
-target_link_libraries(rankscope-writer PRIVATE rankscope_merge)
+target_link_libraries(rankscope-writer PRIVATE rankscope_merge rankscope_fast_deflate)
 rankscope_install_private(rankscope-writer)

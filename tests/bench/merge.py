@@ -72,8 +72,8 @@ def merge(folder, writers, counts):
     return seconds, [int(kib) / 1024 for kib in peaks.read_text().split()]
 
 
-def floor(folder, *tables):
-    command = [PROGRAMS / "write_floor", folder.with_suffix(".h5"), folder / "floor.h5", *tables]
+def floor(program, folder, *tables):
+    command = [PROGRAMS / program, folder.with_suffix(".h5"), folder / "floor.h5", *tables]
     seconds = float(run(*mpirun(2, *command), env=UCX, timeout=1200).stdout)
     (folder / "floor.h5").unlink()
     return seconds
@@ -102,17 +102,20 @@ def spool(work, million, repeats):
 def speed(work, million, repeats):
     folder = work / "speed"
     counts = halo(folder, 20 * million)
-    steps = {"1 writer": lambda: merge(folder, 1, counts)[0],
-             "2 writers": lambda: merge(folder, 2, counts)[0],
-             "floor, /timeline and /messages": lambda: floor(folder, "timeline", "messages"),
-             "floor, /timeline alone": lambda: floor(folder, "timeline")}
+    steps = {
+        "1 writer": lambda: merge(folder, 1, counts)[0],
+        "2 writers": lambda: merge(folder, 2, counts)[0],
+        "floor": lambda: floor("write_floor", folder, "timeline", "messages"),
+        "floor of /timeline alone": lambda: floor("write_floor", folder, "timeline"),
+        "floor with our filters": lambda: floor("write_floor_tuned", folder, "timeline", "messages")}
     rounds = [{label: step() for label, step in steps.items()} for _ in range(repeats)]
     print(f"Merging {counts[0]:,} events and {counts[1]:,} messages, from launch to file:")
     for label in steps:
         print(f"  {label}: {spread([times[label] for times in rounds], 's')}")
-    one, two, both, alone = steps
-    for label, over, under in (("2 writers over the floor (target: at most 2.5)", two, both),
-                               ("2 writers over the floor of /timeline alone", two, alone),
+    one, two, bare, alone, tuned = steps
+    for label, over, under in ((f"{two} over the {bare} (target: at most 2.5)", two, bare),
+                               (f"{two} over the {alone}", two, alone),
+                               (f"{two} over the {tuned}", two, tuned),
                                ("1 writer over 2 (target: at least 1.6)", one, two)):
         print(f"  {label}: {spread([times[over] / times[under] for times in rounds], 'x')}")
 

@@ -1,5 +1,10 @@
 add_executable(write_floor write_floor.cpp)
 target_link_libraries(write_floor PRIVATE rankscope_h5)
+target_compile_definitions(write_floor PRIVATE TUNED=false)
+
+add_executable(write_floor_tuned write_floor.cpp)
+target_link_libraries(write_floor_tuned PRIVATE rankscope_h5 rankscope_fast_deflate)
+target_compile_definitions(write_floor_tuned PRIVATE TUNED=true)
 
 add_executable(spool_append spool_append.cpp)
 target_link_libraries(spool_append PRIVATE rankscope_spool)

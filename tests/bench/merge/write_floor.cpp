@@ -1,5 +1,6 @@
 // write_floor PROFILE OUT TABLE...: the floor under the merge. With the tables' columns already
-// sorted and in memory, it times their collective write with the same chunks and filters.
+// sorted and in memory, it times their collective write, in the same chunks. The bare floor has
+// stock shuffle and deflate 1; write_floor_tuned has the merge's own filters and compressor.
 #include <fcntl.h>
 #include <unistd.h>
 
@@ -19,6 +20,7 @@ struct Slab {
   const schema::Column* column;
   hsize_t rows, chunk_rows, first, count;
   std::vector<std::int64_t> values;
+  h5::Handle creation;
 };
 
 Slab load(hid_t group, const schema::Table& table, const schema::Column& column) {
@@ -29,13 +31,21 @@ Slab load(hid_t group, const schema::Table& table, const schema::Column& column)
   const h5::Handle data(H5Dopen2(group, std::string(column.name).c_str(), H5P_DEFAULT), "open");
   Slab slab{&table, &column};
   slab.rows = H5Sget_simple_extent_npoints(h5::Handle(H5Dget_space(data), "measure"));
-  H5Pget_chunk(h5::Handle(H5Dget_create_plist(data), "inspect"), 1, &slab.chunk_rows);
+  slab.creation = h5::Handle(H5Dget_create_plist(data), "inspect");
+  H5Pget_chunk(slab.creation, 1, &slab.chunk_rows);
   const hsize_t each = (slab.rows / slab.chunk_rows / writers + 1) * slab.chunk_rows;
   slab.first = std::min(slab.rows, me * each);
   slab.count = std::min(slab.rows - slab.first, each);
   slab.values.resize(column.type == schema::Type::kInt32 ? slab.count / 2 + 1 : slab.count);
   h5::read_rows(data, column.type, slab.first, slab.count, slab.values.data());
   return slab;
+}
+
+h5::Handle create(hid_t group, const Slab& slab) {
+  if (!TUNED) return h5::create_column(group, *slab.column, slab.rows, slab.chunk_rows);
+  return {H5Dcreate2(group, std::string(slab.column->name).c_str(), h5::type_of(slab.column->type),
+                     h5::space_of(slab.rows), H5P_DEFAULT, slab.creation, H5P_DEFAULT),
+          "create"};
 }
 
 void write(const char* path, const std::vector<Slab>& slabs) {
@@ -47,8 +57,8 @@ void write(const char* path, const std::vector<Slab>& slabs) {
   const h5::Handle file(H5Fcreate(path, H5F_ACC_TRUNC, H5P_DEFAULT, access), "create", path);
   for (const Slab& slab : slabs) {
     const h5::Handle group = h5::require_group(file, slab.table->name);
-    h5::write_rows(h5::create_column(group, *slab.column, slab.rows, slab.chunk_rows),
-                   slab.column->type, slab.first, slab.count, slab.values.data(), transfer);
+    h5::write_rows(create(group, slab), slab.column->type, slab.first, slab.count,
+                   slab.values.data(), transfer);
   }
 }
 
