@@ -100,7 +100,7 @@ void describe(const Command& command, const std::string& words, std::string& syn
   if (std::ranges::any_of(command.parameters, is_option)) synopsis += " [\\fIOPTION\\fR]...";
   for (const Parameter& parameter : command.parameters) {
     std::string value = parameter.value_name;
-    if (!parameter.choices.empty()) value = os::joined(parameter.choices, "|");
+    if (!parameter.choices.empty()) value = os::joined(parameter.choices, " | ");
     const bool has_value = is_option(parameter) && parameter.arity != Arity::kFlag;
     const std::string shown = has_value ? " " + value : "";
     const std::string names = parameter.short_name + (parameter.short_name.empty() ? "" : ", ");

@@ -6,11 +6,12 @@ import shutil
 import pytest
 import yaml
 
-from cluster import SANDBOX, SYSTEM_PATH, Cluster, require_sandbox
+from cluster import SANDBOX, SYSTEM_PATH, USER_ENVIRONMENT, Cluster, require_sandbox
 from harness import BUILD, PRIVATE, RANKSCOPE, SOURCE, Profile, run
 from manual import checkout_blocks
 
 MAIN_JOB = "srun --profile=all -N2 -n2 lmp -log none -in /usr/share/lammps/examples/melt/in.melt"
+BETWEEN_NODES = {"OMPI_MCA_btl": USER_ENVIRONMENT["OMPI_MCA_btl"]}
 RECIPES = SOURCE / "share" / "examples" / "containers"
 
 # The package is really installed, but in an overlay that ends with this mount namespace.
@@ -33,7 +34,8 @@ def assert_main_job_ran(folder):
 
 def test_the_demo_in_a_cluster(tmp_path):
     require_sandbox()
-    result = run(SOURCE / "share/scripts/demo", "--prefix", BUILD, "--output", tmp_path / "p.h5")
+    result = run(SOURCE / "share/scripts/demo", "--prefix", BUILD, "--output", tmp_path / "p.h5",
+                 env=BETWEEN_NODES)
     assert "MPI_Waitall" in result.stdout
     assert list(Profile(tmp_path / "p.h5").table("nodes")["hostname"]) == ["node1", "node2"]
 
@@ -59,7 +61,7 @@ def test_the_main_job_from_the_debian_package(tmp_path):
     result = run("unshare", "--mount", "sh", "-c", WITH_PACKAGE, "sh", SANDBOX,
                  "--plugin", "/usr/lib/rankscope/spank_rankscope.so", "--", "sh", "-ec",
                  f"{MAIN_JOB}; rankscope report rankscope-*.h5; rankscope doctor",
-                 cwd=tmp_path, env={"PATH": SYSTEM_PATH, "OMPI_MCA_btl": "self,vader,tcp"})
+                 cwd=tmp_path, env={"PATH": SYSTEM_PATH, **BETWEEN_NODES})
     assert "MPI_Send" in result.stdout and "in /usr\n" in result.stdout
     assert_main_job_ran(tmp_path)
 
@@ -70,7 +72,7 @@ def test_the_main_job_from_a_fresh_clone_that_is_then_deleted(tmp_path):
     clone, home = tmp_path / "clone", tmp_path / "home"
     run("git", "clone", "--quiet", SOURCE, clone)
     for block in ["share/scripts/demo", *checkout_blocks(SOURCE / "share/docs/installing.md")]:
-        run("bash", "-ec", block, cwd=clone, env={"HOME": str(home)}, timeout=3000)
+        run("bash", "-ec", block, cwd=clone, env={"HOME": str(home), **BETWEEN_NODES}, timeout=3000)
     shutil.rmtree(clone)
     prefix = home / "rankscope"
     with Cluster(plugin=prefix / "lib/rankscope/spank_rankscope.so",

@@ -36,8 +36,9 @@ def commands():
 
 def test_the_recorder_exports_only_entry_points_and_needs_only_libc():
     exported = symbols(RECORDER, "defined")
-    assert {"MPI_Send", "mpi_send_", "InitializeInjectionNvtx2", "InitializeInjection"} <= exported
-    assert not [name for name in exported if not re.match("MPI_|mpi_|InitializeInjection", name)]
+    assert {"MPI_Send", "PMPI_Send", "InitializeInjectionNvtx2", "InitializeInjection"} <= exported
+    assert {name for name in exported if not re.match("P?MPI_|InitializeInjection", name)} == {
+        "dlsym"}
     assert needed(RECORDER) <= C_LIBRARY
 
 
