@@ -58,7 +58,11 @@ install_conda_environments() {
 
 # build PRESET [CMAKE_OPTION]...
 build() {
-  cmake -S "$root" --preset "$@" --log-level=NOTICE >/dev/null
+  # A folder that plain cmake has configured cannot change its generator.
+  local generator
+  generator=$(sed -n 's/^CMAKE_GENERATOR:INTERNAL=//p' "$(build_folder "$1")/CMakeCache.txt" \
+    2>/dev/null) || true
+  cmake -S "$root" --preset "$@" -G "${generator:-Ninja}" --log-level=NOTICE >/dev/null
   (cd "$root" && cmake --build --preset "$1" --parallel "$(nproc)")
 }
 
