@@ -128,7 +128,7 @@ struct ThreadState {
 
   struct Polls {
     std::uint32_t calls;
-    std::uint32_t untimed_left;  // how many more need not read the clock
+    std::uint32_t untimed_left;  // how many more need not read the clock at their end
     std::uint64_t ticks;
     std::uint64_t typical_ticks;  // what each of those is taken to last
     std::uint64_t timed_end_ticks;

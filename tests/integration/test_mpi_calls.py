@@ -102,6 +102,14 @@ def test_threads_get_their_own_tracks_and_exact_counts(tmp_path, mpi):
     assert (messages["send_ns"] < messages["recv_ns"]).all()
 
 
+def test_persistent_collectives_isendrecv_and_large_counts(tmp_path):
+    result, _ = record(tmp_path, MPICH, 1, "newer_calls")
+    assert rows_of(result, 0).query("bytes >= 0")[["text", "bytes"]].values.tolist() == [
+        ["MPI_Start", 12], ["MPI_Start", 12], ["MPI_Isendrecv", 8], ["MPI_Irecv_c", 16],
+        ["MPI_Isend_c", 16]]
+    assert list(result.table("messages")["bytes"]) == [8, 16]
+
+
 def test_unsuccessful_polls_share_rows_and_are_counted_exactly(tmp_path):
     result, _ = record(tmp_path, OPEN_MPI, 1, "polls", env={"OMPI_MCA_mpi_yield_when_idle": "0"})
     for table in ("timeline", "summary"):

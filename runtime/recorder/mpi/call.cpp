@@ -19,20 +19,6 @@ std::uint64_t about_ticks(std::uint64_t ns) { return ticks_are_cycles ? 3 * ns :
 std::uint64_t fast_poll_ticks() { return about_ticks(1'000); }
 std::uint64_t longest_row_ticks() { return about_ticks(10'000'000); }
 
-void record_polls(ThreadState& state, std::uint64_t end_ticks) {
-  PollTotal totals[kMaxPollFunctions];
-  std::size_t count = 0;
-  for (std::uint32_t function = 0; function < kMaxPollFunctions; ++function) {
-    const ThreadState::Polls& polls = state.polls[function];
-    if (polls.calls != 0) totals[count++] = {function, polls.calls, polls.ticks};
-  }
-  current_thread.append(
-      ListRecord{{.kind = kPolls, .ticks = end_ticks}, state.polls_start_ticks},
-      std::string_view(reinterpret_cast<const char*>(totals), count * sizeof(PollTotal)));
-  state.polls_position = 0;
-  for (std::size_t index = 0; index < count; ++index) state.polls[totals[index].function] = {};
-}
-
 void announce_functions() {
   static std::atomic<std::uint32_t> announced_generation;
   if (announced_generation.load() == fork_generation) return;
@@ -54,7 +40,19 @@ template <typename... Words>
 
 }  // namespace
 
-bool may_sample_polls = false;
+void record_polls(ThreadState& state, std::uint64_t end_ticks) {
+  PollTotal totals[kMaxPollFunctions];
+  std::size_t count = 0;
+  for (std::uint32_t function = 0; function < kMaxPollFunctions; ++function) {
+    const ThreadState::Polls& polls = state.polls[function];
+    if (polls.calls != 0) totals[count++] = {function, polls.calls, polls.ticks};
+  }
+  current_thread.append(
+      ListRecord{{.kind = kPolls, .ticks = end_ticks}, state.polls_start_ticks},
+      std::string_view(reinterpret_cast<const char*>(totals), count * sizeof(PollTotal)));
+  state.polls_position = 0;
+  for (std::size_t index = 0; index < count; ++index) state.polls[totals[index].function] = {};
+}
 
 std::uint64_t read_clock() { return now_ticks(); }
 
@@ -62,6 +60,8 @@ void Call::write(wire::RecordHeader header, Envelope envelope, std::int64_t byte
                  std::uint64_t request) {
   auto* record = reinterpret_cast<RequestRecord*>(current_thread.reserve(sizeof(RequestRecord)));
   if (record == nullptr) return;
+  // The agent read this lap's lines last, and a store that misses holds up the MPI library's own.
+  __builtin_prefetch(reinterpret_cast<std::byte*>(record) + 512, 1);
   record->call.header = header;
   record->call.start_ticks = thread_state().start_ticks;
   record->call.envelope = envelope;
@@ -93,7 +93,7 @@ void Poll::add_timed(ThreadState& state) {
   ThreadState::Polls& polls = state.polls[state.function];
   ++polls.calls;
   polls.ticks += duration;
-  if (polls.calls >= kExactPolls && may_sample_polls) {
+  if (polls.calls >= kExactPolls) {
     const std::uint64_t period = (end - polls.timed_end_ticks) / (polls.calls - polls.timed_calls);
     if (period < fast_poll_ticks()) {
       polls.untimed_left = kPollsPerSample - 1;
@@ -110,16 +110,7 @@ void Poll::add_timed(ThreadState& state) {
   } else if (end - state.polls_start_ticks > longest_row_ticks()) {
     record_polls(state, end);
   }
-  state.start_ticks = end;
   state.mode = state.polls_position != 0 ? ThreadState::kPolling : ThreadState::kIdle;
-}
-
-void Poll::end_polls(ThreadState& state, std::uint64_t end_ticks) {
-  const ThreadState::Polls& polls = state.polls[state.function];
-  if (polls.untimed_left != 0) {
-    state.start_ticks = std::max(state.start_ticks, end_ticks - polls.typical_ticks);
-  }
-  record_polls(state, state.start_ticks);
 }
 
 void mark(Kind kind, std::uint32_t value, std::string_view tail) {

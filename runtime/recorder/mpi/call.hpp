@@ -15,10 +15,6 @@ using namespace wire::mpi;
 
 static_assert(RANKSCOPE_MPI_POLL_COUNT <= kMaxPollFunctions);
 
-// Polls that come fast are timed by sample, unless threads may be in MPI at once: the agent then
-// needs each call's true start to tell reused request handles apart.
-extern bool may_sample_polls;
-
 inline ThreadState& thread_state() {
   return *reinterpret_cast<ThreadState*>(current_thread.unfinished_calls());
 }
@@ -31,6 +27,9 @@ std::uint64_t read_clock();
   }
   return read_clock();
 }
+
+// Writes out the unsuccessful polls so far.
+void record_polls(ThreadState& state, std::uint64_t end_ticks);
 
 // In order: enter(), begin(), the MPI call, stop(), any records, leave().
 class Call {
@@ -45,7 +44,10 @@ class Call {
 
   [[gnu::always_inline]] void begin(const Envelope& envelope = {}, std::uint64_t request = 0) {
     state_->start_ticks = call_ticks();
-    publish(envelope, request);
+    state_->function = function_of(entry_);
+    state_->envelope = envelope;
+    state_->request = request;
+    set_mode(frame_);
   }
 
   [[gnu::always_inline]] void stop() { end_ticks_ = call_ticks(); }
@@ -108,13 +110,6 @@ class Call {
     return true;
   }
 
-  [[gnu::always_inline]] void publish(const Envelope& envelope, std::uint64_t request) {
-    state_->function = function_of(entry_);
-    state_->envelope = envelope;
-    state_->request = request;
-    set_mode(frame_);
-  }
-
   [[gnu::always_inline]] void set_mode(std::uint64_t mode) {
     std::atomic_signal_fence(std::memory_order_seq_cst);
     state_->mode = mode;
@@ -131,18 +126,14 @@ class Call {
   std::uint64_t end_ticks_ = 0;
 };
 
-// A call that may find nothing. It ends with missed(), or else like any other Call.
+// A call that may find nothing. It ends with missed(), or else like any other Call. Its start
+// is always read, since the poll that succeeds may be the one that copies a large message.
 class Poll : public Call {
  public:
   [[gnu::always_inline]] bool enter(void* frame) {
     const bool continues =
         is_in(ThreadState::kPolling) && thread_state().polls_position == ring_position();
     return Call::enter(frame, continues || is_in(ThreadState::kIdle));
-  }
-
-  [[gnu::always_inline]] void begin(const Envelope& envelope = {}, std::uint64_t request = 0) {
-    if (polls().untimed_left == 0) state_->start_ticks = call_ticks();
-    publish(envelope, request);
   }
 
   [[gnu::always_inline]] int missed(int result) {
@@ -160,7 +151,7 @@ class Poll : public Call {
 
   [[gnu::always_inline]] void stop() {
     Call::stop();
-    if (state_->polls_position != 0) end_polls(*state_, end_ticks_);
+    if (state_->polls_position != 0) record_polls(*state_, start_ticks());
   }
 
  private:
@@ -170,7 +161,6 @@ class Poll : public Call {
   [[nodiscard]] ThreadState::Polls& polls() const { return state_->polls[function_of(entry_)]; }
 
   static void add_timed(ThreadState& state);
-  static void end_polls(ThreadState& state, std::uint64_t end_ticks);
 };
 
 // A record that is not a call, and so is written even from inside one.

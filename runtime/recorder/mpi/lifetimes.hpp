@@ -19,10 +19,6 @@ inline void record_world(const Call& call) {
   if (is_initialized == 0) return withdraw_backend();
 
   has_world = true;
-  int threads = MPI_THREAD_MULTIPLE;
-  library.Query_thread(&threads);
-  may_sample_polls = threads != MPI_THREAD_MULTIPLE;
-
   const Version version;
   const char* launch = launch_name();
   char text[512];

@@ -143,6 +143,26 @@ static void pcontrol(void) {
   MPI_Waitall(3, requests, MPI_STATUSES_IGNORE);
 }
 
+// What MPI 4 added, on one rank.
+static void newer_calls(void) {
+#if MPI_VERSION >= 4
+  int out[4] = {0};
+  int in[4] = {0};
+  MPI_Request requests[2];
+  MPI_Allreduce_init(out, in, 3, MPI_INT, MPI_SUM, MPI_COMM_WORLD, MPI_INFO_NULL, &requests[0]);
+  for (int round = 0; round < 2; ++round) {
+    MPI_Start(&requests[0]);
+    MPI_Wait(&requests[0], MPI_STATUS_IGNORE);
+  }
+  MPI_Request_free(&requests[0]);
+  MPI_Isendrecv(out, 2, MPI_INT, 0, 1, in, 4, MPI_INT, 0, 1, MPI_COMM_WORLD, &requests[0]);
+  MPI_Wait(&requests[0], MPI_STATUS_IGNORE);
+  MPI_Irecv_c(in, 4, MPI_INT, 0, 1, MPI_COMM_WORLD, &requests[0]);
+  MPI_Isend_c(out, 4, MPI_INT, 0, 1, MPI_COMM_WORLD, &requests[1]);
+  MPI_Waitall(2, requests, MPI_STATUSES_IGNORE);
+#endif
+}
+
 int main(int argc, char** argv) {
   static const struct {
     const char* name;
@@ -157,6 +177,7 @@ int main(int argc, char** argv) {
                {"errors", errors},
                {"deadlock", deadlock},
                {"abort", aborts},
+               {"newer_calls", newer_calls},
                {"pcontrol", pcontrol}};
   CHECK(argc == 2);
   const int wanted = strcmp(argv[1], "threads") == 0 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
