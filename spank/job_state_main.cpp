@@ -1,6 +1,6 @@
-// rankscope-job-state JOB: prints "timeout", "node_fail" or "cancelled" if the controller ended
-// the job for that reason. A program of its own, since libslurm exits on errors and is tied to one
-// Slurm release.
+// rankscope-job-state JOB: prints "timeout", "node_fail" or "cancelled" if the controller ended the
+// job for that reason. With JOB STEP it prints the step's own time limit in minutes, if it has one.
+// A program of its own, since libslurm exits on errors and is tied to one Slurm release.
 #include <slurm/slurm.h>
 #include <unistd.h>
 
@@ -37,13 +37,25 @@ const char* job_outcome(std::uint32_t job) {
   return nullptr;
 }
 
+void print_step_limit(std::uint32_t job, std::uint32_t step) {
+  job_step_info_response_msg_t* answer = nullptr;
+  if (slurm_get_job_steps(0, job, step, &answer, SHOW_ALL) == SLURM_SUCCESS &&
+      answer->job_step_count == 1 && answer->job_steps[0].time_limit < NO_VAL) {
+    std::printf("%u", answer->job_steps[0].time_limit);
+  }
+}
+
 }  // namespace
 
 int main(int count, char** arguments) {
-  if (count != 2) return 2;
+  if (count < 2) return 2;
   alarm(3);  // A busy controller must not hold up the profile.
   slurm_init(nullptr);
-  const char* outcome = job_outcome(std::strtoul(arguments[1], nullptr, 10));
-  if (outcome != nullptr) std::fputs(outcome, stdout);
+  const std::uint32_t job = std::strtoul(arguments[1], nullptr, 10);
+  if (count > 2) {
+    print_step_limit(job, std::strtoul(arguments[2], nullptr, 10));
+  } else if (const char* outcome = job_outcome(job)) {
+    std::fputs(outcome, stdout);
+  }
   return 0;
 }

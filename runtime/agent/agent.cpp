@@ -1,33 +1,16 @@
 #include "runtime/agent/agent.hpp"
 
-#include <fcntl.h>
-
 #include <algorithm>
-#include <array>
 
+#include "runtime/agent/controller.hpp"
 #include "runtime/agent/task_desk.hpp"
 #include "runtime/agent/writers.hpp"
-#include "runtime/os/spawn.hpp"
 #include "runtime/os/text.hpp"
 
 namespace rankscope::agent {
 namespace {
 
 constexpr int kKeeperPatienceMs = 5000;
-
-// Only the controller knows a time limit from a cancel. "" if it ended nothing, or cannot be asked.
-std::string ask_controller(const std::string& job_id) {
-  const std::filesystem::path program = os::private_file("rankscope-job-state");
-  std::array<int, 2> ends{};
-  if (job_id.empty() || !exists(program) || pipe2(ends.data(), O_CLOEXEC) != 0) return "";
-  const os::UniqueFd answer(ends[0]);
-  os::UniqueFd theirs(ends[1]);
-  const pid_t child = os::spawn({{program, job_id}, step::words_of(environ), {{theirs.get(), 1}}});
-  theirs.reset();
-  std::string outcome = os::read_all(answer.get());
-  os::wait_for(child);
-  return outcome;
-}
 
 class Agent {
  public:
@@ -51,6 +34,7 @@ class Agent {
   const step::Channel& keeper_;
   placement::Topology topology_;
   Loop loop_;
+  Controller controller_{loop_, assignment_};
   Collector collector_;
   std::optional<TaskDesk> desk_;
   std::list<Team> teams_;  // The loop refers to an earlier one, so it stays.
@@ -97,7 +81,7 @@ Verdict Agent::run(step::Channel tasks, const std::vector<std::string>& notices)
   const std::optional<Roster> roster = assemble();
   desk_->hold_tasks();
   if (assignment_.is_first() || !roster) {
-    collector_.set_controllers_outcome(ask_controller(assignment_.ticket.job_id));
+    collector_.set_controllers_outcome(controller_.outcome(collector_.catalog().node.ending));
   }
   for (const std::string& absence :
        roster&& assignment_.is_first() ? roster->absences : std::vector<std::string>()) {

@@ -1,0 +1,86 @@
+"""`rankscope run` on one machine: what passes through, and how processes become ranks."""
+
+import os
+import re
+import signal
+import subprocess
+import sys
+
+import pytest
+
+from harness import RANKSCOPE, Profile, mpirun, profile, program, run
+from steps import SCENARIO, names_in
+
+
+def test_output_input_and_status_pass_through(tmp_path):
+    result = run(RANKSCOPE, "run", "--", "sh", "-c", "cat; ls /proc/self/fd; exit 5", input="typed\n",
+                 cwd=tmp_path, status=5)
+    assert result.stdout == "typed\n0\n1\n2\n3\n"
+    (name,) = names_in(tmp_path)
+    assert re.fullmatch(r"rankscope-\d{8}-\d{6}-\d+\.h5", name)
+    assert result.stderr.startswith(f"rankscope: wrote {name} (1 rank, 1 node, 0 events")
+    assert Profile(tmp_path / name).run["outcome"] == "failed"
+
+
+def test_a_signal_reaches_the_command_and_ends_us_the_same_way(tmp_path):
+    process = subprocess.Popen([RANKSCOPE, "run", "-o", "p.h5", "--", "sh", "-c", "echo; exec sleep 60"],
+                               cwd=tmp_path, stdout=subprocess.PIPE)
+    process.stdout.readline()
+    process.terminate()
+    assert process.wait(timeout=60) == -signal.SIGTERM
+    result = Profile(tmp_path / "p.h5")
+    assert result.run["outcome"] == "cancelled" and list(result.table("ranks")["signal"]) == [15]
+
+
+@pytest.mark.parametrize("arguments, status, message", [
+    ("--delay=soon -- true", 2, "--delay: 'soon' is not a time"),
+    ("--spool-dir=here -- true", 2, "--spool-dir: 'here' is not a full path"),
+    ("-o /dev/null -- true", 2, "/dev/null: it exists and is not a plain file"),
+    ("-o /etc/passwd/p.h5 -- true", 2, "Not a directory"),
+    ("-- srun true", 2, "put srun first"),
+    ("--chunk-dir=/missing -- false", 1, "cannot make /missing/"),
+    ("-- ./missing", 127, "cannot run ./missing: No such file")])
+def test_bad_input_names_its_cause(tmp_path, arguments, status, message):
+    assert message in run(RANKSCOPE, "run", *arguments.split(), cwd=tmp_path, status=status).stderr
+
+
+def test_ranks_of_mpirun_through_wrapper_scripts(tmp_path):
+    script = f"/bin/true; {SCENARIO} allreduce=4; exit $((OMPI_COMM_WORLD_RANK * 0))"
+    result, _ = profile(tmp_path, *mpirun(2, "sh", "-c", script))
+    assert result.attrs["writers"] == min(2, len(os.sched_getaffinity(0)))
+    assert result.run["rank_source"] == "mpi"
+    processes = result.table("processes")
+    assert sorted(processes["rank"]) == [-1, 0, 0, 1, 1]
+    for _, family in processes[processes["rank"] >= 0].groupby("rank"):
+        assert family["parent_pid"].iloc[1] == family["pid"].iloc[0]
+    assert [result.calls(rank)["MPI_Allreduce"] for rank in (0, 1)] == [4, 4]
+
+
+def test_exec_keeps_one_process(tmp_path):
+    result, _ = profile(tmp_path, "sh", "-c", "exec env sleep 0.3")
+    assert list(result.table("processes")["command"]) == ["sleep 0.3"]
+
+
+def test_workers_of_a_torchrun_style_launcher_are_the_ranks(tmp_path):
+    client = program("nvtx_c", "it needs the CUDA Toolkit's headers")
+    launcher = f"""
+import os, subprocess
+workers = [subprocess.Popen(["sh", "-c", "{client} ranges; exit 0"],
+                            env=dict(os.environ, RANK=str(rank), LOCAL_RANK=str(rank)))
+           for rank in range(3)]
+[worker.wait() for worker in workers]"""
+    result, _ = profile(tmp_path, sys.executable, "-c", launcher)
+    assert result.run["rank_source"] == "torchrun" and len(result.table("ranks")) == 3
+    assert sorted(result.table("processes")["rank"]) == [-1, 0, 0, 1, 1, 2, 2]
+    assert result.calls(0) == result.calls(1) == result.calls(2) != {}
+
+
+def test_thousands_of_short_children_leave_no_trace(tmp_path):
+    result, _ = profile(tmp_path, "sh", "-c", "for child in $(seq 2000); do /bin/true; done")
+    assert len(result.table("processes")) == 1 and result.attrs["status"] == "complete"
+
+
+def test_a_file_size_limit_does_not_kill_the_application(tmp_path):
+    result, process = profile(tmp_path, *mpirun(1, "sh", "-c", f"ulimit -f 64; {SCENARIO} flood=9 say=ok"),
+                              env={"OMPI_MCA_btl": "self", "PMIX_MCA_gds": "hash"})
+    assert process.stdout == "ok\n" and result.table("ranks")["lost_events"][0] >= 9

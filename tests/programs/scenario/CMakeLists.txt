@@ -1,0 +1,8 @@
+add_executable(scenario scenario.c)
+target_link_libraries(scenario PRIVATE PkgConfig::OPENMPI ${CMAKE_DL_LIBS})
+if(RANKSCOPE_EXAMPLE_NVTX)
+  target_include_directories(scenario SYSTEM PRIVATE "${RANKSCOPE_EXAMPLE_NVTX}")
+endif()
+
+add_executable(scenario_static static.c)
+target_link_options(scenario_static PRIVATE -static)
