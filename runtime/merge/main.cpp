@@ -80,6 +80,8 @@ Request parse(std::span<char*> words) {
 
 // Defaults only: what the site or the user has set stands.
 void configure_open_mpi() {
+  // HDF5 needs no shared file pointer, and setting one up on a full disk hangs MPI_File_open.
+  setenv("OMPI_MCA_sharedfp", "^lockedfile,sm,individual", 0);
   if (getenv("PMIX_RANK") != nullptr || getenv("PMI_RANK") != nullptr) return;
   // Alone, it needs neither a daemon nor a network.
   setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
