@@ -215,10 +215,12 @@ Traffic read_traffic(const Reader& reader, const Catalog& catalog) {
   return traffic;
 }
 
-std::vector<MetricSummary> read_metrics(const Reader& reader) {
+void summarise_metrics(const Reader& reader, Report& report) {
   struct Series {
     double last = 0, sum = 0, max = 0, count = 0;
   };
+  const Table names = reader.read("names", {"text", "domain", "unit", "metric_kind"});
+  const auto texts = names.text("text");
   std::map<std::tuple<int, int, int, int, int>, Series> all;  // by name, then by what was measured
   Cursor cursor =
       reader.scan("metrics", {.columns = {"name", "node", "rank", "cpu", "gpu", "value"}});
@@ -232,29 +234,30 @@ std::vector<MetricSummary> read_metrics(const Reader& reader) {
     for (std::size_t row = 0; row < batch->rows(); ++row) {
       const double value = values[row];
       if (name[row] < 0 || !std::isfinite(value)) continue;
+      if (rank[row] < 0 && texts[name[row]].starts_with("rank.")) continue;  // the launcher's
       Series& series = all[{name[row], node[row], rank[row], cpu[row], gpu[row]}];
       if (series.count == 0) series.max = value;
       series = {value, series.sum + value, std::max(series.max, value), series.count + 1};
     }
   }
-  if (all.empty()) return {};
-  const Table names = reader.read("names", {"text", "domain", "unit", "metric_kind"});
-  std::vector<MetricSummary> metrics;
+  std::vector<MetricSummary>& metrics = report.metrics;
   std::int32_t previous = -1;
   for (const auto& [key, series] : all) {
     const std::int32_t name = std::get<0>(key);
     if (std::exchange(previous, name) != name) {
-      metrics.push_back({names.text("text")[name], names.text("domain")[name],
-                         names.text("unit")[name], names.text("metric_kind")[name]});
+      metrics.push_back({texts[name], names.text("domain")[name], names.text("unit")[name],
+                         names.text("metric_kind")[name]});
     }
     MetricSummary& metric = metrics.back();
+    if (metric.name == "rank.cpu_wait_time") {
+      report.ranks[std::get<2>(key)].cpu_wait_ns = std::llround(series.last);
+    }
     const bool counter = metric.kind == "counter";
     const double typical = counter ? series.last : series.sum / series.count;
     const double highest = counter ? typical : series.max;
     metric.max = metric.series == 0 ? highest : std::max(metric.max, highest);
     metric.mean += (typical - metric.mean) / static_cast<double>(++metric.series);
   }
-  return metrics;
 }
 
 void list_waits(const Waits& waits, const Catalog& catalog, Report& report) {
@@ -282,7 +285,6 @@ Report analyse(const Reader& reader, const Progress& progress) {
                 .nodes = reader.rows("nodes"),
                 .events = reader.rows("timeline"),
                 .messages = read_traffic(reader, catalog),
-                .metrics = read_metrics(reader),
                 .ranks = read_ranks(reader, catalog),
                 .notes = read_notes(reader, catalog)};
   for (std::int32_t rank = 0; catalog.is_rank(rank); ++rank) {
@@ -290,6 +292,8 @@ Report analyse(const Reader& reader, const Progress& progress) {
     report.recorded_ns =
         std::max(report.recorded_ns, catalog.recorded_ns(rank, catalog.ranks[rank].life));
   }
+
+  summarise_metrics(reader, report);
 
   TimelinePass pass(reader, catalog);
   pass.run(progress);

@@ -171,6 +171,10 @@ class Explainer {
   }
 
   [[nodiscard]] std::string fate(int rank, int waiter) const {
+    const RankSummary& end = report_.ranks[rank];
+    if (report_.run.outcome == "node_fail" && end.exit_code < 0 && end.signal <= 0) {
+      return end.host.empty() ? "was lost with its node" : "was lost with node " + end.host;
+    }
     if (ended_before(rank, waiter)) return how_it_ended(rank);
     return fmt::format("was {} when the run {}{}",
                        graph_.blocked(rank) ? "in " + graph_.group_of(rank).name : "outside MPI",

@@ -91,8 +91,12 @@ class Finder {
     const std::string path = catalog_.phase_path(phase.phase);
     if (compare("working in " + brief(path), phase.own_ns, phase.others_ns)) {
       finding.phase = path;
-    } else {
-      compare("outside MPI", own_ns, others_ns);
+    } else if (!compare("outside MPI", own_ns, others_ns) && report_.cpu_efficiency &&
+               !report_.gpu) {
+      finding.evidence.push_back(fmt::format(
+          "More work is not the reason ({} outside MPI; the other ranks {}): look at the order of "
+          "work and calls, or at a slow link or node.",
+          duration(own_ns), duration(others_ns)));
     }
     const Samples::Excess sampled = samples_.largest_excess(finding.ranks);
     const std::string caller =
@@ -312,15 +316,19 @@ class Finder {
 
   // Ranks that queue for a CPU look late or slow through no fault of the program.
   void mention_shared_cpus() {
-    for (const MetricSummary& metric : report_.metrics) {
-      if (metric.name != "rank.cpu_wait_time" || findings_.list.empty() ||
-          ratio(metric.max, report_.run.wall_ns) < kInherent) {
-        continue;
+    if (findings_.list.empty()) return;
+    Finding& first = findings_.list.front();
+    SpreadBuilder queued;
+    for (std::int32_t rank = 0; catalog_.is_rank(rank); ++rank) {
+      if (first.ranks.empty() || contains(first.ranks, rank)) {
+        queued.add(rank, report_.ranks[rank].cpu_wait_ns);
       }
-      findings_.list.front().evidence.push_back(fmt::format(
-          "CPUs are shared: a rank's threads queued for one for up to {}, which may be the cause.",
-          duration(std::llround(metric.max))));
     }
+    const Spread spread = queued.over(0);
+    if (ratio(spread.max_ns, report_.run.wall_ns) < kInherent) return;
+    first.evidence.push_back(
+        fmt::format("CPUs are shared, which may be the cause: rank {} queued for one for {}.",
+                    spread.max_rank, duration(spread.max_ns)));
   }
 
   void find_fixed_costs() {

@@ -112,6 +112,7 @@ struct MetricSummary {
 struct RankSummary {
   std::string host, cpuset, numa_set, bound_by, gpu;
   std::int64_t time_ns = 0, mpi_ns = 0, waited_ns = 0, caused_ns = 0, lost_events = 0;
+  std::int64_t cpu_wait_ns = 0;  // ready to run, with no CPU free
   std::int32_t exit_code = -1, signal = -1;
 
   [[nodiscard]] std::int64_t work_ns() const { return time_ns - mpi_ns; }

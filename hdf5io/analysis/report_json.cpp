@@ -176,6 +176,7 @@ Json ranks_of(const Report& report) {
                     {"mpi_ns", rank.mpi_ns},
                     {"waited_ns", rank.waited_ns},
                     {"caused_ns", rank.caused_ns},
+                    {"cpu_wait_ns", rank.cpu_wait_ns},
                     {"exit_code", rank.exit_code},
                     {"signal", rank.signal},
                     {"lost_events", rank.lost_events}});

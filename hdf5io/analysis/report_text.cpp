@@ -211,9 +211,13 @@ class TextReport {
                                    report_.recorded_ns >= report_.run.wall_ns / 2;
     for (const auto& [category, heading] : headings) {
       if (category == "nvtx" && phases_say_it_all) continue;
+      const std::vector<const NameTime*>& names = by_category[category];
+      const bool incidental = category == "overhead" || category == "driver";
+      if (incidental && !names.empty() && names[0]->total.max_ns < report_.run.wall_ns / 100)
+        continue;
       table(heading + ", per rank", "lrrrrrrr",
-            {"name", "calls", "bytes", "run", "mean", "min", "max", "on rank"},
-            by_category[category], [&](const NameTime* name) {
+            {"name", "calls", "bytes", "run", "mean", "min", "max", "on rank"}, names,
+            [&](const NameTime* name) {
               const std::string text =
                   name->category == "kernel" ? without_parameters(name->text) : name->text;
               Page::Row row{name->domain.empty() ? text : text + "@" + name->domain,

@@ -1,6 +1,6 @@
 """A report of 50 million events, beside just reading its columns. Usage: report.py [--quick]
 
-The profile is synthetic: 64 ranks exchange halos and reduce, one is slow, and a range spans the run.
+The profile is synthetic: 64 ranks exchange halos and reduce. One is slow; one range spans the run.
 """
 
 import json

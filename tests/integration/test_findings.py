@@ -21,8 +21,8 @@ def cause(result, *keys):
 
 
 def test_a_slow_rank_is_named_with_its_phase_and_cost(analyse):
-    result = analyse(stepped(lambda rank, step: 15 * MS if rank == 3 and step else 10 * MS + rank
-                             * -1), block_rows=16)
+    result = analyse(stepped(lambda rank, step: 15 * MS if rank == 3 and step else 10 * MS - rank),
+                     block_rows=16)
     assert cause(result, "name", "phase") == ("late-arrival", [3], "MPI_Allreduce", "step/forces")
     assert kinds(result) == ["late-arrival"]
     assert result["findings"][0]["text"] == (
@@ -39,6 +39,15 @@ def test_efficiencies_follow_the_formulas_and_leave_out_start_up(analyse):
     planted.collective("MPI_Barrier", [S + 40 * MS, S + 80 * MS], S + 100 * MS)
     assert analyse(planted)["efficiency"] == {"gpu": None, "cpu": approx({
         "load_balance": 0.75, "communication": 0.8, "parallel": 0.6, "time_ns": 100 * MS})}
+
+
+@pytest.mark.parametrize("queued_rank", [0, 1])
+def test_a_shared_cpu_is_mentioned_only_for_the_late_rank(analyse, queued_rank):
+    planted = stepped(lambda rank, step: (10 + 10 * rank) * MS, ranks=2)
+    planted.metric("rank.cpu_wait_time", [(0, 0), (200 * MS, 100 * MS)], kind="counter",
+                   rank=queued_rank)
+    evidence = " ".join(analyse(planted)["findings"][0]["evidence"])
+    assert ("CPUs are shared" in evidence) == (queued_rank == 1)
 
 
 def test_a_balanced_run_raises_no_alarm(analyse):
@@ -154,8 +163,8 @@ def test_samples_name_what_the_slow_rank_does_that_the_others_do_not(analyse):
     for tick in range(15):
         late = [["MPI_Barrier", "poll"], ["solve", "refine", "sqrt" if tick % 2 else "exp"]]
         for rank in range(2):
-            planted.sample(rank, tick * 10 * MS, ["main", *(["solve"] if tick < 10 else late[rank])],
-                           phase=["run"])
+            frames = ["main", *(["solve"] if tick < 10 else late[rank])]
+            planted.sample(rank, tick * 10 * MS, frames, phase=["run"])
     result = analyse(planted)
     assert cause(result, "function") == ("late-arrival", [1], "refine")
     assert result["samples"]["functions"][0] == {
@@ -265,6 +274,13 @@ def test_a_crash_is_named_before_those_who_waited_for_it(analyse):
     assert cause(result, "evidence") == (
         "ended-early", [1], ["Rank 0 waited for it in MPI_Allreduce (MPI_COMM_WORLD)."])
     assert "signal 11" in result["findings"][0]["text"]
+
+
+def test_a_rank_on_a_lost_node_is_not_said_to_be_computing(analyse):
+    planted = hung(2, "node_fail")
+    planted.tables["ranks"][1].update(exit_code=-1, signal=-1)
+    planted.pending(0, "MPI_Barrier", S, comm=0)
+    assert analyse(planted)["findings"][0]["text"].endswith("which was lost with node node1.")
 
 
 def test_four_thousand_ranks_fit_a_terminal(tmp_path):

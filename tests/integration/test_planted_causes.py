@@ -43,6 +43,14 @@ def test_a_late_sender(tmp_path):
         approx((sent - posted).clip(min=0).sum(), rel=0.1)]
 
 
+def test_a_slow_rank_in_a_halo_exchange_is_charged_for_the_whole_wave(tmp_path):
+    path = plant(tmp_path, 5, "halo", 10, 40, 200)
+    waited_ns = sum(rank["waited_ns"] for rank in report(path)["ranks"])
+    assert waited_ns > 3 * 10 * 160e6, "ranks beyond its two neighbours wait too"
+    assert first_finding(path, "phase", "cost_ns") == [
+        "late-sender", [4], "step/forces", approx(waited_ns, rel=0.1)]
+
+
 def test_a_deadlock(tmp_path):
     path = plant(tmp_path, 3, "deadlock", 1, 1, 1, status=None)
     assert first_finding(path, "name", "phase", "cost_ns") == [

@@ -1,4 +1,4 @@
-// planted_mpi reduce|send|deadlock STEPS MS LAST_RANK_MS
+// planted_mpi reduce|send|halo|deadlock STEPS MS LAST_RANK_MS
 // Each step spends MS in phase "forces" (the last rank LAST_RANK_MS), then communicates. Each rank
 // writes when it entered those calls, by its own clock readings, to the file arrivals.RANK.
 #include <mpi.h>
@@ -13,6 +13,12 @@ static void communicate(const char* how, int rank, int last) {
   double value = rank;
   if (strcmp(how, "reduce") == 0) {
     MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_DOUBLE, MPI_SUM, MPI_COMM_WORLD);
+  } else if (strcmp(how, "halo") == 0) {
+    const int neighbours[] = {(rank + 1) % (last + 1), (rank + last) % (last + 1)};
+    for (int side = 0; side < 2; ++side) {
+      MPI_Sendrecv_replace(&value, 1, MPI_DOUBLE, neighbours[side], side, neighbours[1 - side],
+                           side, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
+    }
   } else if (strcmp(how, "deadlock") == 0 && rank == 0) {
     MPI_Barrier(MPI_COMM_WORLD);
   } else if (strcmp(how, "deadlock") == 0) {
