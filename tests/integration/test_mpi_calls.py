@@ -62,7 +62,8 @@ def test_peers_are_world_ranks_in_every_kind_of_communicator(tmp_path, mpi):
     result, _ = record(tmp_path, mpi, 4, "communicators")
     messages = result.table("messages")
     partners = {1: [2, 3, 0, 1], 2: [2, 3, 0, 1], 3: [1, 0, 3, 2], 4: [3, 2, 1, 0],
-                5: [3, None, None, 0], 6: [1, 0, 3, 2], 7: [0, 1, 2, 3]}
+                5: [3, None, None, 0], 6: [1, 0, 3, 2], 7: [0, 1, 2, 3],
+                8: [3, 2, 1, 0], 9: [2, 3, 0, 1]}
     assert sorted(messages[["tag", "source", "dest"]].values.tolist()) == [
         [tag, source, dest] for tag, dests in partners.items()
         for source, dest in enumerate(dests) if dest is not None]
@@ -72,7 +73,8 @@ def test_peers_are_world_ranks_in_every_kind_of_communicator(tmp_path, mpi):
     used = messages.groupby("tag")["comm"].agg(lambda comms: sorted(members[comms.unique()]))
     assert used.to_dict() == {
         1: [[2, 0], [3, 1]], 2: [[2, 0], [3, 1]], 3: [[2, 0, 3, 1]], 4: [[2, 0, 3, 1]],
-        5: [[3, 0]], 6: [[0, 1, 2, 3]], 7: [[0], [1], [2], [3]]}
+        5: [[3, 0]], 6: [[0, 1, 2, 3]], 7: [[0], [1], [2], [3]], 8: [[3, 2, 1, 0]],
+        9: [[0, 1, 3, 2]]}
     assert (messages.groupby("comm")["tag"].nunique() == 1).all()
     comms = result.table("comms")
     assert list(comms["member_count"]) == list(members.map(len))

@@ -51,19 +51,47 @@ class MemberWriter {
 
   void write(MPI_Group group, MPI_Group world) {
     const int size = ask(library.Group_size, group);
-    for (int first = 0; first < size; first += kBatch) {
-      const int count = std::min(kBatch, size - first);
-      int ranks[kBatch];
-      int world_ranks[kBatch];
-      std::iota(ranks, ranks + count, first);
-      library.Group_translate_ranks(group, count, ranks, world, world_ranks);
-      for (int at = 0; at < count; ++at) add(std::max(world_ranks[at], kNone));
+    for (int rank = 0; rank < size;) {
+      const int followers = extend_run(group, world, rank, size - rank);
+      if (followers == 0) {
+        int world_rank = MPI_UNDEFINED;
+        library.Group_translate_ranks(group, 1, &rank, world, &world_rank);
+        add(std::max(world_rank, kNone));
+      }
+      rank += std::max(followers, 1);
     }
     flush();
   }
 
  private:
   static constexpr int kBatch = 256;
+
+  // Open MPI translates a rank by searching the whole target group, which for every member of a
+  // large communicator takes seconds. So guess that the last run goes on, and search only the
+  // guess.
+  int extend_run(MPI_Group group, MPI_Group world, int first_rank, int most) {
+    if (run_count_ == 0 || runs_[run_count_ - 1].stride == 0) return 0;
+    RankRun& run = runs_[run_count_ - 1];
+    const int world_size = ask(library.Group_size, world);
+    int guesses[kBatch];
+    int count = 0;
+    for (; count < std::min({most, run.count, kBatch}); ++count) {
+      const std::int64_t guess = run.first + std::int64_t{run.stride} * (run.count + count);
+      if (guess < 0 || guess >= world_size) break;
+      guesses[count] = static_cast<int>(guess);
+    }
+    MPI_Group guessed{};
+    if (count == 0 || library.Group_incl(world, count, guesses, &guessed) != MPI_SUCCESS) return 0;
+    int ranks[kBatch];
+    int places[kBatch];
+    std::iota(ranks, ranks + count, first_rank);
+    library.Group_translate_ranks(group, count, ranks, guessed, places);
+    library.Group_free(&guessed);
+    int right = 0;
+    while (right < count && places[right] == right) ++right;
+    run.count += right;
+    return right;
+  }
 
   void add(std::int32_t rank) {
     if (run_count_ != 0) {

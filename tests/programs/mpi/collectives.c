@@ -86,6 +86,13 @@ void communicators(void) {
   MPI_Comm_dup(MPI_COMM_WORLD, &again);
   pass(again, rank ^ 1, 6);
   pass(MPI_COMM_SELF, 0, 7);
+
+  const int swapped = rank < 2 ? rank : 5 - rank;
+  MPI_Comm backwards, twisted;
+  MPI_Comm_split(MPI_COMM_WORLD, 0, -rank, &backwards);
+  pass(backwards, rank, 8);
+  MPI_Comm_split(MPI_COMM_WORLD, 0, swapped, &twisted);
+  pass(twisted, 3 - swapped, 9);
 }
 
 // For 2 ranks.
