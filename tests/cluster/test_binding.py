@@ -33,7 +33,8 @@ def cpus(text):
 
 
 def test_the_kernels_view_matches_the_file(cluster):
-    profile, result = srun(cluster, "-N2", "-n4", "--ntasks-per-node=2")
+    profile, result = srun(cluster, "-N2", "-n4", "--ntasks-per-node=2",
+                           inside=(*WHOLE_NODE, "-N2"))
     views, ranks = kernel_views(result.stdout), profile.table("ranks")
     assert_file_matches(profile, views)
     for view, numa in zip(views, ranks["numa_set"]):
@@ -61,7 +62,7 @@ def test_a_moved_rank_keeps_slurms_mask_as_evidence(cluster):
 @pytest.mark.parametrize("options, variables", [
     (["--cpu-bind=map_cpu:1,0"], {}), ([], {"SLURM_CPU_BIND": "map_cpu:1,0"})])
 def test_the_users_binding_wins(cluster, options, variables):
-    profile, result = srun(cluster, "-N1", "-n2", *options, env=variables)
+    profile, result = srun(cluster, "-N1", "-n2", *options, env=variables, inside=WHOLE_NODE)
     views = kernel_views(result.stdout)
     assert [view.cpus for view in views] == ["1", "0"]
     assert {view.policy for view in views} <= {"default", "unknown"}
@@ -79,12 +80,32 @@ def test_another_jobs_cpus_are_left_alone(cluster):
     wait_for(lambda: other.poll() is not None, "the other job to end")
 
 
-def test_no_openmp_variable_is_set_and_no_gpu_is_hidden(cluster):
-    _, result = srun(cluster, "-n1", "--profile-bind=gpu", program=["env"],
-                     env={"CUDA_VISIBLE_DEVICES": "1,0"})
-    variables = dict(line.partition("=")[::2] for line in result.stdout.splitlines())
-    assert not [name for name in variables if name.startswith("OMP_")]
-    assert sorted(variables["CUDA_VISIBLE_DEVICES"].split(",")) == ["0", "1"]
+@pytest.fixture
+def simulated_gpus(cluster):
+    """The agent reads a node whose CPU 0 is beside GPU 1, and whose CPU 1 is beside GPU 0."""
+    xml = run("lstopo-no-graphics", "--input", "package:2 numa:1 core:1 pu:1", "-.xml").stdout
+    start, *sockets = xml.split('<object type="Core"')
+    for socket, bus in zip(sockets, (20, 10)):
+        start += (f'<object type="PCIDev" pci_busid="0000:{bus}:00.0" '
+                  f'pci_type="0302 [10de:1db1] [10de:1212] a1"/><object type="Core"{socket}')
+    (cluster.work / "gpus.xml").write_text(start)
+    cluster.set_plugin_args(f"env=HWLOC_XMLFILE={cluster.work}/gpus.xml")
+    yield
+    cluster.set_plugin_args()
+
+
+@pytest.mark.parametrize("policy, expected", [
+    ("auto", ["0: 1 0 0,1", "1: 0 1 0,1"]), ("gpu", ["0: 1 0 0,1", "1: 0 0 1,0"])])
+def test_tasks_go_beside_simulated_gpus_and_none_is_hidden(cluster, simulated_gpus, policy,
+                                                           expected):
+    show = ("echo $(sed -n 's/^Cpus_allowed_list://p' /proc/self/status) $RANKSCOPE_NEAREST_GPU "
+            "$CUDA_VISIBLE_DEVICES $(env | grep ^OMP_)")
+    profile, result = srun(cluster, "-N1", "-n2", "--label", f"--profile-bind={policy}",
+                           inside=WHOLE_NODE, program=["sh", "-c", show],
+                           env={"CUDA_VISIBLE_DEVICES": "0,1"})
+    assert sorted(result.stdout.splitlines()) == expected
+    assert list(profile.table("ranks")["nearest_gpu"]) == [0, 1]
+    assert list(profile.table("topology/gpus")["numa"]) == [1, 0]
 
 
 def test_shared_cores_reach_the_report(cluster):
