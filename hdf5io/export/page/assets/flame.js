@@ -21,6 +21,11 @@ function lineage(node) {
   return path.reverse();
 }
 
+// Without room for all of a name, its class and function say the most.
+function frameLabel(text, width) {
+  return width > 7 * text.length ? text : text.replace(/^(\w+::)+(?=\w+::)/, "");
+}
+
 class FlameGraph {
   constructor({ frames, phases, samples, names, ranks }) {
     Object.assign(this, { samples, ranks: ranks.node.length, rank: null, search: "", boxes: [] });
@@ -91,6 +96,7 @@ class FlameGraph {
       for (const child of frame.children.sort((a, b) => b.total - a.total)) {
         const span = (child.total / this.focus.total) * width;
         if (!(span >= 0.5)) break;
+        child.inMpi = frame.inMpi || /^p?mpi_/i.test(child.text);
         this.boxes.push({ frame: child, depth: depth + 1, x, width: span });
         x += span;
       }
@@ -98,13 +104,13 @@ class FlameGraph {
     return (this.boxes.at(-1).depth + 1) * FRAME_HEIGHT;
   }
 
-  colourOf({ text, parent }) {
-    if (this.search)
-      return text.toLowerCase().includes(this.search) ? hsl(300, 0.7, 0.74) : hsl(220, 0.08, 0.8);
-    if (!parent) return hsl(220, 0.1, 0.8);
-    if (/^(P?MPI_|ompi_|opal_|mca_|MPID?R?I?_|uc[pt]_)/.test(text))
-      return hsl(356, 0.8, 0.72 + 0.08 * scatter(text));
-    return hsl(22 + 28 * scatter(text), 0.88, 0.68);
+  colourOf({ text, parent, inMpi }) {
+    const faint = hsl(220, 0.08, 0.8);
+    if (this.search) return text.toLowerCase().includes(this.search) ? hsl(300, 0.7, 0.74) : faint;
+    if (!parent) return faint;
+    return inMpi
+      ? hsl(356, 0.8, 0.72 + 0.08 * scatter(text))
+      : hsl(22 + 28 * scatter(text), 0.88, 0.68);
   }
 
   paint(context) {
@@ -115,7 +121,7 @@ class FlameGraph {
       drawBox(context, css(this.colourOf(frame)), x, y, Math.max(width - 1, 0.5), FRAME_HEIGHT - 1);
       context.globalAlpha = 1;
       if (width > 26)
-        drawText(context, frame.text, x + 4, y + FRAME_HEIGHT / 2, {
+        drawText(context, frameLabel(frame.text, width), x + 4, y + FRAME_HEIGHT / 2, {
           colour: "#14181f",
           room: width - 8,
         });

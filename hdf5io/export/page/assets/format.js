@@ -85,7 +85,7 @@ const css = (rgb) => `rgb(${rgb.join(" ")})`;
 const FAMILIES = {
   collective: ["MPI collective", 356, 14, 0.8, 0.68],
   wait: ["MPI wait or receive", 24, 10, 0.92, 0.64],
-  mpi: ["Other MPI", 44, 10, 0.9, 0.6],
+  mpi: ["MPI send or other", 44, 10, 0.9, 0.6],
   setup: ["MPI start and end", 20, 0, 0.16, 0.68],
   nvtx: ["NVTX range", 208, 50, 0.6, 0.76],
   nccl: ["NCCL", 325, 14, 0.65, 0.72],

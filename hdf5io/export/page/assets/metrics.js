@@ -30,9 +30,9 @@ function metricPlot({ plots }, index, curves, view) {
     isBanded ? LINE_COLOURS[0] + (line === 1 ? "" : "55") : LINE_COLOURS[line];
   const values = curves.flatMap((curve) => curve.values);
   const round = (value) => {
-    const power = unit === "bytes" ? 1024 ** Math.max(Math.floor(Math.log2(value) / 10), 0) : 1;
-    const step = roundStep(value / power / 10) * 2;
-    return Math.ceil(value / power / step) * step * power;
+    const step =
+      unit === "bytes" ? 2 ** Math.ceil(Math.log2(value / 4)) : 2 * roundStep(value / 10);
+    return Math.ceil(value / step) * step;
   };
   const [highest, deepest] = [largest(values), largest(values.map((value) => -value))];
   const [low, high] = [deepest && -round(deepest), highest ? round(highest) : +!deepest];

@@ -85,7 +85,7 @@ function heading({ run, efficiency, notes = [] }) {
   );
 }
 
-function findingsSection({ findings = [], ending }, showRank) {
+function findingsSection({ findings = [], ending, notes = [], run }, showRank) {
   const card = (finding) => {
     const ended = ENDING_KINDS.includes(finding.kind);
     const whole = finding.kind.startsWith("gpu") ? "of GPU time" : "of the run";
@@ -109,6 +109,11 @@ function findingsSection({ findings = [], ending }, showRank) {
   };
   return [
     findings.length > 0 ? findings.map(card) : h("p", {}, "No loss is large enough to report."),
+    run.status === "complete" &&
+      notes
+        .filter(({ severity }) => severity !== "info")
+        .slice(0, 3)
+        .map(noteLine),
     ending?.blocked.length > 0 && [
       h("h3", {}, "Where the ranks were at the end"),
       table(
@@ -306,8 +311,15 @@ function ranksSection({ figures, ranks, nodes }, showRank) {
   );
 }
 
+// Nested JSON as pairs of a path and a plain value.
+function flattened(value, path = []) {
+  if (typeof value !== "object" || value === null) return [[path.join(" "), value]];
+  const entries = Object.entries(value);
+  const alone = Array.isArray(value) && entries.length === 1;
+  return entries.flatMap(([key, inner]) => flattened(inner, alone ? path : [...path, key]));
+}
+
 function runSection({ run, notes = [] }, { environment }) {
-  const shown = (value) => (typeof value === "object" ? JSON.stringify(value) : `${value}`);
   const pairs = (title, entries) =>
     entries.length > 0 &&
     h(
@@ -317,7 +329,7 @@ function runSection({ run, notes = [] }, { environment }) {
       table(
         [
           ["Name", ([key]) => key],
-          ["Value", ([, value]) => shown(value)],
+          ["Value", ([, value]) => `${value}`],
         ],
         entries,
         12,
@@ -334,7 +346,7 @@ function runSection({ run, notes = [] }, { environment }) {
         ["Tags", run.tags],
         ["Versions", run.versions],
         ["Hardware", run.hardware],
-      ].map(([title, values]) => pairs(title, Object.entries(values ?? {}))),
+      ].map(([title, values]) => pairs(title, flattened(values ?? {}))),
       pairs(
         "Environment",
         environment.key.map((key, row) => [key, environment.value[row]]),
