@@ -1,5 +1,9 @@
-"""rankscope report --html, in headless Chromium."""
+"""rankscope report --html, in headless Chromium.
 
+RANKSCOPE_TEST_SCREENSHOTS names a folder for a picture of the page at the end of each test.
+"""
+
+import os
 import re
 
 import numpy as np
@@ -22,7 +26,7 @@ def browser():
 
 
 @pytest.fixture
-def show(browser, tmp_path):
+def show(browser, tmp_path, request):
     def show(plan, **options):
         page = tmp_path / "page.html"
         run(RANKSCOPE, "report", plan.write(tmp_path / "p.h5"), "--html", page)
@@ -30,6 +34,8 @@ def show(browser, tmp_path):
         return page
 
     yield show
+    if folder := os.environ.get("RANKSCOPE_TEST_SCREENSHOTS"):
+        browser.screenshot(f"{folder}/{request.node.name}.png")
     assert not browser.problems
 
 

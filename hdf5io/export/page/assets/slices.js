@@ -67,18 +67,17 @@ class Slices {
   accumulate(row, scale, sums, onWide) {
     const width = sums.length / 4;
     const perNs = width / (scale.to - scale.from);
+    const wide = 24 * devicePixelRatio;
+    const { start, end, fill: fills, name, colours } = this;
+    const { from, to } = scale;
     sums.fill(0);
-    for (
-      let i = this.firstEndingFrom(row, scale.from);
-      i < row.stop && this.start[i] < scale.to;
-      i++
-    ) {
-      const left = Math.max((this.start[i] - scale.from) * perNs, 0);
-      let right = clamp((this.end[i] - scale.from) * perNs, left + 1e-4, width);
-      if (right - left > 24 * devicePixelRatio) onWide(i);
-      if (right - left > 6 && right < width && this.fill[i] < 0) right -= 1;
-      const colour = this.colours[this.name[i]];
-      const density = colour[3] * (this.fill[i] < 0 ? 1 : Math.max(this.fill[i], 1) / 100);
+    for (let i = this.firstEndingFrom(row, from); i < row.stop && start[i] < to; i++) {
+      const left = Math.max((start[i] - from) * perNs, 0);
+      let right = clamp((end[i] - from) * perNs, left + 1e-4, width);
+      if (right - left > wide) onWide(i);
+      if (right - left > 6 && right < width && fills[i] < 0) right -= 1;
+      const colour = colours[name[i]];
+      const density = colour[3] * (fills[i] < 0 ? 1 : Math.max(fills[i], 1) / 100);
       for (let pixel = Math.floor(left); pixel < right; pixel++) {
         const weight = density * (Math.min(right, pixel + 1) - Math.max(left, pixel));
         sums[4 * pixel] += weight * colour[0];
