@@ -1,11 +1,31 @@
 #include <unistd.h>
 
+#include <cstdlib>
+
 #include "runtime/cli/command.hpp"
 #include "runtime/os/file.hpp"
 #include "runtime/os/paths.hpp"
+#include "runtime/os/spawn.hpp"
 
 namespace rankscope::cli {
 namespace {
+
+// Open MPI refuses to start in a Slurm step without MPI support, and starts only once in a step
+// with it, such as an interactive shell. A merge that is alone anyway is hidden from Slurm.
+void leave_a_step_of_one() {
+  const char* const tasks = getenv("SLURM_STEP_NUM_TASKS");
+  const bool has_peers = (getenv("PMIX_RANK") != nullptr || getenv("PMI_RANK") != nullptr) &&
+                         (tasks == nullptr || std::string_view(tasks) != "1");
+  if (has_peers || getenv("OMPI_COMM_WORLD_SIZE") != nullptr) return;
+  std::vector<std::string> names;
+  for (char** entry = environ; *entry != nullptr; ++entry) {
+    const std::string_view variable = *entry;
+    if (variable.starts_with("SLURM_") || variable.starts_with("PMI")) {
+      names.emplace_back(variable.substr(0, variable.find('=')));
+    }
+  }
+  for (const std::string& name : names) unsetenv(name.c_str());
+}
 
 // Becomes the writer, so that a launcher around this command launches the writers themselves.
 int merge(const Arguments& arguments) {
@@ -15,9 +35,8 @@ int merge(const Arguments& arguments) {
   for (const std::string& place : arguments.all("PARTS")) {
     words.insert(words.end(), {"--parts", place});
   }
-  std::vector<char*> pointers(words.size() + 1);
-  for (std::size_t at = 0; at < words.size(); ++at) pointers[at] = words[at].data();
-  execv(pointers[0], pointers.data());
+  leave_a_step_of_one();
+  execv(words[0].c_str(), os::c_strings(words).data());
   os::throw_errno("cannot run " + words[0]);
 }
 

@@ -26,6 +26,12 @@ void remove_unfinished_and_die(int signal) {
   raise(signal);
 }
 
+std::string clean_up(const std::string& cause) {
+  const std::string reason = why_unwritable(unfinished_file);
+  unlink(unfinished_file);
+  return reason.empty() ? cause : fmt::format("cannot write {}: {}", unfinished_file, reason);
+}
+
 template <typename Integer>
 Integer number(std::string_view text, Integer least, std::string_view option) {
   const auto value = os::to_integer<Integer>(text);
@@ -78,13 +84,12 @@ Request parse(std::span<char*> words) {
   return request;
 }
 
-// Defaults only: what the site or the user has set stands.
 void configure_open_mpi() {
   // HDF5 needs no shared file pointer, and setting one up on a full disk hangs MPI_File_open.
   setenv("OMPI_MCA_sharedfp", "^lockedfile,sm,individual", 0);
-  if (getenv("PMIX_RANK") != nullptr || getenv("PMI_RANK") != nullptr) return;
   // Alone, it needs neither a daemon nor a network.
   setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
+  if (getenv("PMIX_RANK") != nullptr || getenv("PMI_RANK") != nullptr) return;
   setenv("OMPI_MCA_pml", "ob1", 1);
   setenv("OMPI_MCA_btl", "self", 1);
 }
@@ -103,13 +108,11 @@ int run(std::span<char*> words) {
   configure_open_mpi();
   MPI_Init(nullptr, nullptr);
   Console console(Console::Audience::kNobody);
-  Team team([&console](const std::string& cause) {
-    const std::string reason = why_unwritable(unfinished_file);
-    unlink(unfinished_file);
-    console.error(reason.empty() ? cause
-                                 : fmt::format("cannot write {}: {}", unfinished_file, reason));
-  });
   Request request;
+  // An agent hears only its own node's writers, and reports the first that exits.
+  Team team({clean_up, [&](const std::string& message, bool mine) {
+               if (mine || request.share) console.error(message);
+             }});
   team.together([&] {
     request = parse(words);
     check_world(team, request);

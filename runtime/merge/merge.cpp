@@ -57,6 +57,7 @@ class Merge {
       write_small_tables(plan.temporary, written);
       const auto bytes = static_cast<std::int64_t>(fs::file_size(plan.temporary));
       publish(plan.temporary, output_);
+      unlink(temporary_path(output_, overview_.run.key).c_str());  // left by a run that was killed
       say_what_was_written(written, bytes);
     });
   }

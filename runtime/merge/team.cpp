@@ -65,14 +65,16 @@ void Team::agree() {
   }
   MPI_Wait(&request, MPI_STATUS_IGNORE);
   if (first_failed == size_) return;
-  if (first_failed == me_) on_failure_(failure_);
+  std::string message = first_failed == me_ ? on_failure_.clean_up(failure_) : "";
+  broadcast(message, first_failed);
+  on_failure_.report(message, first_failed == me_);
   MPI_Barrier(comm_);
   // Destructors and MPI_Finalize would close the HDF5 file, which can hang after a failed write.
   _exit(kFailureStatus);
 }
 
 void Team::abort(const std::string& cause) const {
-  on_failure_(cause);
+  on_failure_.report(on_failure_.clean_up(cause), true);
   if (size_ > 1) MPI_Abort(comm_, kFailureStatus);
   _exit(kFailureStatus);
 }
@@ -107,11 +109,11 @@ std::size_t Team::exchange(const void* rows, std::span<const int> counts, std::s
   return places.back();
 }
 
-void Team::broadcast(std::string& bytes) const {
+void Team::broadcast(std::string& bytes, int from) const {
   int count = static_cast<int>(bytes.size());
-  MPI_Bcast(&count, 1, MPI_INT, 0, comm_);
+  MPI_Bcast(&count, 1, MPI_INT, from, comm_);
   bytes.resize(count);
-  MPI_Bcast(bytes.data(), count, MPI_BYTE, 0, comm_);
+  MPI_Bcast(bytes.data(), count, MPI_BYTE, from, comm_);
 }
 
 std::vector<std::string> Team::gather(std::string_view bytes) const {

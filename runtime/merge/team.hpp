@@ -15,8 +15,11 @@ namespace rankscope::merge {
 // All the writers. Unless it says otherwise, every member is collective.
 class Team {
  public:
-  // Says why the merge failed and cleans up. It is called on one writer, and then all exit.
-  using FailureHandler = std::function<void(const std::string& cause)>;
+  // What happens before the writers exit on a failure.
+  struct FailureHandler {
+    std::function<std::string(const std::string& cause)> clean_up;      // on one; gives the message
+    std::function<void(const std::string& message, bool mine)> report;  // on all that can be told
+  };
   static constexpr int kFailureStatus = 2;
 
   explicit Team(FailureHandler on_failure);
@@ -56,7 +59,7 @@ class Team {
   std::size_t exchange(const void* rows, std::span<const int> counts, std::size_t row_bytes,
                        void* arrived) const;
 
-  void broadcast(std::string& bytes) const;                                     // from writer 0
+  void broadcast(std::string& bytes, int from = 0) const;
   [[nodiscard]] std::vector<std::string> gather(std::string_view bytes) const;  // to writer 0
   void gather_everywhere(const void* item, std::size_t bytes, void* items) const;
 

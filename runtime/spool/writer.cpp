@@ -174,10 +174,7 @@ Writer::Writer(std::filesystem::path folder) : state_(std::make_unique<State>())
   state_->keep_ballast();
 }
 
-Writer::~Writer() {
-  flush();
-  state_->drop_ballast();
-}
+Writer::~Writer() { state_->drop_ballast(); }
 
 void Writer::append(const Event& event) { state_->events.append(event); }
 void Writer::append(const Metric& metric) { state_->metrics.append(metric); }

@@ -15,7 +15,7 @@ namespace rankscope::spool {
 class Writer final : public Sink {
  public:
   explicit Writer(std::filesystem::path folder);  // The folder exists already.
-  ~Writer() override;
+  ~Writer() override;  // Rows still buffered are dropped: end with a checkpoint.
 
   void append(const Event& event) override;
   void append(const Metric& metric) override;

@@ -102,12 +102,13 @@ def spool(work, million, repeats):
 def speed(work, million, repeats):
     folder = work / "speed"
     counts = halo(folder, 20 * million)
+    both = ("timeline", "messages")
     steps = {
         "1 writer": lambda: merge(folder, 1, counts)[0],
         "2 writers": lambda: merge(folder, 2, counts)[0],
-        "floor": lambda: floor("write_floor", folder, "timeline", "messages"),
+        "floor": lambda: floor("write_floor", folder, *both),
         "floor of /timeline alone": lambda: floor("write_floor", folder, "timeline"),
-        "floor with our filters": lambda: floor("write_floor_tuned", folder, "timeline", "messages")}
+        "floor with our filters": lambda: floor("write_floor_tuned", folder, *both)}
     rounds = [{label: step() for label, step in steps.items()} for _ in range(repeats)]
     print(f"Merging {counts[0]:,} events and {counts[1]:,} messages, from launch to file:")
     for label in steps:
@@ -161,7 +162,7 @@ def size(work, million, repeats):
     with h5py.File(recorded.path) as file:
         stored = {table: sum(data.id.get_storage_size() for data in file[table].values()) / calls
                   for table in ("timeline", "messages")}
-    print(f"LAMMPS, 256 atoms, {calls:,} calls: the whole file takes {spread(sizes, 'bytes a call')}"
+    print(f"LAMMPS, 256 atoms, {calls:,} calls: the file takes {spread(sizes, 'bytes a call')}"
           f" (target: at most 8)\n  /timeline {stored['timeline']:.2f}, "
           f"/messages {stored['messages']:.2f}")
 

@@ -89,6 +89,13 @@ def test_a_node_without_a_catalog_is_left_out_and_counted(saved):
     assert "its 60,000 events are left out" in profile.notes()["part-unreadable"]
 
 
+def test_every_writer_tells_its_agent_why_the_merge_failed(saved):
+    command = [WRITER, "--output", saved / "key" / "meeting" / "a.h5", "--part"]
+    result = run(*mpirun(1, *command, saved / "key" / "node0"), ":",
+                 "-n", 1, *command, saved / "key" / "node1", status=2)
+    assert result.stderr.count("rankscope: cannot make") == 2
+
+
 def test_a_share_that_no_writer_took_is_counted(saved):
     run(WRITER, "--part", saved / "key" / "node0", "--share", "0/2")
     profile = Profile(saved.with_name("out.h5"))

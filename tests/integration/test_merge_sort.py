@@ -32,7 +32,8 @@ def scatter(folder, starts_by_rank, seed=0):
                            "name": random.integers(0, 2, len(starts))}
                 first += len(starts)
                 part.events(start_ns=starts + offset, track=track, **columns)
-                frames.append(pd.DataFrame({"start_ns": starts, "rank": 2 * node + track, **columns}))
+                columns.update(start_ns=starts, rank=2 * node + track)
+                frames.append(pd.DataFrame(columns))
     return pd.concat(frames).sort_values(
         ["start_ns", "rank", "duration_ns", "bytes"], ascending=[True, True, False, True])
 
@@ -45,7 +46,7 @@ def assert_timeline(profile, expected):
     assert (timeline["calls"] == 1).all() and (timeline["correlation"] == -1).all()
     assert profile.attrs["status"] == "complete"
     index = profile.table("timeline_index")
-    ends = np.maximum.reduceat((timeline["start_ns"] + timeline["duration_ns"]).values, index["row"])
+    ends = np.maximum.reduceat(timeline.eval("start_ns + duration_ns").values, index["row"])
     assert index["row"][0] == 0
     np.testing.assert_array_equal(index["start_ns"], timeline["start_ns"][index["row"]])
     np.testing.assert_array_equal(index["block_end_ns"], ends)
@@ -87,7 +88,8 @@ def test_each_writer_writes_an_equal_share_collectively_however_skewed(tmp_path,
     first, second = (log[log["kind"] == "collective"]["bytes"].sum() for log in logs)
     with h5py.File(profile.path) as file:
         assert file["timeline/start_ns"].compression == "gzip"
-        assert first + second >= sum(data.id.get_storage_size() for data in file["timeline"].values())
+        stored = sum(data.id.get_storage_size() for data in file["timeline"].values())
+    assert first + second >= stored
     # Writer 0 also writes the fill values.
     assert second > 0.3 * (first + second)
 
@@ -117,7 +119,8 @@ def test_transport_is_what_open_mpi_selected(shuffled, tmp_path, pml):
 def test_messages_pair_up_however_far_apart_their_ends_are(tmp_path, writers, options):
     random = np.random.default_rng(2)
     count = 40_000
-    sent = pd.DataFrame({"source": random.integers(0, 4, count), "dest": random.integers(0, 4, count),
+    sent = pd.DataFrame({"source": random.integers(0, 4, count),
+                         "dest": random.integers(0, 4, count),
                          "tag": random.integers(0, 3, count), "send_ns": np.arange(count) * 1000,
                          "bytes": random.integers(0, 1000, count)})
     sent["post_ns"] = np.where(random.random(count) < 0.5, sent["send_ns"] - 50,
@@ -147,7 +150,7 @@ def test_messages_pair_up_however_far_apart_their_ends_are(tmp_path, writers, op
     assert len(profile.table("timeline")) == timeline_rows
     note = profile.table("notes").set_index("code").loc["messages-unmatched"]
     assert note["severity"] == "warning"
-    assert f"{(fate == 'send').sum():,} sends and {(fate == 'receive').sum()} receives" in note["text"]
+    assert f"{sum(fate == 'send'):,} sends and {sum(fate == 'receive')} receives" in note["text"]
 
 
 def test_metrics_and_samples_are_sorted_across_nodes(tmp_path):

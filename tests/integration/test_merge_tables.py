@@ -33,7 +33,8 @@ def test_two_nodes_get_one_numbering(tmp_path, merged):
              "options": [("bind", "auto")], "tags": [("quote", '"')], "node_count": 2,
              "environment": [("OMP_NUM_THREADS", "2")], "task_count": 2}
     for index, rank, order in ((5, 0, [3, 2, 1, 0]), (2, 1, [0, 1, 2, 3])):
-        with Part(tmp_path, [rank], index=index, names=[names[at] for at in order], **facts) as part:
+        own_names = [names[at] for at in order]
+        with Part(tmp_path, [rank], index=index, names=own_names, **facts) as part:
             step, gemm, nccl, power = (order.index(at) for at in range(4))
             part.node.update(cpus=[(0, 0, 0, 0), (8, 1, 0, 0)], gpus=[(f"GPU-{rank}", "", "H100")],
                              nics=[("ib0",)], cpu_model="EPYC", memory_bytes=(4 << 30) - index,
@@ -70,7 +71,8 @@ def test_two_nodes_get_one_numbering(tmp_path, merged):
     np.testing.assert_array_equal(timeline["payload"], [np.nan, np.nan, 1.5, 1.5])
     first, second, *again = timeline["correlation"]
     assert first != second and again == [first, second]
-    assert cells(profile.named("summary"), "rank text calls total_ns self_ns min_ns max_ns bytes") == [
+    summary = profile.named("summary")
+    assert cells(summary, "rank text calls total_ns self_ns min_ns max_ns bytes") == [
         [rank, "step", 3, 16, 11, 2, 10, 8] for rank in (0, 1)]
     assert cells(profile.table("traffic"), "source dest messages bytes") == [
         [0, 1, 3, 15], [1, 0, 3, 15]]
@@ -205,7 +207,7 @@ def test_notes_of_many_ranks_fold_and_the_closing_lines_stay_few(tmp_path, merge
         part.catalog["ranks"][8].update(bound_by="user", cpuset="0", launcher_cpuset="0-1")
     profile = merged()
     notes = profile.table("notes")
-    assert cells(notes[notes["code"] == "alike"], "text rank") == [["all say this (ranks 0-99)", -1]]
+    assert cells(notes.query("code == 'alike'"), "text rank") == [["all say this (ranks 0-99)", -1]]
     assert "36 more notes" in profile.notes()["each"]
     assert profile.lines[1].startswith("ranks were moved to other CPUs (1 of 100; rank 7 from 0-1")
     assert profile.lines[2:5] == [
