@@ -85,8 +85,10 @@ Request parse(std::span<char*> words) {
 }
 
 void configure_open_mpi() {
-  // HDF5 needs no shared file pointer, and setting one up on a full disk hangs MPI_File_open.
-  setenv("OMPI_MCA_sharedfp", "^lockedfile,sm,individual", 0);
+  // OMPIO sets up a shared file pointer, which HDF5 never uses, in files beside the output, and
+  // hangs if the disk is full. So ROMIO goes first. OMPIO cannot open a file with no component.
+  setenv("OMPI_MCA_io_ompio_priority", "1", 0);
+  setenv("OMPI_MCA_sharedfp", "sm", 0);
   // Alone, it needs neither a daemon nor a network.
   setenv("OMPI_MCA_ess_singleton_isolated", "1", 0);
   if (getenv("PMIX_RANK") != nullptr || getenv("PMI_RANK") != nullptr) return;
