@@ -4,6 +4,7 @@
 #include <slurm/slurm.h>
 #include <unistd.h>
 
+#include <cstdlib>
 #include <exception>
 
 #include "runtime/os/text.hpp"
@@ -24,7 +25,11 @@ bool succeeds(Work work) {
   }
 }
 
-int refuse_on_failure(auto work) { return succeeds(work) ? ESPANK_SUCCESS : -1; }
+// For srun, sbatch and salloc. Slurm ignores what an optional plugin's hooks return.
+int refuse_on_failure(auto work) {
+  if (!succeeds(work)) std::exit(1);
+  return ESPANK_SUCCESS;
+}
 
 // A failure in slurmstepd could drain the node.
 int carry_on(auto work) {

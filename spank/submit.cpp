@@ -65,6 +65,27 @@ Words script_directives(const Words& words) {
   return directives;
 }
 
+bool is_program(const std::string& word) {
+  if (word.starts_with('-')) return false;
+  const std::string folders = ".:" + options::own_variable("PATH").value_or("");
+  return std::ranges::any_of(os::split(folders, ':'), [&](std::string_view folder) {
+    const auto path = std::filesystem::path(folder) / word;
+    std::error_code unreadable;
+    return is_regular_file(path, unreadable) && access(path.c_str(), X_OK) == 0;
+  });
+}
+
+bool srun_is_asked(const Words& own_words) {
+  const auto native = value_of(own_words, "--profile");
+  return os::lower_case(native.value_or("")) != "none" &&
+         is_requested(native.value_or(options::own_variable("SLURM_PROFILE").value_or("")));
+}
+
+std::filesystem::path working_folder(const Words& own_words) {
+  const auto chosen = value_of(own_words, "--chdir");
+  return std::filesystem::current_path() / chosen.value_or(value_of(own_words, "-D").value_or(""));
+}
+
 bool user_chose_binding(const Words& own_words) {
   const bool by_flag = std::ranges::any_of(own_words, [](const std::string& word) {
     return std::ranges::any_of(std::initializer_list<const char*>{"--cpu-b", "--cpu_b", "--mem-b",
@@ -99,20 +120,33 @@ void tell_mpirun_user(const std::string& line) {
 
 }  // namespace
 
+// Before the job waits in the queue. prepare_step() checks again, knowing more.
 void check_submission() {
   // Later, srun sets this variable itself, and in tasks it comes with SLURM_CPU_BIND_TYPE.
   user_set_cpu_bind = is_set("SLURM_CPU_BIND") && !is_set("SLURM_CPU_BIND_TYPE");
   const Words words = command_line();
-  std::optional<std::string> native = value_of(words, "--profile");
-  if (spank_context() == S_CTX_LOCAL) {
-    // Here srun's own words cannot be told from its command's, so prepare_step() checks the rest.
-    if (plugin().flags.empty()) return;
-  } else {
+  if (words.empty()) return;
+  const Words own_words(words.begin(), std::find_if(words.begin() + 1, words.end(), is_program));
+  if (spank_context() != S_CTX_LOCAL) {
+    std::optional<std::string> native = value_of(own_words, "--profile");
     if (!native) native = options::own_variable("SBATCH_PROFILE");
     if (!native) native = options::own_variable("SALLOC_PROFILE");
     if (!native) native = value_of(script_directives(words), "--profile");
+    if (is_requested(native.value_or(""))) job_settings(options::own_variable);
+    return;
   }
-  if (is_requested(native.value_or(""))) job_settings(options::own_variable);
+  if (!srun_is_asked(own_words) || site_objection()) return;
+  const std::string output = job_settings(options::own_variable).output;
+  const std::string fixed_part = output.substr(0, output.find('%'));
+  // A field may stand for a folder that exists, inside one that the user cannot write.
+  if (output.find("%q") != std::string::npos ||
+      output.find('/', fixed_part.size()) != std::string::npos) {
+    return;
+  }
+  const std::filesystem::path path = working_folder(own_words) / fixed_part;
+  std::error_code unreadable;
+  step::check_folder(is_directory(path, unreadable) ? path : path.parent_path(),
+                     working_folder(own_words) / output);
 }
 
 void prepare_step(spank_t handle) {
@@ -120,11 +154,7 @@ void prepare_step(spank_t handle) {
   const Words command = job_command(handle);
   const Words own_words(words.begin(), words.end() - std::min(command.size(), words.size()));
   const bool has_components = is_heterogeneous(words, own_words);
-  const auto own_native = value_of(has_components ? words : own_words, "--profile");
-  if (os::lower_case(own_native.value_or("")) == "none" ||
-      !is_requested(own_native.value_or(options::own_variable("SLURM_PROFILE").value_or("")))) {
-    return;
-  }
+  if (!srun_is_asked(has_components ? words : own_words)) return;
 
   static std::atomic_flag has_been_called;  // Each component of a step comes here on a thread.
   if (has_been_called.test_and_set()) return;
@@ -146,7 +176,8 @@ void prepare_step(spank_t handle) {
                  .step_id = std::to_string(item<std::uint32_t>(handle, S_JOB_STEPID)),
                  .key_suffix = os::random_token(4),
                  .command = command,
-                 .environment = step::words_of(environ)});
+                 .environment = step::words_of(environ),
+                 .folder = working_folder(own_words)});
   if (user_chose_binding(own_words)) ticket.binder = "user";
 
   step::check_writable(ticket.output);

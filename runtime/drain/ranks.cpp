@@ -4,15 +4,21 @@
 
 #include <algorithm>
 #include <csignal>
-#include <ranges>
 
 #include "runtime/os/text.hpp"
 
 namespace rankscope::drain {
 namespace {
 
+template <typename Iterator>
+struct Span {
+  Iterator first, last;
+  [[nodiscard]] Iterator begin() const { return first; }
+  [[nodiscard]] Iterator end() const { return last; }
+};
+
 auto groups_of(auto& groups, int task) {
-  return std::ranges::subrange(groups.lower_bound({task}), groups.lower_bound({task + 1}));
+  return Span<decltype(groups.begin())>{groups.lower_bound({task}), groups.lower_bound({task + 1})};
 }
 
 int depth(const Identity& identity) {

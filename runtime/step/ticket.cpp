@@ -86,6 +86,10 @@ std::string date_and_pid() {
   return std::string(date.data()) + "-" + std::to_string(getpid());
 }
 
+std::string cannot_write(const fs::path& output) {
+  return "cannot write the profile to " + output.string();
+}
+
 // Read, not set and restored: srun has threads.
 int own_umask() {
   const std::string status = os::read_file("/proc/self/status").value_or("");
@@ -157,13 +161,13 @@ Ticket make_ticket(const options::Settings& settings, const Submission& submissi
       .array_job = variable("SLURM_ARRAY_JOB_ID"),
       .array_task = variable("SLURM_ARRAY_TASK_ID"),
       .variable = lookup};
-  const fs::path folder = fs::current_path();
+  const fs::path& folder = submission.folder;
   const auto expand = [&] {
     return options::expand_output(settings.output, fields, folder,
                                   in_slurm ? "rankscope-%j.%s.h5" : "rankscope-%j.h5");
   };
-  ticket.shown_output = expand();
-  ticket.output = folder / ticket.shown_output;
+  ticket.output = folder / expand();
+  ticket.shown_output = folder / "" == fs::current_path() / "" ? expand().string() : ticket.output;
   // The date and the process id differ from node to node, and the meeting place must not.
   if (!in_slurm) fields.job = ticket.key;
   ticket.parts = fs::path((folder / expand()).string() + ".parts") / ticket.key;
@@ -172,14 +176,19 @@ Ticket make_ticket(const options::Settings& settings, const Submission& submissi
 
 void check_writable(const fs::path& output) {
   constexpr std::size_t kLongestName = 200;  // leaves room for the names made from it
-  const std::string failure = "cannot write the profile to " + output.string();
+  const std::string failure = cannot_write(output);
   errno = ENAMETOOLONG;
   if (output.filename().string().size() > kLongestName) os::throw_errno(failure);
   struct stat found {};
   if (stat(output.c_str(), &found) == 0 && !S_ISREG(found.st_mode)) {
     throw std::runtime_error(failure + ": it exists and is not a plain file");
   }
-  fs::path folder = output.parent_path();
+  check_folder(output.parent_path(), output);
+}
+
+void check_folder(fs::path folder, const fs::path& output) {
+  const std::string failure = cannot_write(output);
+  struct stat found {};
   while (stat(folder.c_str(), &found) != 0) {
     if (errno != ENOENT) os::throw_errno(failure);
     folder = folder.parent_path();

@@ -79,6 +79,7 @@ struct Submission {
   std::string key_suffix;       // the same on every node
   std::vector<std::string> command;
   std::vector<std::string> environment;  // NAME=VALUE
+  std::filesystem::path folder = std::filesystem::current_path();
 };
 
 std::vector<std::string> words_of(const char* const* list);  // up to a null pointer
@@ -89,6 +90,7 @@ Ticket make_ticket(const options::Settings& settings, const Submission& submissi
 
 // Throws, naming the cause, unless a file could be made at `output`. Makes nothing.
 void check_writable(const std::filesystem::path& output);
+void check_folder(std::filesystem::path folder, const std::filesystem::path& output);
 
 options::Settings site_settings(const std::vector<std::string>& site_arguments);
 

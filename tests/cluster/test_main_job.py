@@ -169,6 +169,12 @@ def test_each_step_of_a_batch_script_has_its_file_when_srun_returns(cluster):
     assert profiles["2.h5"].run["name"] == "both"
 
 
+def test_the_file_goes_to_the_steps_working_folder(cluster):
+    folder = cluster.folder("chdir")
+    result = cluster.run("srun", "--profile=all", "--chdir", folder, "true", cwd="/usr")
+    assert f"wrote {folder}/{names_in(folder)[0]} (" in result.stderr
+
+
 def test_salloc_passes_profiling_on(cluster):
     folder = cluster.folder("salloc")
     result = cluster.run("salloc", "--profile=task", "-N2", "srun", "true", cwd=folder)

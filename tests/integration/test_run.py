@@ -65,7 +65,7 @@ def test_workers_of_a_torchrun_style_launcher_are_the_ranks(tmp_path):
     client = program("nvtx_c", "it needs the CUDA Toolkit's headers")
     launcher = f"""
 import os, subprocess
-workers = [subprocess.Popen(["sh", "-c", "{client} ranges; exit 0"],
+workers = [subprocess.Popen(["sh", "-c", "{client} nesting; exit 0"],
                             env=dict(os.environ, RANK=str(rank), LOCAL_RANK=str(rank)))
            for rank in range(3)]
 [worker.wait() for worker in workers]"""

@@ -1,0 +1,1 @@
+rankscope_unit_test(drain chunk_fuzz_target)

@@ -1,0 +1,1 @@
+rankscope_unit_test(options options_fuzz_target)

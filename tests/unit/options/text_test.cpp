@@ -1,0 +1,64 @@
+#include "runtime/os/text.hpp"
+
+#include <gtest/gtest.h>
+
+#include "runtime/os/secrets.hpp"
+#include "runtime/step/fields.hpp"
+#include "runtime/step/ticket.hpp"
+
+namespace rankscope::os {
+namespace {
+
+TEST(Text, InvalidUtf8IsReplacedByteByByte) {
+  EXPECT_EQ(valid_utf8("é→𝄞"), "é→𝄞");
+  EXPECT_EQ(valid_utf8("a\xC0\x80z\xED\xA0\x80\xE2\x86"), "a��z�����");
+}
+
+TEST(Text, Formats) {
+  EXPECT_EQ(format_bytes(1536), "1.50 KiB");
+  EXPECT_EQ(format_duration(999'600'000), "1.00 s");
+  EXPECT_EQ(format_count(-123456), "-123,456");
+  EXPECT_EQ(shell_quoted("it's"), R"('it'\''s')");
+}
+
+TEST(Secrets, AreMaskedInEveryUsualPlace) {
+  const std::vector<std::vector<std::string>> commands{
+      {"train", "--api-key", "hunter2"},
+      {"train", "--hf_token=hunter2 hunter2"},
+      {"env", "AWS_SECRET_ACCESS_KEY=hunter2", "train"},
+      {"sh", "-c", "PASSWORD='hunter2 hunter2' train --token hunter2"},
+      {"fetch", "https://me:hunter2@example.org/data?auth=hunter2&x=1"},
+      {"curl", "-H", "Authorization: Bearer hunter2"},
+      {"train", R"({"wandb": {"apiKey": "hunter2"}})"},
+      {"train", "ghp_hunter2AAAAAAAAAAAAAAAAAAAA"}};
+  for (const auto& command : commands) {
+    const std::string masked = masked_command(command);
+    EXPECT_EQ(masked.find("hunter2"), std::string::npos) << masked;
+    EXPECT_NE(masked.find(kMask), std::string::npos) << masked;
+  }
+}
+
+TEST(Secrets, OrdinaryArgumentsStay) {
+  EXPECT_EQ(
+      masked_command({"train", "--max-tokens", "5", "--tokenizer=bpe", "https://example.org"}),
+      "train --max-tokens 5 --tokenizer=bpe https://example.org");
+}
+
+TEST(Secrets, OnlyVariablesThatAffectPerformanceAreKept) {
+  EXPECT_EQ(step::performance_variables({"HOME=/home", "UCX_TLS=rc", "NCCL_AUTH_TOKEN=hunter2",
+                                         "OMPI_MCA_orte_precondition_transports=hunter2"}),
+            (std::vector<std::string>{"NCCL_AUTH_TOKEN=***", "UCX_TLS=rc"}));
+}
+
+TEST(Fields, AnyBytesComeBackAndAnyCutIsRefused) {
+  const std::string bytes("3:.\0\xff", 5);
+  const std::string encoded = step::Fields("kind").add("a", bytes).add("a", -7).encode();
+  EXPECT_EQ(step::Fields::decode(encoded).value_or(step::Fields()).all("a"),
+            (std::vector<std::string>{bytes, "-7"}));
+  for (std::size_t length = 0; length < encoded.size(); ++length) {
+    EXPECT_FALSE(step::Fields::decode(encoded.substr(0, length)));
+  }
+}
+
+}  // namespace
+}  // namespace rankscope::os
