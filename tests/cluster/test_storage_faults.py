@@ -59,10 +59,10 @@ def sends(profile, table="timeline"):
 
 def test_a_full_spool_disk_keeps_the_totals_and_counts_the_rest(cluster, small_folder):
     cluster.set_plugin_args(f"{QUICK_TIMEOUTS} spool-dir={small_folder}")
-    step = Step(cluster, SCENARIO, "flood=1000000", "say=done").finish()
+    step = Step(cluster, SCENARIO, "flood=2500000", "say=done").finish()
     assert step.output == "done\n" * 2 and "events were lost" in step.messages
     profile = step.profile()
-    assert profile.attrs["status"] == "partial" and sends(profile, "summary") == [1000000] * 2
+    assert profile.attrs["status"] == "partial" and sends(profile, "summary") == [2500000] * 2
     for rank, lost in enumerate(profile.table("ranks")["lost_events"]):
         assert sum(profile.calls(rank).values()) + lost == sum(profile.calls(rank, "summary").values())
     assert "No space left" in profile.notes()["spool-failed"]

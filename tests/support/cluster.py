@@ -181,6 +181,7 @@ class Cluster:
         """Waits until no job is left, and asserts that no node was drained or went down."""
         wait_for(lambda: not self.run("squeue", "--noheader").stdout, "the jobs to end", timeout)
         states = self.run("sinfo", "--noheader", "--Node", "--format=%T %N %E").stdout
+        states = states.replace("planned", "idle")  # The backfill scheduler clears that late.
         assert [line.split()[0] for line in states.splitlines()] == ["idle"] * len(self.nodes), (
             states)
 
