@@ -23,9 +23,13 @@ std::string outcome_phrase(const std::string& outcome) {
   return outcome == "node_fail" ? "lost a node" : "failed";
 }
 
+// Only a rank's parent learns of the signal that ended it, and that may be a launcher.
+bool status_unknown(const RankSummary& rank) { return rank.exit_code < 0 && rank.signal <= 0; }
+
 // Launchers end the remaining ranks with these.
-bool ended_from_outside(const RankSummary& rank) {
-  return rank.signal == SIGTERM || rank.signal == SIGKILL || rank.signal == SIGINT;
+bool may_have_been_stopped(const RankSummary& rank) {
+  return status_unknown(rank) || rank.signal == SIGTERM || rank.signal == SIGKILL ||
+         rank.signal == SIGINT;
 }
 
 class Explainer {
@@ -103,16 +107,15 @@ class Explainer {
     std::int32_t first = -1;
     for (std::int32_t rank = 0; !stopped && catalog_.is_rank(rank); ++rank) {
       const RankSummary& end = report_.ranks[rank];
-      if ((end.exit_code > 0 || end.signal > 0) && (first < 0 || end_ns(rank) < end_ns(first))) {
-        first = rank;
-      }
+      const bool failed = end.exit_code != 0 || end.signal > 0;
+      if (failed && (first < 0 || end_ns(rank) < end_ns(first))) first = rank;
     }
     return first;
   }
 
   // Whether the rank's end is the story, rather than the launcher's clean-up after a hang.
   [[nodiscard]] bool failed_by_itself(std::int32_t rank) const {
-    return rank >= 0 && (!ended_from_outside(report_.ranks[rank]) || stuck_ranks().empty());
+    return rank >= 0 && (!may_have_been_stopped(report_.ranks[rank]) || stuck_ranks().empty());
   }
 
   [[nodiscard]] Finding early_end(std::int32_t failed) const {
@@ -123,8 +126,9 @@ class Explainer {
                                  report_.cpu_efficiency ? ", with no rank stuck in MPI" : "");
       return finding;
     }
-    finding.text = fmt::format("The run {}: rank {} on {} {}.", outcome_phrase(report_.run.outcome),
-                               failed, report_.ranks[failed].host, how_it_ended(failed));
+    finding.text =
+        fmt::format("The run {}: first, rank {} on {} {}.", outcome_phrase(report_.run.outcome),
+                    failed, report_.ranks[failed].host, how_it_ended(failed));
     finding.ranks = {failed};
     finding.phase = last_phase(failed);
     for (const Ending::Blocked& group : graph_.groups()) {
@@ -159,7 +163,7 @@ class Explainer {
 
   [[nodiscard]] std::string how_it_ended(int rank) const {
     const RankSummary& end = report_.ranks[rank];
-    std::string how = "ended";
+    std::string how = "ended abruptly";
     if (end.signal > 0) {
       how = fmt::format("was killed by signal {} ({})", end.signal, strsignal(end.signal));
     } else if (end.exit_code >= 0) {
@@ -172,7 +176,7 @@ class Explainer {
 
   [[nodiscard]] std::string fate(int rank, int waiter) const {
     const RankSummary& end = report_.ranks[rank];
-    if (report_.run.outcome == "node_fail" && end.exit_code < 0 && end.signal <= 0) {
+    if (report_.run.outcome == "node_fail" && status_unknown(end)) {
       return end.host.empty() ? "was lost with its node" : "was lost with node " + end.host;
     }
     if (ended_before(rank, waiter)) return how_it_ended(rank);
