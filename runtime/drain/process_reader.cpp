@@ -62,13 +62,8 @@ void ProcessReader::decode_until(std::uint64_t until_ticks, bool is_last) {
     Ring& ring = *waiting.back();
     waiting.pop_back();
     const std::uint64_t turn_ends = waiting.empty() ? until_ticks : waiting[0]->next.header.ticks;
-    bool has_more = true;
-    while (has_more && ring.next.header.ticks <= turn_ends) {
-      decode(*ring.track, ring.next);
-      ring.reader.take(ring.next);
-      has_more = has_next(ring);
-    }
-    if (!has_more) continue;
+    decode_turn(ring, std::min(turn_ends, newest_ticks));
+    if (!has_next(ring)) continue;
     waiting.push_back(&ring);
     std::ranges::push_heap(waiting, is_later);
   }
@@ -81,15 +76,23 @@ void ProcessReader::decode_until(std::uint64_t until_ticks, bool is_last) {
                 "the application overwrote the recorder's memory, so the count is an estimate");
 }
 
-inline void ProcessReader::decode(Track& track, Record& record) {
-  record.time_ns = process_.to_ns(record.header.ticks);
-  latest_ns_ = std::max(latest_ns_, record.time_ns);
+void ProcessReader::decode_turn(Ring& ring, std::uint64_t until_ticks) {
+  Track& track = *ring.track;
+  ring.reader.take_run(ring.next, until_ticks, [&](Record& record) {
+    record.time_ns = process_.to_ns(record.header.ticks);
+    Decoder* decoder = decoders_[record.header.kind / wire::kKindsPerSource].get();
+    if (!(decoder != nullptr ? decoder->decode(track, record) : decode_first(track, record))) {
+      ++damaged_records_;
+    }
+    latest_ns_ = std::max(latest_ns_, record.time_ns);
+  });
+}
+
+bool ProcessReader::decode_first(Track& track, const Record& record) {
   const int source = record.header.kind / wire::kKindsPerSource;
   std::unique_ptr<Decoder>& decoder = decoders_[source];
-  if (!decoder && source != 0) [[unlikely]] {
-    decoder = make_decoder(source * wire::kKindsPerSource, process_);
-  }
-  if (!(decoder ? decoder->decode(track, record) : decode_core(track, record))) ++damaged_records_;
+  if (source != 0) decoder = make_decoder(source * wire::kKindsPerSource, process_);
+  return decoder ? decoder->decode(track, record) : decode_core(track, record);
 }
 
 bool ProcessReader::decode_core(Track& track, const Record& record) {

@@ -40,7 +40,8 @@ class ProcessReader {
   };
 
   void decode_until(std::uint64_t until_ticks, bool is_last);
-  void decode(Track& track, Record& record);
+  [[gnu::noinline]] void decode_turn(Ring& ring, std::uint64_t until_ticks);
+  [[gnu::noinline]] bool decode_first(Track& track, const Record& record);
   bool decode_core(Track& track, const Record& record);
   void end_thread(Ring& ring, std::int64_t end_ns);
 

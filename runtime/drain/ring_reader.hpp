@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <cstring>
 #include <utility>
@@ -24,24 +25,26 @@ class RingReader {
   // Ticks after `newest_ticks` have not happened yet, so they are damage.
   bool peek(Record& record, std::uint64_t newest_ticks) {
     while (position_ < head_) {
-      const std::size_t offset = position_ % wire::kRingBytes;
-      const std::size_t room = wire::kChunkBytes - offset % wire::kChunkBytes;
-      if (room >= sizeof(wire::RecordHeader)) [[likely]] {
-        std::memcpy(&record.header, data_ + offset, sizeof(wire::RecordHeader));
-        const std::size_t bytes = record.header.bytes;
-        if (record.header.kind > wire::kSkipToLapEnd && bytes >= sizeof(wire::RecordHeader) &&
-            bytes % 8 == 0 && bytes < room && bytes <= head_ - position_ &&
-            record.header.ticks <= newest_ticks) [[likely]] {
-          record.bytes = {data_ + offset, bytes};
-          return true;
-        }
-      }
+      if (read(record, data_ + position_ % wire::kRingBytes, room(), newest_ticks)) return true;
       skip();
     }
     return false;
   }
 
   void take(const Record& record) { position_ += record.bytes.size(); }
+
+  // Takes the record that peek() found, and those after it in its chunk up to `until_ticks`.
+  template <typename Use>
+  [[gnu::always_inline]] void take_run(Record record, std::uint64_t until_ticks, Use use) {
+    const std::byte* const first = record.bytes.data();
+    const std::byte* const end = first + room();
+    const std::byte* place = first;
+    do {
+      place += record.bytes.size();
+      use(record);
+    } while (read(record, place, end - place, until_ticks));
+    position_ += place - first;
+  }
 
   // Lets the thread reuse what has been taken.
   void release() { ring_->tail.store(position_, std::memory_order_release); }
@@ -52,6 +55,22 @@ class RingReader {
   std::int64_t take_damage() { return std::exchange(damaged_records_, 0); }
 
  private:
+  // How much of this chunk is committed and may hold records. Its last word is kept for a skip.
+  [[nodiscard]] std::size_t room() const {
+    const std::size_t in_chunk = wire::kChunkBytes - position_ % wire::kChunkBytes;
+    return std::min<std::size_t>(head_ - position_, in_chunk - sizeof(std::uint64_t));
+  }
+
+  [[gnu::always_inline]] static bool read(Record& record, const std::byte* place, std::size_t room,
+                                          std::uint64_t newest_ticks) {
+    if (room < sizeof(wire::RecordHeader)) return false;
+    std::memcpy(&record.header, place, sizeof(wire::RecordHeader));
+    const std::size_t bytes = record.header.bytes;
+    record.bytes = {place, bytes};
+    return record.header.kind > wire::kSkipToLapEnd && bytes >= sizeof(wire::RecordHeader) &&
+           bytes % 8 == 0 && bytes <= room && record.header.ticks <= newest_ticks;
+  }
+
   void skip();
   void give_up_until(std::uint64_t position);
 
