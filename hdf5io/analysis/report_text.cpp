@@ -71,16 +71,21 @@ class TextReport {
     page_.table(alignment, titles, std::move(rows));
   }
 
-  [[nodiscard]] std::string of_run(std::int64_t ns) const {
-    return percent(ratio(ns, report_.run.wall_ns));
-  }
-
   // The row's mean, then its extremes where there is more than one rank.
   void add_spread(Page::Row& row, const Spread& spread) const {
     const bool many = report_.ranks.size() > 1;
     row.insert(row.end(),
                {duration(spread.mean_ns), many ? duration(spread.min_ns) : "",
                 many ? duration(spread.max_ns) : "", many ? std::to_string(spread.max_rank) : ""});
+  }
+
+  [[nodiscard]] bool windowed() const {
+    return std::any_of(report_.ranks.begin(), report_.ranks.end(), [&](const RankSummary& rank) {
+      return report_.recorded_ns < rank.time_ns - rank.time_ns / 20;
+    });
+  }
+  [[nodiscard]] bool timeline_is_whole() const {
+    return !windowed() && report_.traced_ranks == std::ssize(report_.ranks);
   }
 
   void header() {
@@ -99,10 +104,7 @@ class TextReport {
                                 counted(report_.nodes, "node"), duration(run.wall_ns),
                                 counted(report_.events, "event"), run.outcome));
     if (!run.command.empty()) page_.paragraph(shortened(run.command, kCommandWidth), "  $ ");
-    std::int64_t longest_ns = 0;
-    for (const RankSummary& rank : report_.ranks) longest_ns = std::max(longest_ns, rank.time_ns);
-    if (report_.events > 0 && (report_.recorded_ns < longest_ns - longest_ns / 20 ||
-                               report_.traced_ranks < std::ssize(report_.ranks))) {
+    if (report_.events > 0 && !timeline_is_whole()) {
       page_.paragraph(
           fmt::format("Waits, phases and GPU figures cover the timeline: {} of {}. "
                       "The other totals cover the whole run.",
@@ -172,11 +174,13 @@ class TextReport {
   }
 
   void phases() {
+    const std::int64_t whole_ns = windowed() ? report_.recorded_ns : report_.run.wall_ns;
     table("Phases, per rank", "lrrrrrrrr",
           {"phase", "calls", "total", "run", "in MPI", "own work", "min", "max", "on rank"},
           report_.phases, [&](const PhaseTime& phase) {
             Page::Row row{phase.path, per_rank(phase.calls, grouped, report_.traced_ranks),
-                          duration(phase.total.mean_ns), of_run(phase.total.mean_ns),
+                          duration(phase.total.mean_ns),
+                          percent(ratio(phase.total.mean_ns, whole_ns)),
                           unless_zero(phase.mpi_ns, duration)};
             add_spread(row, phase.work);
             return row;
@@ -205,10 +209,8 @@ class TextReport {
       }
       by_category[name.category].push_back(&name);
     }
-    const bool phases_say_it_all = !report_.phases.empty() &&
-                                   report_.traced_ranks == std::ssize(report_.ranks) &&
-                                   by_category["nvtx"].size() <= report_.phases.size() &&
-                                   report_.recorded_ns >= report_.run.wall_ns / 2;
+    const bool phases_say_it_all =
+        timeline_is_whole() && by_category["nvtx"].size() <= report_.phases.size();
     for (const auto& [category, heading] : headings) {
       if (category == "nvtx" && phases_say_it_all) continue;
       const std::vector<const NameTime*>& names = by_category[category];
@@ -223,7 +225,7 @@ class TextReport {
               Page::Row row{name->domain.empty() ? text : text + "@" + name->domain,
                             per_rank(name->calls, grouped, report_.ranks.size()),
                             per_rank(name->bytes, size, report_.ranks.size()),
-                            of_run(name->total.mean_ns)};
+                            percent(ratio(name->total.mean_ns, report_.run.wall_ns))};
               add_spread(row, name->total);
               return row;
             });

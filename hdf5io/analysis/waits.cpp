@@ -101,7 +101,9 @@ void Waits::close(std::int32_t comm, const Round& round) {
   for (auto early = arrivals.begin(); early + 1 != arrivals.end(); ++early) {
     if (catalog_.names[early->name].role == Role::kRequest) {
       Call& call = calls_[early->track];
-      if (call.polling || (call.role == Role::kWait && call.end_ns > last.start_ns)) {
+      const bool waiting =
+          call.polling || (call.role == Role::kWait && call.end_ns > last.start_ns);
+      if (waiting && early->rank != last.rank) {
         offer(call, release_by(last));
       }
       all_met = false;
@@ -116,7 +118,7 @@ void Waits::close(std::int32_t comm, const Round& round) {
         1;
     all_met = all_met && &*late == &last;
     const std::int64_t wait_ns = std::min(late->start_ns, early->end_ns) - early->start_ns;
-    if (wait_ns <= 0) continue;
+    if (wait_ns <= 0 || late->rank == early->rank) continue;
     const Release release = release_by(*late);
     charge(early->rank, early->name, wait_ns, release,
            &*late == &last ? last_cause : cause_of(release));

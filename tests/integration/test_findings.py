@@ -221,6 +221,16 @@ def test_nccl_kernels_wait_for_the_last_rank(analyse):
     assert "in kernel backward" in result["findings"][0]["evidence"][-1]
 
 
+def test_a_rank_with_two_gpus_does_not_wait_for_itself(analyse):
+    planted = Synthetic(1, gpus_per_node=1)
+    comm = planted.comm("both GPUs", [0, 0])
+    for stream, ready in enumerate([10 * MS, 90 * MS]):
+        planted.kernel(0, "backward", 0, ready, stream=stream)
+        planted.kernel(0, "ncclDevKernel", ready, 95 * MS - ready, stream=stream, comm=comm,
+                       sequence=0)
+    assert analyse(planted)["waits"] == []
+
+
 def hung(ranks, outcome="timeout"):
     return Synthetic(ranks, wall_ns=60 * S, outcome=outcome)
 
@@ -274,6 +284,13 @@ def test_a_crash_is_named_before_those_who_waited_for_it(analyse):
     assert cause(result, "evidence") == (
         "ended-early", [1], ["Rank 0 waited for it in MPI_Allreduce (MPI_COMM_WORLD)."])
     assert "signal 11" in result["findings"][0]["text"]
+
+
+def test_with_no_status_known_the_first_rank_to_end_is_named(analyse):
+    planted = hung(3, "failed")
+    for rank, row in enumerate(planted.tables["ranks"]):
+        row.update(exit_code=-1, signal=-1, end_ns=60 * S - (rank == 2) * 100 * MS)
+    assert cause(analyse(planted)) == ("ended-early", [2])
 
 
 def test_a_rank_on_a_lost_node_is_not_said_to_be_computing(analyse):
