@@ -170,7 +170,7 @@ std::string transport() {
   };
   const auto* selected =
       static_cast<const Component*>(dlsym(RTLD_DEFAULT, "mca_pml_base_selected_component"));
-  if (selected == nullptr || std::strncmp(selected->framework, "pml", 4) != 0) return "unknown";
+  if (selected == nullptr || std::strcmp(selected->framework, "pml") != 0) return "unknown";
   return {selected->name, strnlen(selected->name, sizeof selected->name)};
 }
 

@@ -39,7 +39,11 @@ void fields(auto& io, Mapping& it) {
 
 struct Member {
   std::int32_t comm = 0, comm_rank = 0, rank = spool::kNone;
-  auto operator<=>(const Member&) const = default;
+
+  bool operator==(const Member&) const = default;
+  bool operator<(const Member& other) const {
+    return std::tie(comm, comm_rank, rank) < std::tie(other.comm, other.comm_rank, other.rank);
+  }
 };
 
 void fields(auto& io, Member& it) { io(it.comm, it.comm_rank, it.rank); }

@@ -112,7 +112,7 @@ struct KernelConfig {
   std::array<std::int32_t, 3> grid{}, block{};
   std::int32_t registers = 0;
   std::int64_t static_shared_bytes = 0, dynamic_shared_bytes = 0, graph_id = kNone;
-  auto operator<=>(const KernelConfig&) const = default;
+  auto operator<=>(const KernelConfig&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 struct CommMember {

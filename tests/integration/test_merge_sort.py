@@ -69,6 +69,14 @@ def test_any_number_of_writers_and_any_memory_give_one_order(shuffled, tmp_path,
     assert [path.name for path in tmp_path.iterdir()] == ["out.h5"]
 
 
+def test_more_events_bring_in_more_hdf5_writers(tmp_path):
+    random = np.random.default_rng(4)
+    expected = scatter(tmp_path / "parts", [random.integers(0, 10**9, 200_000) for _ in range(4)])
+    profile = merge(tmp_path / "parts", tmp_path / "out.h5", 5)
+    assert_timeline(profile, expected)
+    assert profile.attrs["writers"] == 3
+
+
 SKEWS = {
     "one rank has nine tenths": [np.arange(count) * (600_000 // count)
                                  for count in (2000, 54_000, 2000, 2000)],

@@ -24,7 +24,7 @@ void append(spool::Writer& writer, std::size_t bytes) {
 
 }  // namespace
 
-int main(int count, char** words) {
+int main(int count, char** words) try {
   if (count != 2) return 2;
   spool::Writer writer(words[1]);
   for (std::uint64_t head[2]; std::fread(head, sizeof head, 1, stdin) == 1;) {
@@ -35,4 +35,7 @@ int main(int count, char** words) {
     if (letter == 'C') writer.checkpoint(spool::decode_catalog({read<char>(bytes).data(), bytes}));
   }
   return writer.failure().empty() ? 0 : 1;
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "%s\n", error.what());
+  return 1;
 }
