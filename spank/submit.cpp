@@ -7,6 +7,7 @@
 #include <cstdlib>
 
 #include "runtime/os/file.hpp"
+#include "runtime/os/paths.hpp"
 #include "runtime/os/text.hpp"
 #include "runtime/step/board.hpp"
 #include "runtime/step/node_folders.hpp"
@@ -65,16 +66,6 @@ Words script_directives(const Words& words) {
   return directives;
 }
 
-bool is_program(const std::string& word) {
-  if (word.starts_with('-')) return false;
-  const std::string folders = ".:" + options::own_variable("PATH").value_or("");
-  return std::ranges::any_of(os::split(folders, ':'), [&](std::string_view folder) {
-    const auto path = std::filesystem::path(folder) / word;
-    std::error_code unreadable;
-    return is_regular_file(path, unreadable) && access(path.c_str(), X_OK) == 0;
-  });
-}
-
 bool srun_is_asked(const Words& own_words) {
   const auto native = value_of(own_words, "--profile");
   return os::lower_case(native.value_or("")) != "none" &&
@@ -126,7 +117,7 @@ void check_submission() {
   user_set_cpu_bind = is_set("SLURM_CPU_BIND") && !is_set("SLURM_CPU_BIND_TYPE");
   const Words words = command_line();
   if (words.empty()) return;
-  const Words own_words(words.begin(), std::find_if(words.begin() + 1, words.end(), is_program));
+  const Words own_words(words.begin(), std::find_if(words.begin() + 1, words.end(), os::is_program));
   if (spank_context() != S_CTX_LOCAL) {
     std::optional<std::string> native = value_of(own_words, "--profile");
     if (!native) native = options::own_variable("SBATCH_PROFILE");

@@ -11,6 +11,7 @@ namespace rankscope::agent {
 namespace {
 
 constexpr int kKeeperPatienceMs = 5000;
+constexpr std::int64_t kSecondNs = 1'000'000'000;
 
 class Agent {
  public:
@@ -122,14 +123,16 @@ std::optional<Roster> Agent::assemble() {
 
 Verdict Agent::merge(const Roster& roster) {
   const int node = assignment_.launch.node_index;
-  const std::filesystem::path scratch = assignment_.scratch_folder();
   bool is_in_time = true;
   try {
+    const auto room = [](const std::filesystem::path& folder) { return space(folder).available; };
+    const auto scratch =
+        std::ranges::max({session_.path(), assignment_.spool_folder()}, {}, room) / kScratchFolder;
     os::make_private_folder(scratch);
     const PmixHost host(loop_, *team_, roster, node, assignment_.ticket.key, scratch);
     writers_.emplace(loop_, assignment_, host,
                      std::ranges::find(roster.members, node, &Member::node)->writer_count, scratch);
-    loop_.every(std::min<std::int64_t>(assignment_.beat_ns(), 500'000'000),
+    loop_.every(std::min<std::int64_t>(assignment_.beat_ns(), kSecondNs / 2),
                 [this] { tell_keeper_alive(); });
     is_in_time = loop_.run_until(
         [this] { return writers_->have_ended() || writers_->failure() || team_->failure(); },
@@ -145,6 +148,10 @@ Verdict Agent::merge(const Roster& roster) {
   if (!is_in_time) {
     team_->abort("the merge took longer than merge-timeout, " +
                  os::format_duration(assignment_.settings.merge_timeout_ns));
+  }
+  // When the writers agree to fail, only one of them says why, perhaps on another node.
+  if (writers_ && writers_->failed_silently()) {
+    loop_.run_until([this] { return team_->failure() || !writers_->failed_silently(); }, kSecondNs);
   }
   if (writers_) team_->abort(writers_->failure().value_or(""));
   return {{"no profile was written: " + team_->failure().value_or("")}, true};

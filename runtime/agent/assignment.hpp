@@ -26,7 +26,6 @@ struct Assignment {
   [[nodiscard]] std::filesystem::path spool_folder() const {
     return step::spool_folder(settings, ticket.key);
   }
-  [[nodiscard]] std::filesystem::path scratch_folder() const { return spool_folder() / "scratch"; }
 
   // Gives the line that tells the user.
   std::string go_alone() {

@@ -75,7 +75,7 @@ void Keeper::run(step::Channel tasks) {
     unlink((assignment_.ticket.output + ".tmp-" + assignment_.ticket.key).c_str());
   }
 
-  if (spool_lock_) os::remove_tree(assignment_.scratch_folder());
+  if (spool_lock_) os::remove_tree(assignment_.spool_folder() / kScratchFolder);
   const bool has_part = verdict.keep_part && fs::exists(assignment_.spool_folder() / "catalog");
   const auto advice = has_part ? save_part() : std::nullopt;
   if (advice) {

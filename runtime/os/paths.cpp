@@ -3,8 +3,12 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <climits>
+#include <cstdlib>
+
+#include "runtime/os/text.hpp"
 
 namespace rankscope::os {
 
@@ -19,6 +23,17 @@ std::filesystem::path install_root() {
 
 std::filesystem::path private_file(std::string_view name) {
   return install_root() / "lib" / "rankscope" / name;
+}
+
+bool is_program(const std::string& word) {
+  if (word.starts_with('-')) return false;
+  const char* search_path = std::getenv("PATH");
+  const std::string folders = std::string(".:") + (search_path == nullptr ? "" : search_path);
+  return std::ranges::any_of(split(folders, ':'), [&](std::string_view folder) {
+    const auto path = std::filesystem::path(folder) / word;
+    std::error_code unreadable;
+    return is_regular_file(path, unreadable) && access(path.c_str(), X_OK) == 0;
+  });
 }
 
 std::string host_name() {

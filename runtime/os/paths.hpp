@@ -13,6 +13,9 @@ std::filesystem::path install_root();
 // A file in lib/rankscope/.
 std::filesystem::path private_file(std::string_view name);
 
+// Whether a word of a command line names an executable file, here or on PATH.
+bool is_program(const std::string& word);
+
 std::string host_name();
 
 }  // namespace rankscope::os

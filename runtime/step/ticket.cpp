@@ -8,6 +8,7 @@
 #include <ctime>
 
 #include "runtime/os/file.hpp"
+#include "runtime/os/paths.hpp"
 #include "runtime/os/secrets.hpp"
 #include "runtime/os/text.hpp"
 #include "runtime/step/fields.hpp"
@@ -28,7 +29,7 @@ bool affects_performance(std::string_view name) {
   };
   // What mpirun tells its own processes: addresses, ids and a transport key.
   if (starts_with_any({"OMPI_MCA_orte_", "OMPI_MCA_ess", "OMPI_MCA_pmix", "OMPI_MCA_plm",
-                       "OMPI_MCA_initial_wdir", "CUDA_INJECTION", "HDF5_PLUGIN"})) {
+                       "OMPI_MCA_initial_wdir", "CUDA_INJECTION", "HDF5_PLUGIN", "TF_VAR_"})) {
     return false;
   }
   return starts_with_any({"OMP_",
@@ -86,6 +87,14 @@ std::string date_and_pid() {
   return std::string(date.data()) + "-" + std::to_string(getpid());
 }
 
+// Behind mpirun, the first word that names a program.
+std::string program_name(const std::vector<std::string>& command) {
+  const std::string first = fs::path(command.at(0)).filename();
+  if (!first.starts_with("mpirun") && !first.starts_with("mpiexec")) return first;
+  const auto launched = std::find_if(command.begin() + 1, command.end(), os::is_program);
+  return launched == command.end() ? first : fs::path(*launched).filename().string();
+}
+
 std::string cannot_write(const fs::path& output) {
   return "cannot write the profile to " + output.string();
 }
@@ -132,7 +141,7 @@ Ticket make_ticket(const options::Settings& settings, const Submission& submissi
   const options::Lookup lookup = lookup_in(submission.environment);
   const auto variable = [&](const char* name) { return lookup(name).value_or(""); };
   const bool in_slurm = !submission.job_id.empty();
-  const std::string program = fs::path(submission.command.at(0)).filename();
+  const std::string program = program_name(submission.command);
   const std::string job_name = in_slurm ? lookup("SLURM_JOB_NAME").value_or(program) : program;
 
   Ticket ticket;

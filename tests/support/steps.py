@@ -68,7 +68,11 @@ def leftovers(cluster):
 
 
 def assert_nothing_left(cluster):
-    cluster.wait_idle()
+    try:
+        cluster.wait_idle(timeout=30)
+    except AssertionError:
+        cluster.run("scancel", "--me")  # One failure should not hold up the tests after it.
+        raise
     wait_for(lambda: not leftovers(cluster), f"these to go: {leftovers(cluster)}", timeout=10)
 
 
