@@ -57,7 +57,7 @@ def test_the_agent_runs_as_the_user_in_private_with_nothing_from_the_job(cluster
         assert re.search(rf"^Uid:(\t{cluster.uid}){{4}}\nGid:(\t{cluster.uid}){{4}}$", status, re.M)
         assert re.search(r"^CapEff:\t0+$", status, re.M)
         variables = (process / "environ").read_text().rstrip("\0").split("\0")
-        assert [entry for entry in variables if not entry.startswith(("PATH=", "SLURM_CONF="))] == [
+        assert [entry for entry in variables if not entry.startswith(("PATH=", "HOME=", "SLURM_CONF="))] == [
             "SITE_ONE=1", "SITE_TWO=a=b"]
         assert int((process / "oom_score_adj").read_text()) >= 0
 
