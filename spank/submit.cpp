@@ -1,5 +1,6 @@
 // The plugin in srun, sbatch and salloc, where it runs as the user.
 #include <fcntl.h>
+#include <slurm/slurm.h>
 #include <sys/stat.h>
 
 #include <algorithm>
@@ -141,6 +142,8 @@ void check_submission() {
 }
 
 void prepare_step(spank_t handle) {
+  // Such as salloc's interactive step, whose inner steps have files of their own.
+  if (item<std::uint32_t>(handle, S_JOB_STEPID) > SLURM_MAX_NORMAL_STEP_ID) return;
   const Words words = command_line();
   const Words command = job_command(handle);
   const Words own_words(words.begin(), words.end() - std::min(command.size(), words.size()));
@@ -185,7 +188,8 @@ void prepare_step(spank_t handle) {
                        {.shown_output = ticket.shown_output,
                         .output = ticket.output,
                         .spool_pattern = step::spool_pattern(settings, ticket.key),
-                        .node_count = static_cast<int>(item<std::uint32_t>(handle, S_JOB_NNODES)),
+                        .earlier_output = step::written_at(ticket.output),
+ .node_count = static_cast<int>(item<std::uint32_t>(handle, S_JOB_NNODES)),
                         .patience_ns = settings.peer_timeout_ns}};
 }
 

@@ -149,10 +149,6 @@ Verdict Agent::merge(const Roster& roster) {
     team_->abort("the merge took longer than merge-timeout, " +
                  os::format_duration(assignment_.settings.merge_timeout_ns));
   }
-  // When the writers agree to fail, only one of them says why, perhaps on another node.
-  if (writers_ && writers_->failed_silently()) {
-    loop_.run_until([this] { return team_->failure() || !writers_->failed_silently(); }, kSecondNs);
-  }
   if (writers_) team_->abort(writers_->failure().value_or(""));
   return {{"no profile was written: " + team_->failure().value_or("")}, true};
 }

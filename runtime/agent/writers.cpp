@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <sys/prctl.h>
-#include <sys/wait.h>
 
 #include <algorithm>
 #include <array>
@@ -118,8 +117,7 @@ void Writers::read_from(Writer& writer) {
     return;
   }
 
-  if (const int status = os::wait_for(writer.pid); status != 0 && !knows_cause_) {
-    knows_cause_ = WIFSIGNALED(status) || !writer.complaint.empty();
+  if (const int status = os::wait_for(writer.pid); status != 0 && !failure_) {
     failure_ = "a writer on " + os::host_name() + " " + os::describe_status(status);
     if (!writer.complaint.empty()) *failure_ += ": " + writer.complaint;
   }

@@ -26,7 +26,6 @@ class Writers {
 
   [[nodiscard]] bool have_ended() const { return running_.empty(); }
   [[nodiscard]] const std::optional<std::string>& failure() const { return failure_; }
-  [[nodiscard]] bool failed_silently() const { return failure_ && !knows_cause_; }
   [[nodiscard]] std::vector<std::string> pids() const;
 
   // From the first writer of all: its progress, and its lines once the file is in place.
@@ -47,7 +46,6 @@ class Writers {
   Loop& loop_;
   std::list<Writer> running_;
   std::optional<std::string> failure_;
-  bool knows_cause_ = false;
   int percent_ = 0;
   std::vector<std::string> lines_;
 };

@@ -163,11 +163,16 @@ void ProgressLine::show(int percent) {
   os::write_all(STDERR_FILENO, on_terminal ? "\rrankscope: " + text : "rankscope: " + text + "\n");
 }
 
+fs::file_time_type written_at(const fs::path& file) {
+  std::error_code missing;
+  return fs::last_write_time(file, missing);
+}
+
 std::vector<std::string> wait_for_outcome(const Board& board, const Wait& wait) {
   const std::int64_t start_ns = wire::clock_ns();
   const bool was_there = board.has("status");
   // The first node clears the board if srun is a long time coming.
-  if (!was_there && fs::exists(wait.output)) return {"wrote " + wait.shown_output};
+  if (!was_there && written_at(wait.output) > wait.earlier_output) return {"wrote " + wait.shown_output};
   board.post("ended");
 
   ProgressLine progress;

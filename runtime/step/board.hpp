@@ -76,9 +76,13 @@ class ProgressLine {
   bool is_on_screen_ = false;
 };
 
+// The least time there is, if the file is missing.
+std::filesystem::file_time_type written_at(const std::filesystem::path& file);
+
 // srun's wait, after the tasks have ended. Gives the lines for the user.
 struct Wait {
   std::string shown_output, output, spool_pattern;
+  std::filesystem::file_time_type earlier_output;  // written_at(output), before the step
   int node_count = 1;
   std::int64_t patience_ns = 0;
 };

@@ -21,7 +21,7 @@ def test_a_tree_of_agents_writes_one_complete_file(nodes):
         assert first_agents_peers() == {f"10.77.0.{node}" for node in range(2, 18)}
         (step.folder / "go").touch()
         profile = step.finish(timeout=600).profile()
-        assert profile.attrs["status"] == "complete" and profile.attrs["writers"] == nodes
+        assert profile.attrs["status"] == "complete" and len(profile.table("nodes")) == nodes
         assert {profile.calls(rank)["MPI_Allreduce"] for rank in range(nodes)} == {10}
         leaf = profile.table("nodes").set_index("hostname").loc[last]
         assert abs(leaf["clock_offset_ns"] - 1000 * 10**9) <= leaf["clock_error_ns"]

@@ -113,8 +113,9 @@ def test_a_scribbled_chunk_is_counted_and_harms_nothing(cluster):
     step = Step(cluster, SCENARIO, "flood=1000", "1@scribble", "flood=300000", "allreduce=5").finish()
     profile = step.profile()
     assert profile.calls(0)["MPI_Send"] == 301000
-    assert profile.calls(1)["MPI_Send"] > 150000
-    assert profile.table("ranks")["lost_events"][0] == 0
+    lost = profile.table("ranks")["lost_events"]
+    assert lost[0] == 0 and profile.calls(1).get("MPI_Send", 0) + lost[1] >= 300000
+    assert "overwrote the recorder's memory" in step.messages and profile.attrs["status"] == "partial"
 
 
 def test_leftovers_go_by_the_rule(cluster):

@@ -6,3 +6,5 @@ endif()
 
 add_executable(scenario_static static.c)
 target_link_options(scenario_static PRIVATE -static)
+
+add_library(memory_hog MODULE memory_hog.c)
