@@ -11,7 +11,8 @@ constexpr std::size_t kMostChannels = std::size_t{1} << 20;
 constexpr std::size_t kMostOpenRounds = 4096;
 constexpr std::size_t kMostCauses = std::size_t{1} << 20;  // past it, phases are not told apart
 constexpr std::int64_t kLeastDelayNs = 5'000;  // shorter ones would crowd out those that matter
-constexpr std::int64_t kRoundingNs = 2;
+constexpr std::size_t kMostReceivesToCome = 32;
+constexpr std::int64_t kRoundingNs = 2, kSpinningGapNs = 2'000;
 constexpr std::uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
 
 }  // namespace
@@ -41,17 +42,20 @@ void Waits::add_mpi_call(const Event& event) {
   if (role == Role::kPoll && call.role == Role::kPoll && call.release.rank < 0) {
     call.polling = true;
     call.inside_ns += inside_ns;
+    call.calls += event.calls;
     return;
   }
   if (call.release.rank >= 0) settle(call, event.rank);
   call.start_ns = event.start_ns;
   call.end_ns = event.unfinished ? kNever : event.end_ns;
   call.inside_ns = inside_ns;
+  call.calls = event.calls;
   call.name = event.name;
   call.phase = event.phase;
   call.role = role;
   call.polling = role == Role::kPoll && event.calls > 1;
   call.collective = event.comm >= 0 && event.sequence >= 0;
+  if (role == Role::kWait && !call.receives_to_come.empty()) offer_receives(call);
   if (call.collective && !event.unfinished && role != Role::kInit && role != Role::kFinalize) {
     add_arrival(event);
   }
@@ -159,10 +163,23 @@ void Waits::add_message(const Message& message) {
     offer(receiver, {WaitKind::kLateSender, source, receiver.name, sender.phase, message.send_ns,
                      last_met_ns});
   }
-  if (message.post_ns > message.send_ns && message.post_ns < sender.end_ns && !sender.collective &&
-      sender.role == Role::kOther) {
-    offer(sender, {WaitKind::kLateReceiver, dest, sender.name, -1, message.post_ns, last_met_ns});
-  }
+  if (message.post_ns <= message.send_ns || sender.collective) return;
+  const Release posted{WaitKind::kLateReceiver, dest,       sender.name, -1,
+                       message.post_ns,         last_met_ns};
+  if (sender.role == Role::kOther && message.post_ns < sender.end_ns) offer(sender, posted);
+  if (sender.role != Role::kRequest) return;
+  std::vector<Release>& to_come = sender.receives_to_come;
+  if (to_come.size() == kMostReceivesToCome) to_come.erase(to_come.begin());
+  to_come.push_back(posted);
+}
+
+// The file does not say which sends a wait completes, so one that spans a posting is taken to.
+void Waits::offer_receives(Call& wait) {
+  std::erase_if(wait.receives_to_come, [&](Release posted) {
+    posted.name = wait.name;
+    if (posted.time_ns > wait.start_ns && posted.time_ns < wait.end_ns) offer(wait, posted);
+    return posted.time_ns < wait.end_ns;
+  });
 }
 
 // A call that waits for several things is charged to the last of them.
@@ -178,7 +195,12 @@ void Waits::offer(Call& call, Release release) {
 
 void Waits::settle(Call& call, std::int32_t rank) {
   const Release release = std::exchange(call.release, {});
-  const std::int64_t wait_ns = std::min(release.time_ns - call.start_ns, call.inside_ns);
+  // Between polls a rank may be working, unless they follow so closely that it can only be
+  // spinning.
+  const std::int64_t span_ns = release.time_ns - call.start_ns;
+  const bool spinning = call.polling && call.inside_ns >= span_ns / 2 &&
+                        span_ns - call.inside_ns <= call.calls * kSpinningGapNs;
+  const std::int64_t wait_ns = spinning ? span_ns : std::min(span_ns, call.inside_ns);
   if (wait_ns <= 0) return;
   const std::size_t cause = cause_of(release);
   if (release.kind != WaitKind::kLateArrival) ++causes_[cause].count;

@@ -62,11 +62,12 @@ class Waits {
   };
   // A thread's latest MPI call. Consecutive polls count as one.
   struct Call {
-    std::int64_t start_ns = kNever, end_ns = kNever, inside_ns = 0;
+    std::int64_t start_ns = kNever, end_ns = kNever, inside_ns = 0, calls = 0;
     std::int32_t name = -1, phase = -1;
     Role role = Role::kOther;
     bool polling = false, collective = false;
     Release release;
+    std::vector<Release> receives_to_come;  // for the thread's non-blocking sends
   };
   struct Arrival {
     std::int64_t start_ns, end_ns;
@@ -98,6 +99,7 @@ class Waits {
     std::size_t operator()(const CauseKey& key) const noexcept;
   };
 
+  static void offer_receives(Call& wait);
   static void offer(Call& call, Release release);
   std::int64_t exchange_last_send(std::int32_t source, std::int32_t dest, std::int64_t send_ns);
   void settle(Call& call, std::int32_t rank);

@@ -105,20 +105,32 @@ def test_a_send_stamped_after_its_receive_by_clock_error_is_still_late(analyse):
     assert cause(analyse(planted), "cost_ns") == ("late-sender", [1], 40 * MS)
 
 
-def test_polling_counts_only_the_time_inside_mpi(analyse):
+@pytest.mark.parametrize("polls, cost", [(1000, 30), (1000_000, 40)])
+def test_time_between_polls_is_waiting_only_when_spinning(analyse, polls, cost):
     planted = Synthetic(2)
-    planted.mpi(0, "MPI_Test", 10 * MS, 30 * MS, calls=1000)
+    planted.mpi(0, "MPI_Test", 10 * MS, 30 * MS, calls=polls)
     planted.mpi(0, "MPI_Test", 51 * MS, US)
     planted.mpi(1, "MPI_Send", 50 * MS, US)
     planted.add("messages", source=1, dest=0, send_ns=50 * MS, post_ns=9 * MS,
                 recv_ns=51 * MS + US, send_track=1, recv_track=0)
-    assert cause(analyse(planted), "cost_ns") == ("late-sender", [1], 30 * MS)
+    assert cause(analyse(planted), "cost_ns") == ("late-sender", [1], cost * MS)
 
 
 def test_a_late_receiver_holds_up_a_blocking_send(analyse):
     planted = Synthetic(2)
     planted.message(0, 1, send=10 * MS, post=50 * MS, recv=52 * MS, call_ns=42 * MS)
     assert cause(analyse(planted), "name", "cost_ns") == ("late-receiver", [1], "MPI_Send", 40 * MS)
+
+
+@pytest.mark.parametrize("wait_ms, waited_ms", [(32, 30), (1, 0)])
+def test_a_late_receiver_holds_up_only_a_wait_that_outlasts_it(analyse, wait_ms, waited_ms):
+    planted = Synthetic(2)
+    planted.mpi(0, "MPI_Isend", 10 * MS, US)
+    planted.mpi(0, "MPI_Wait", 20 * MS, wait_ms * MS)
+    planted.mpi(1, "MPI_Recv", 50 * MS, 2 * MS)
+    planted.add("messages", source=0, dest=1, send_ns=10 * MS, post_ns=50 * MS, recv_ns=52 * MS,
+                send_track=0, recv_track=1)
+    assert [rank["caused_ns"] for rank in analyse(planted)["ranks"]] == [0, waited_ms * MS]
 
 
 def test_a_delay_passed_down_a_chain_is_charged_to_its_source(analyse):
