@@ -21,7 +21,10 @@ entries() { sed -e 's/#.*//' -e '/^[[:space:]]*$/d' "$@" | sort -u; }
 # install_packages KIND...: the Debian packages in packages/*.KIND.
 install_packages() {
   local kind package wanted=() missing=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
-  for kind; do mapfile -t -O "${#wanted[@]}" wanted < <(entries "$lists"/*."$kind"); done
+  for kind; do
+    compgen -G "$lists/*.$kind" >/dev/null || continue
+    mapfile -t -O "${#wanted[@]}" wanted < <(entries "$lists"/*."$kind")
+  done
   if ! command -v apt-get >/dev/null; then
     say "no apt-get here: install this system's equivalents of ${wanted[*]}"
     return
