@@ -132,6 +132,7 @@ void TaskDesk::take_exit(Connection& connection, const step::Fields& exit) {
       tasks_.try_emplace(id, drain::Task{{.task = id, .bound_by = "launcher", .start_ns = end_ns}})
           .first->second;
   task.wait_status = static_cast<int>(exit.number("status"));
+  task.was_told_to_stop = exit.number("stopped") != 0;
   task.row.end_ns = end_ns;
   publish(task);
   connection.task = id;

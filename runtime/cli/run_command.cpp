@@ -74,16 +74,23 @@ step::Channel reach_agent(const Launched& launched, const options::Settings& set
   _exit(cause == ENOENT ? 127 : 126);
 }
 
-// Passes signals on until the child ends, and gives its wait status.
-int supervise(pid_t child, const sigset_t& signals, bool is_launched) {
+struct End {
+  int wait_status = 0;
+  bool was_told_to_stop = false;
+};
+
+// Passes signals on until the child ends.
+End supervise(pid_t child, const sigset_t& signals, bool is_launched) {
+  End end;
   while (true) {
     siginfo_t signal{};
     if (sigwaitinfo(&signals, &signal) < 0) continue;
     // A terminal or a launcher signals the whole group, so the child has it already.
     const bool reached_child =
         signal.si_code == SI_KERNEL || (is_launched && signal.si_pid == getppid());
-    if (int status = 0; signal.si_signo == SIGCHLD) {
-      if (waitpid(child, &status, WNOHANG) == child) return status;
+    if (signal.si_signo == SIGTERM || signal.si_signo == SIGINT) end.was_told_to_stop = true;
+    if (signal.si_signo == SIGCHLD) {
+      if (waitpid(child, &end.wait_status, WNOHANG) == child) return end;
     } else if (!reached_child) {
       kill(child, signal.si_signo);
     }
@@ -155,8 +162,8 @@ int run(const Arguments& arguments) {
     sigprocmask(SIG_SETMASK, &inherited, nullptr);
     become_command(command, agent, launched.task);
   }
-  const int status = supervise(child, signals, launched.launch.task_count > 1);
-  step::report_task_exit(agent, launched.task, status);
+  const auto [status, was_told_to_stop] = supervise(child, signals, launched.launch.task_count > 1);
+  step::report_task_exit(agent, launched.task, status, was_told_to_stop);
 
   // What came with the command's end is spent. Another signal ends the wait, but not the merge.
   for (const timespec now{}; sigtimedwait(&signals, nullptr, &now) > 0;) {

@@ -211,8 +211,10 @@ spool::Ending Ranks::ending() const {
     if (first.outcome == "ok" || at_ns < first.at_ns) first = {outcome, at_ns};
   };
   for (const auto& [id, task] : tasks_) {
-    if (task.wait_status.value_or(0) == 0) continue;
-    consider(was_asked_to_stop(*task.wait_status) ? "cancelled" : "failed", task.row.end_ns);
+    const int status = task.wait_status.value_or(0);
+    if (status == 0 && !task.was_told_to_stop) continue;
+    consider(task.was_told_to_stop || was_asked_to_stop(status) ? "cancelled" : "failed",
+             task.row.end_ns);
   }
   for (const auto& process : processes_) {
     if (process->aborted_ns() != 0) consider("failed", process->aborted_ns());

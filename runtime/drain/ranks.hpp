@@ -18,6 +18,7 @@ struct Task {
   spool::Rank row;  // its id, start and binding
   int pid = 0;
   std::optional<int> wait_status;
+  bool was_told_to_stop = false;
 };
 
 // Processes that share one belong to one rank.

@@ -135,9 +135,12 @@ void leave_enclosing_step(const TaskEnvironment& environment) {
   for (const auto& [variable, source] : kInjections) remove_items(environment, variable, kRecorder);
 }
 
-void report_task_exit(const Channel& agent, int task, int wait_status) {
-  agent.send(
-      Fields("exit").add("task", task).add("status", wait_status).add("at", wire::clock_ns()));
+void report_task_exit(const Channel& agent, int task, int wait_status, bool was_told_to_stop) {
+  agent.send(Fields("exit")
+                 .add("task", task)
+                 .add("status", wait_status)
+                 .add("stopped", was_told_to_stop ? 1 : 0)
+                 .add("at", wire::clock_ns()));
 }
 
 void say(std::string_view line, int fd) {

@@ -80,7 +80,10 @@ bool join_step(const Channel& agent, int task, const TaskEnvironment& environmen
 // Undoes the set-up of an enclosing profiled step, such as the batch script's.
 void leave_enclosing_step(const TaskEnvironment& environment);
 
-void report_task_exit(const Channel& agent, int task, int wait_status);
+// `was_told_to_stop` is for a task that may have turned the signal into an exit code, as mpirun
+// does.
+void report_task_exit(const Channel& agent, int task, int wait_status,
+                      bool was_told_to_stop = false);
 
 // "rankscope: LINE", in one write.
 void say(std::string_view line, int fd = STDERR_FILENO);

@@ -32,6 +32,12 @@ def test_a_signal_reaches_the_command_and_ends_us_the_same_way(tmp_path):
     assert result.run["outcome"] == "cancelled" and list(result.table("ranks")["signal"]) == [15]
 
 
+def test_a_run_is_cancelled_also_when_the_command_traps_the_signal(tmp_path):
+    result, _ = profile(tmp_path, "sh", "-c", "trap 'exit 1' TERM; kill $PPID; while :; do sleep .1; done",
+                        status=1)
+    assert result.run["outcome"] == "cancelled"
+
+
 @pytest.mark.parametrize("arguments, status, message", [
     ("--delay=soon -- true", 2, "--delay: 'soon' is not a time"),
     ("--spool-dir=here -- true", 2, "--spool-dir: 'here' is not a full path"),
@@ -48,7 +54,7 @@ def test_ranks_of_mpirun_through_wrapper_scripts(tmp_path):
     script = f"/bin/true; {SCENARIO} allreduce=4; exit $((OMPI_COMM_WORLD_RANK * 0))"
     result, _ = profile(tmp_path, *mpirun(2, "sh", "-c", script))
     assert result.attrs["writers"] == min(2, len(os.sched_getaffinity(0)))
-    assert result.run["rank_source"] == "mpi"
+    assert (result.run["rank_source"], result.run["name"]) == ("mpi", "sh")
     processes = result.table("processes")
     assert sorted(processes["rank"]) == [-1, 0, 0, 1, 1]
     for _, family in processes[processes["rank"] >= 0].groupby("rank"):
