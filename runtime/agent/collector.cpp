@@ -66,8 +66,12 @@ void Collector::run(const placement::CpuSet& step_cpus) {
   if ((settings.sources & wire::kCpu) != 0) {
     session_.add_observer(sampling::make_call_path_observer(recording_));
   }
-  auto gpus = std::async(std::launch::async, sampling::list_nvml_gpus);
-  const auto take_gpus = [&] {
+  // Detached, since a sick driver may never answer.
+  std::packaged_task list_gpus(sampling::list_nvml_gpus);
+  auto gpus = list_gpus.get_future();
+  std::thread(std::move(list_gpus)).detach();
+  const auto take_gpus = [&](std::chrono::seconds patience) {
+    if (!gpus.valid() || gpus.wait_for(patience) != std::future_status::ready) return;
     for (const spool::Gpu& gpu : gpus.get()) recording_.gpu(gpu);
   };
 
@@ -75,8 +79,7 @@ void Collector::run(const placement::CpuSet& step_cpus) {
   while (!is_finishing_) {
     const std::uint32_t rings = folder_.control().doorbell.load();
     run_jobs();
-    if (gpus.valid() && gpus.wait_for(std::chrono::seconds(0)) == std::future_status::ready)
-      take_gpus();
+    take_gpus(std::chrono::seconds(0));
     const std::int64_t wanted_ns = session_.pass();
     const std::int64_t now_ns = wire::clock_ns();
     enforce_limits(now_ns);
@@ -94,8 +97,8 @@ void Collector::run(const placement::CpuSet& step_cpus) {
     folder_.wait_for_doorbell(rings, std::min(wanted_ns - wire::clock_ns(), kPassPeriodNs));
   }
   run_jobs();
-  if (gpus.valid()) take_gpus();
   session_.finish();
+  take_gpus(std::chrono::seconds(2));
 }
 
 void Collector::enforce_limits(std::int64_t now_ns) {
