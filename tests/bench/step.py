@@ -28,7 +28,8 @@ def empty():
     step = "date +%s%N; srun {} -N2 date +%s%N | sort | tail -n 1; date +%s%N"
     script = f"{step.format('')}; {step.format('--profile=all')}; " * ROUNDS
     with Cluster(clock_offsets={"node2": 1000}) as cluster:
-        times = [int(line) for line in cluster.run("salloc", "-N2", "sh", "-c", script).stdout.split()]
+        times = [int(line) for line in cluster.run("salloc", "-N2", "sh", "-c",
+                                                   script).stdout.split()]
         errors = [abs(Profile(path).table("nodes")["clock_offset_ns"][1] - OFFSET_NS)
                   for path in cluster.work.glob("*.h5")]
     assert len(errors) == ROUNDS
@@ -52,8 +53,9 @@ def children():
     with tempfile.TemporaryDirectory() as folder:
         pairs = [(each_ns(run(*command)), each_ns(profile(folder, *command)[1]))
                  for _ in range(min(ROUNDS, 7))]
+    added = [ours - plain for plain, ours in pairs]
     print(f"a child that runs /bin/true: {spread([plain for plain, _ in pairs], scale=1e-3)} us, "
-          f"and {spread([ours - plain for plain, ours in pairs], scale=1e-3)} us more when profiled")
+          f"and {spread(added, scale=1e-3)} us more when profiled")
 
 
 def resident_bytes_of_our_programs():
@@ -69,7 +71,8 @@ def memory():
     for events in (10**6, 10**7) if QUICK else (10**7, 10**8):
         with tempfile.TemporaryDirectory() as folder:
             command = [RANKSCOPE, "run", "-o", "p.h5", "--",
-                       *mpirun(2, SCENARIO, f"allreduce={events // 20}", f"flood={events * 9 // 20}")]
+                       *mpirun(2, SCENARIO, f"allreduce={events // 20}",
+                               f"flood={events * 9 // 20}")]
             process = subprocess.Popen(map(str, command), cwd=folder, stderr=subprocess.DEVNULL,
                                        env={**os.environ, **LOCAL_MPI})
             peak = 0

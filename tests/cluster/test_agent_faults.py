@@ -27,7 +27,8 @@ def cluster(shared_cluster):
 
 def paused_step(cluster, *flags, then=()):
     """Its ranks have made 100 calls, which a checkpoint has saved, and will make 100 more."""
-    step = Step(cluster, *flags, SCENARIO, "allreduce=100", "say=ready", "await=go", "allreduce=100",
+    step = Step(cluster, *flags, SCENARIO, "allreduce=100", "say=ready", "await=go",
+                "allreduce=100",
                 *then, "say=done").wait_for_ranks()
     for node in cluster.nodes:
         (catalog,) = cluster.path("/var/tmp", node).glob("rankscope-spool-*/catalog")
@@ -145,7 +146,8 @@ def test_a_dead_node():
         profile = step.finish(status=None).profile()
         assert "outcome: node_fail" in step.messages and "node2 was lost" in step.messages
         assert profile.attrs["status"] == "partial" and allreduces(profile) == [100, 0]
-        wait_for(lambda: cluster.run("sinfo", "-hn", "node1", "-o", "%T").stdout == "idle\n", "node1")
+        wait_for(lambda: cluster.run("sinfo", "-hn", "node1", "-o", "%T").stdout == "idle\n",
+                 "node1")
 
 
 @pytest.mark.parametrize("node", ["node1", "node2"])

@@ -142,9 +142,11 @@ def test_flags_beat_variables_which_beat_the_site(cluster):
 def test_an_earlier_file_is_kept_and_the_mode_follows_the_umask(cluster):
     folder = cluster.folder("again")
     for name, mask in (("first", "022"), ("second", "077")):
-        cluster.run("sh", "-c", f"umask {mask}; srun --profile-name={name} --profile-output=p.h5 true",
+        cluster.run("sh", "-c",
+                    f"umask {mask}; srun --profile-name={name} --profile-output=p.h5 true",
                     cwd=folder)
-    assert [Profile(folder / name).run["name"] for name in ("p.h5", "p.1.h5")] == ["second", "first"]
+    assert [Profile(folder / name).run["name"] for name in ("p.h5", "p.1.h5")] == ["second",
+                                                                                   "first"]
     assert [os.stat(folder / name).st_mode & 0o777 for name in ("p.h5", "p.1.h5")] == [0o600, 0o644]
 
 
@@ -182,7 +184,8 @@ def test_salloc_passes_profiling_on(cluster):
 
 
 def test_a_one_node_mpirun_is_recorded_as_the_batch_step(cluster):
-    profiles, log = batch(cluster, f"mpirun.openmpi -n 2 {SCENARIO} allreduce=5", "--profile=all -N1 -n2")
+    profiles, log = batch(cluster, f"mpirun.openmpi -n 2 {SCENARIO} allreduce=5",
+                          "--profile=all -N1 -n2")
     assert list(profiles) == ["batch.h5"] and "batch.h5 (2 ranks, 1 node" in log
     profile = profiles["batch.h5"]
     assert profile.run["step_id"] == "batch"
@@ -191,6 +194,7 @@ def test_a_one_node_mpirun_is_recorded_as_the_batch_step(cluster):
 
 
 def test_a_multi_node_mpirun_is_told_what_to_use(cluster):
-    profiles, log = batch(cluster, f"mpirun.openmpi -n 2 --map-by node {SCENARIO} allreduce=5 say=done")
+    profiles, log = batch(cluster,
+                          f"mpirun.openmpi -n 2 --map-by node {SCENARIO} allreduce=5 say=done")
     assert log.count("done") == 2 and "Use `srun --profile=all PROGRAM`" in log
     assert list(profiles) == ["batch.h5"] and profiles["batch.h5"].attrs["status"] == "partial"

@@ -39,9 +39,11 @@ def put_behind_a_bad_link(cluster, node):
         ip link set far{number} master wire{number} up
         ip link set near{number} master eth0 up
         ip link set wire{number} up""")
-    cluster.start("dpipe", "vde_plug", f"tap://near{number}", "=", "wirefilter", "-d", "5", "-l", "1",
+    cluster.start("dpipe", "vde_plug", f"tap://near{number}", "=", "wirefilter", "-d", "5", "-l",
+                  "1",
                   "=", "vde_plug", f"tap://far{number}", root=True)
-    wait_for(lambda: cluster.root("bash", "-c", f": </dev/tcp/{node}/6818", status=None).returncode == 0,
+    wait_for(lambda: cluster.root("bash", "-c", f": </dev/tcp/{node}/6818",
+                                  status=None).returncode == 0,
              f"{node} to be reachable")
 
 

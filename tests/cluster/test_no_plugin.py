@@ -24,7 +24,8 @@ def cluster():
 def test_one_file_from_all_nodes(cluster, launcher):
     folder = cluster.folder(launcher)
     command = ["true"] if launcher == "hydra" else [SCENARIO, "allreduce=50"]
-    result = cluster.run(*LAUNCHERS[launcher].split(), "rankscope", "run", "--", *command, cwd=folder)
+    result = cluster.run(*LAUNCHERS[launcher].split(), "rankscope", "run", "--", *command,
+                         cwd=folder)
     (name,) = names_in(folder)
     assert said(result.stderr).count(f"wrote {name} (4 ranks, 2 nodes") == 1
     profile = Profile(folder / name)
@@ -47,7 +48,8 @@ def test_it_binds_as_the_plugin_does(cluster):
 
 def test_a_crash_reaches_mpirun_and_the_file_still_comes(cluster):
     folder = cluster.folder("crash")
-    result = cluster.run("mpirun.openmpi", "-n", "2", "rankscope", "run", "-o", "p.h5", "--", SCENARIO,
+    result = cluster.run("mpirun.openmpi", "-n", "2", "rankscope", "run", "-o", "p.h5", "--",
+                         SCENARIO,
                          "allreduce=50", "1@sleep=300", "1@raise=11", "receive", cwd=folder,
                          node="node1", status=139)
     assert "p.h5 will be written once they have all ended" in result.stderr

@@ -57,7 +57,8 @@ def test_the_agent_runs_as_the_user_in_private_with_nothing_from_the_job(cluster
         assert re.search(rf"^Uid:(\t{cluster.uid}){{4}}\nGid:(\t{cluster.uid}){{4}}$", status, re.M)
         assert re.search(r"^CapEff:\t0+$", status, re.M)
         variables = (process / "environ").read_text().rstrip("\0").split("\0")
-        assert [entry for entry in variables if not entry.startswith(("PATH=", "HOME=", "SLURM_CONF="))] == [
+        assert [entry for entry in variables if not entry.startswith(("PATH=", "HOME=",
+                                                                      "SLURM_CONF="))] == [
             "SITE_ONE=1", "SITE_TWO=a=b"]
         assert int((process / "oom_score_adj").read_text()) >= 0
 
@@ -110,12 +111,14 @@ def test_a_peer_without_the_token_is_dropped(cluster):
 
 
 def test_a_scribbled_chunk_is_counted_and_harms_nothing(cluster):
-    step = Step(cluster, SCENARIO, "flood=1000", "1@scribble", "flood=300000", "allreduce=5").finish()
+    step = Step(cluster, SCENARIO, "flood=1000", "1@scribble", "flood=300000",
+                "allreduce=5").finish()
     profile = step.profile()
     assert profile.calls(0)["MPI_Send"] == 301000
     lost = profile.table("ranks")["lost_events"]
     assert lost[0] == 0 and lost[1] >= 1000
-    assert "overwrote the recorder's memory" in step.messages and profile.attrs["status"] == "partial"
+    assert "overwrote the recorder's memory" in step.messages
+    assert profile.attrs["status"] == "partial"
 
 
 def test_leftovers_go_by_the_rule(cluster):

@@ -24,7 +24,8 @@ def small_folder():
     assert ctypes.CDLL(None).unshare(CLONE_NEWNS) == 0
     subprocess.run(["mount", "--make-rprivate", "/"], check=True)
     with tempfile.TemporaryDirectory(dir="/tmp") as path:
-        subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m,mode=1777", "tmpfs", path], check=True)
+        subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m,mode=1777", "tmpfs", path],
+                       check=True)
         yield Path(path)
         subprocess.run(["umount", path], check=True)
 
@@ -64,7 +65,8 @@ def test_a_full_spool_disk_keeps_the_totals_and_counts_the_rest(cluster, small_f
     profile = step.profile()
     assert profile.attrs["status"] == "partial" and sends(profile, "summary") == [2500000] * 2
     for rank, lost in enumerate(profile.table("ranks")["lost_events"]):
-        assert sum(profile.calls(rank).values()) + lost == sum(profile.calls(rank, "summary").values())
+        assert sum(profile.calls(rank).values()) + lost == sum(profile.calls(rank,
+                                                                             "summary").values())
     assert "No space left" in profile.notes()["spool-failed"]
 
 

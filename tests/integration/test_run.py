@@ -13,7 +13,8 @@ from steps import SCENARIO, names_in
 
 
 def test_output_input_and_status_pass_through(tmp_path):
-    result = run(RANKSCOPE, "run", "--", "sh", "-c", "cat; ls /proc/self/fd; exit 5", input="typed\n",
+    result = run(RANKSCOPE, "run", "--", "sh", "-c", "cat; ls /proc/self/fd; exit 5",
+                 input="typed\n",
                  cwd=tmp_path, status=5)
     assert result.stdout == "typed\n0\n1\n2\n3\n"
     (name,) = names_in(tmp_path)
@@ -23,7 +24,8 @@ def test_output_input_and_status_pass_through(tmp_path):
 
 
 def test_a_signal_reaches_the_command_and_ends_us_the_same_way(tmp_path):
-    process = subprocess.Popen([RANKSCOPE, "run", "-o", "p.h5", "--", "sh", "-c", "echo; exec sleep 60"],
+    process = subprocess.Popen([RANKSCOPE, "run", "-o", "p.h5", "--", "sh", "-c",
+                                "echo; exec sleep 60"],
                                cwd=tmp_path, stdout=subprocess.PIPE)
     process.stdout.readline()
     process.terminate()
@@ -33,7 +35,8 @@ def test_a_signal_reaches_the_command_and_ends_us_the_same_way(tmp_path):
 
 
 def test_a_run_is_cancelled_also_when_the_command_traps_the_signal(tmp_path):
-    result, _ = profile(tmp_path, "sh", "-c", "trap 'exit 1' TERM; kill $PPID; while :; do sleep .1; done",
+    result, _ = profile(tmp_path, "sh", "-c",
+                        "trap 'exit 1' TERM; kill $PPID; while :; do sleep .1; done",
                         status=1)
     assert result.run["outcome"] == "cancelled"
 
@@ -87,7 +90,8 @@ def test_thousands_of_short_children_leave_no_trace(tmp_path):
 
 
 def test_a_file_size_limit_does_not_kill_the_application(tmp_path):
-    result, process = profile(tmp_path, *mpirun(1, "sh", "-c", f"ulimit -f 64; {SCENARIO} flood=9 say=ok"),
+    result, process = profile(tmp_path, *mpirun(1, "sh", "-c",
+                                                f"ulimit -f 64; {SCENARIO} flood=9 say=ok"),
                               env={"OMPI_MCA_btl": "self", "PMIX_MCA_gds": "hash"})
     assert process.stdout == "ok\n" and result.table("ranks")["lost_events"][0] >= 9
 

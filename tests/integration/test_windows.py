@@ -82,7 +82,8 @@ def test_last_bounds_the_spool(tmp_path):
 @pytest.mark.parametrize("capture, steps", [
     ("nvtx:step", [0, 1, 2, 3, 4, 5]), ("NVTX:step:4", [4, 5]), ("nvtx:step@:1:2", [1, 2])])
 def test_capture_by_nvtx_range(tmp_path, capture, steps):
-    result, _ = play(tmp_path, "allreduce=3", "steps=6,1", "allreduce=3", options=["--capture", capture])
+    result, _ = play(tmp_path, "allreduce=3", "steps=6,1", "allreduce=3", options=["--capture",
+                                                                                   capture])
     assert kept_steps(result) == kept_steps(result, 1) == steps
     assert result.calls(0) == {"MPI_Sendrecv": len(steps), "step": len(steps)}
     assert len(result.table("windows")) == 2 * len(steps)
