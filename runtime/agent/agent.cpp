@@ -125,9 +125,9 @@ Verdict Agent::merge(const Roster& roster) {
   const int node = assignment_.launch.node_index;
   bool is_in_time = true;
   try {
-    const auto room = [](const std::filesystem::path& folder) { return space(folder).available; };
-    const auto scratch =
-        std::ranges::max({session_.path(), assignment_.spool_folder()}, {}, room) / kScratchFolder;
+    const std::filesystem::path spool = assignment_.spool_folder();
+    const bool spool_has_more_room = space(spool).available > space(session_.path()).available;
+    const auto scratch = (spool_has_more_room ? spool : session_.path()) / kScratchFolder;
     os::make_private_folder(scratch);
     const PmixHost host(loop_, *team_, roster, node, assignment_.ticket.key, scratch);
     writers_.emplace(loop_, assignment_, host,

@@ -26,7 +26,7 @@ struct Identity {
   int task = 0;
   int launcher_rank = spool::kNone;
   int worker_rank = spool::kNone;
-  auto operator<=>(const Identity&) const = default;
+  auto operator<=>(const Identity&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 class Ranks {

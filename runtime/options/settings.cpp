@@ -147,6 +147,7 @@ void Settings::set(std::string_view key, std::string_view value, std::string_vie
   const auto* option = std::ranges::find(kOptions, key, &Option::name);
   if (option == kOptions.end()) {
     std::vector<std::string> names;
+    names.reserve(kOptions.size());
     for (const Option& known : kOptions) names.emplace_back(known.name);
     throw BadValue(os::valid_utf8(spelling) + " is not one of " + os::joined(names, ", "));
   }
