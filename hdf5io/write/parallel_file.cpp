@@ -33,7 +33,13 @@ ParallelFile::ParallelFile(MPI_Comm comm, std::string path) : comm_(comm), path_
   const Handle access = write_access();
   transfer_ = Handle(H5Pcreate(H5P_DATASET_XFER), "create transfer properties");
   if (!alone_) {
-    check(H5Pset_fapl_mpio(access, comm, MPI_INFO_NULL), "choose MPI-IO");
+    // One write is a few compressed chunks, and the default buffer is a sixth of a small writer.
+    MPI_Info hints = MPI_INFO_NULL;
+    MPI_Info_create(&hints);
+    MPI_Info_set(hints, "cb_buffer_size", "4194304");
+    const herr_t chosen = H5Pset_fapl_mpio(access, comm, hints);
+    MPI_Info_free(&hints);
+    check(chosen, "choose MPI-IO");
     check(H5Pset_dxpl_mpio(transfer_, H5FD_MPIO_COLLECTIVE), "choose collective writes");
   }
   file_ = Handle(H5Fcreate(path_.c_str(), H5F_ACC_TRUNC, H5P_DEFAULT, access), "create", path_);

@@ -1,5 +1,6 @@
 // rankscope-writer: one process of the merge. The agents start it, and so does `rankscope merge`.
 #include <fmt/core.h>
+#include <malloc.h>
 #include <unistd.h>
 
 #include <climits>
@@ -107,6 +108,9 @@ int run(std::span<char*> words) {
   // A full disk, a size limit and a reader that left must be errors that can be cleaned up after.
   std::signal(SIGXFSZ, SIG_IGN);
   std::signal(SIGPIPE, SIG_IGN);
+  // Left to adapt, the allocator keeps one stage's large buffers all through the next.
+  mallopt(M_MMAP_THRESHOLD, 1 << 20);
+  mallopt(M_TRIM_THRESHOLD, 4 << 20);
   configure_open_mpi();
   MPI_Init(nullptr, nullptr);
   Console console(Console::Audience::kNobody);

@@ -13,6 +13,9 @@
 
 namespace rankscope::merge {
 
+// Blocks are smaller than a spool's, since each run that is being merged holds one.
+constexpr std::size_t kRunStreamBytes = 16 << 10;
+
 template <typename Row>
 struct Run {
   Row first;
@@ -25,7 +28,7 @@ class RunWriter {
   explicit RunWriter(Scratch& scratch) : scratch_(scratch) {}
 
   void add(const Row& row) {
-    if (encoder_->full()) [[unlikely]] {
+    if (encoder_->full(kRunStreamBytes)) [[unlikely]] {
       flush();
     }
     encoder_->add(row);
@@ -53,7 +56,8 @@ class RunWriter {
 template <typename Row>
 class RunMerger {
  public:
-  static constexpr std::size_t kBytesPerRun = 2 * spool::codec::kStreamBytes + 256 * sizeof(Row);
+  static constexpr std::size_t kBytesPerRun =
+      2 * kRunStreamBytes + spool::codec::kSlots * sizeof(Row);
 
   RunMerger(const Scratch& scratch, std::vector<Run<Row>> runs) : scratch_(scratch) {
     cursors_.reserve(runs.size());

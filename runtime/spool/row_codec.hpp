@@ -159,7 +159,10 @@ class Encoder {
     ++rows_;
   }
 
-  [[nodiscard]] bool full() const { return (shape_bytes_ | noise_bytes_) >= codec::kStreamBytes; }
+  // The limit is a power of two, and no more than the default.
+  [[nodiscard]] bool full(std::size_t limit = codec::kStreamBytes) const {
+    return (shape_bytes_ | noise_bytes_) >= limit;
+  }
   [[nodiscard]] std::uint32_t rows() const { return rows_; }
 
   // Appends the block to `packed`, and starts the next.
