@@ -16,6 +16,7 @@
 
 // dlsym() looks at its return address, for RTLD_NEXT and to find the caller's scope. So the
 // recorder's only chooses a function, and jumps to it with the stack as it was.
+#ifndef __SANITIZE_THREAD__  // which calls dlsym before instrumented code can run
 asm(".pushsection .text\n.globl dlsym\n.type dlsym, %function\n.balign 16\ndlsym:\n.cfi_startproc\n"
 #if defined(__x86_64__)
     "endbr64\n"
@@ -35,6 +36,7 @@ asm(".pushsection .text\n.globl dlsym\n.type dlsym, %function\n.balign 16\ndlsym
     "br x16\n"
 #endif
     ".cfi_endproc\n.size dlsym, . - dlsym\n.popsection\n");
+#endif
 
 namespace rankscope::recorder::mpi {
 namespace {
