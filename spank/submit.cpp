@@ -118,7 +118,8 @@ void check_submission() {
   user_set_cpu_bind = is_set("SLURM_CPU_BIND") && !is_set("SLURM_CPU_BIND_TYPE");
   const Words words = command_line();
   if (words.empty()) return;
-  const Words own_words(words.begin(), std::find_if(words.begin() + 1, words.end(), os::is_program));
+  const Words own_words(words.begin(),
+                        std::find_if(words.begin() + 1, words.end(), os::is_program));
   if (spank_context() != S_CTX_LOCAL) {
     std::optional<std::string> native = value_of(own_words, "--profile");
     if (!native) native = options::own_variable("SBATCH_PROFILE");
@@ -189,7 +190,7 @@ void prepare_step(spank_t handle) {
                         .output = ticket.output,
                         .spool_pattern = step::spool_pattern(settings, ticket.key),
                         .earlier_output = step::written_at(ticket.output),
- .node_count = static_cast<int>(item<std::uint32_t>(handle, S_JOB_NNODES)),
+                        .node_count = static_cast<int>(item<std::uint32_t>(handle, S_JOB_NNODES)),
                         .patience_ns = settings.peer_timeout_ns}};
 }
 

@@ -34,7 +34,8 @@ Controller::Controller(Loop& loop, const Assignment& assignment) : assignment_(a
   if (!assignment.is_first() || !os::to_integer(assignment.ticket.step_id)) return;
   // The controller forgets a step as soon as it has ended.
   loop.after(kMinuteNs * 3 / 4, [this] {
-    step_limit_minutes_ = os::to_integer(ask({assignment_.ticket.job_id, assignment_.ticket.step_id}));
+    step_limit_minutes_ =
+        os::to_integer(ask({assignment_.ticket.job_id, assignment_.ticket.step_id}));
   });
 }
 

@@ -98,12 +98,13 @@ void add_placement_evidence(const placement::Topology& topology, spool::Catalog&
       main_threads.try_emplace(process.rank, evidence.thread_cpusets.back());
   }
 
+  const bool has_inner_launcher =
+      std::ranges::count(catalog.processes, spool::kNone, &spool::Process::rank) > 0;
   std::vector<placement::RankEvidence> ranks;
   for (spool::Rank& rank : catalog.ranks) {
     CpuSet cpus = CpuSet::parse(rank.cpuset);
-    const bool shares_task = std::ranges::count(catalog.ranks, rank.task, &spool::Rank::task) > 1;
     if (const auto own = main_threads.find(rank.rank);
-        shares_task && own != main_threads.end() && own->second != cpus) {
+        has_inner_launcher && own != main_threads.end() && own->second != cpus) {
       cpus = own->second;
       rank.cpuset = rank.launcher_cpuset = cpus.to_string();
       rank.numa_set = topology.numa_of(cpus).to_string();

@@ -40,9 +40,8 @@ void declare(CLI::App& parent, const Command& command) {
 
 int dispatch(const CLI::App& parent, const std::vector<Command>& commands) {
   const CLI::App& app = *parent.get_subcommands().front();
-  const Command& command = *std::find_if(commands.begin(), commands.end(), [&](const Command& c) {
-    return c.name == app.get_name();
-  });
+  const Command& command = *std::find_if(
+      commands.begin(), commands.end(), [&](const Command& c) { return c.name == app.get_name(); });
   if (!command.subcommands.empty()) return dispatch(app, command.subcommands);
   Arguments arguments;
   for (const Parameter& parameter : command.parameters) {

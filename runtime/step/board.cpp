@@ -172,7 +172,8 @@ std::vector<std::string> wait_for_outcome(const Board& board, const Wait& wait) 
   const std::int64_t start_ns = wire::clock_ns();
   const bool was_there = board.has("status");
   // The first node clears the board if srun is a long time coming.
-  if (!was_there && written_at(wait.output) > wait.earlier_output) return {"wrote " + wait.shown_output};
+  if (!was_there && written_at(wait.output) > wait.earlier_output)
+    return {"wrote " + wait.shown_output};
   board.post("ended");
 
   ProgressLine progress;

@@ -36,7 +36,7 @@ class Call {
  public:
   template <typename Function>
   [[nodiscard]] Function next() const {
-    return reinterpret_cast<Function>(next_definitions[entry_]);
+    return reinterpret_cast<Function>(__atomic_load_n(&next_definitions[entry_], __ATOMIC_RELAXED));
   }
 
   // False for a call that is not to be recorded, such as one made inside another.
