@@ -40,6 +40,7 @@ class RingReader {
     const std::byte* const end = first + room();
     const std::byte* place = first;
     do {
+      __builtin_prefetch(place + 1024);  // It is still in the cache of the rank's core.
       place += record.bytes.size();
       use(record);
     } while (read(record, place, end - place, until_ticks));
