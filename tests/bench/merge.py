@@ -17,6 +17,7 @@ import h5py
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
+from figures import spread  # noqa: E402
 from harness import PROGRAMS, Profile, mpirun, profile, run  # noqa: E402
 from parts import RECEIVE, SEND, WRITER, Part  # noqa: E402
 
@@ -77,10 +78,6 @@ def floor(program, folder, *tables):
     seconds = float(run(*mpirun(2, *command), env=UCX, timeout=1200).stdout)
     (folder / "floor.h5").unlink()
     return seconds
-
-
-def spread(values, unit):
-    return f"{statistics.median(values):.2f} {unit} ({min(values):.2f} to {max(values):.2f})"
 
 
 def timed(label, folder, counts, repeats):

@@ -94,7 +94,11 @@ class Lammps:
         return ["lmp", "-log", "none", "-in", "in.lj"]
 
     def measure(self, folder, output):
-        return {"time": float(re.search(r"Loop time of (\S+)", output)[1]) * 1000}
+        """Time over that of the pair forces is steadier on a machine whose speed wanders, but
+        blind to what slows the forces themselves."""
+        loop = float(re.search(r"Loop time of (\S+)", output)[1])
+        forces = float(re.search(r"^Pair +\|.*?\|.*?\| *(\S+)", output, re.MULTILINE)[1])
+        return {"time": loop * 1000, "steady": loop / forces}
 
     def check(self, calls):
         assert calls["MPI_Send"] == calls["MPI_Irecv"] == calls["MPI_Wait"] >= 4 * self.steps, calls
@@ -149,6 +153,8 @@ def report(workload, samples):
         line = f"  {tool:10}{spread(measured['time']):>28} {workload.unit}"
         if tool != NONE:
             line += f"  {added(tool):+8.1f}  {median(tool) / median(NONE):6.3f}x"
+        if tool != NONE and "steady" in measured:
+            line += f"  over its own forces {median(tool, 'steady') / median(NONE, 'steady'):.3f}x"
         if tool != NONE and "memory" in measured:
             line += f"  rank's memory {added(tool, 'memory'):+.1f} MiB"
         print(line)

@@ -37,9 +37,9 @@ def empty():
     for label, moment in (("before the application starts", 1), ("in all", 2)):
         plain = [row[moment] - row[0] for row in rounds]
         added = [row[3 + moment] - row[3] - base for row, base in zip(rounds, plain)]
-        print(f"empty step on 2 nodes, {label}: {spread(plain, scale=1e-6)} ms, "
-              f"and {spread(added, scale=1e-6)} ms more when profiled")
-    print(f"error of a 1,000 s clock offset: {spread(errors, 2, 1e-3)} us")
+        print(f"empty step on 2 nodes, {label}: {spread(plain, 'ms', 0, 1e-6)}, "
+              f"and {spread(added, 'ms', 0, 1e-6)} more when profiled")
+    print(f"error of a 1,000 s clock offset: {spread(errors, 'us', 2, 1e-3)}")
 
 
 def children():
@@ -54,8 +54,8 @@ def children():
         pairs = [(each_ns(run(*command)), each_ns(profile(folder, *command)[1]))
                  for _ in range(min(ROUNDS, 7))]
     added = [ours - plain for plain, ours in pairs]
-    print(f"a child that runs /bin/true: {spread([plain for plain, _ in pairs], scale=1e-3)} us, "
-          f"and {spread(added, scale=1e-3)} us more when profiled")
+    print(f"a child that runs /bin/true: {spread([plain for plain, _ in pairs], 'us', 0, 1e-3)}, "
+          f"and {spread(added, 'us', 0, 1e-3)} more when profiled")
 
 
 def resident_bytes_of_our_programs():

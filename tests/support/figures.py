@@ -3,7 +3,6 @@
 import statistics
 
 
-def spread(values, digits=0, scale=1):
-    """The median, and the least and greatest in brackets."""
+def spread(values, unit, digits=2, scale=1):
     middle, least, most = (scale * pick(values) for pick in (statistics.median, min, max))
-    return f"{middle:,.{digits}f} [{least:,.{digits}f}-{most:,.{digits}f}]"
+    return f"{middle:.{digits}f} {unit} ({least:.{digits}f} to {most:.{digits}f})"
