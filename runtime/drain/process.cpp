@@ -6,13 +6,6 @@
 #include "runtime/os/text.hpp"
 
 namespace rankscope::drain {
-namespace {
-
-// Sums wrap instead of overflowing, since a scribbled record can hold any number.
-void add(std::int64_t& sum, std::int64_t value) { __builtin_add_overflow(sum, value, &sum); }
-
-}  // namespace
-
 Process::Process(Recording& recording, const TickClock& clock, Window& window, spool::Process row)
     : recording_(recording),
       clock_(clock),
@@ -72,33 +65,10 @@ spool::Total& Process::add_total(int name) {
       .process = index_, .name = name, .min_ns = std::numeric_limits<std::int64_t>::max()});
 }
 
-void Process::emit(const spool::Event& event, Nesting nesting) {
-  const std::int64_t bytes = std::max<std::int64_t>(event.bytes, 0);
-  spool::Total& sums = total(event.name);
-  add(sums.bytes, bytes);
-  if ((event.flags & spool::kMessageOnly) == 0) {
-    const std::int64_t each_ns =
-        event.calls > 1 ? event.duration_ns / event.calls : event.duration_ns;
-    sums.calls += event.calls;
-    add(sums.total_ns, event.duration_ns);
-    add(sums.self_ns, event.duration_ns);
-    sums.min_ns = std::min(sums.min_ns, each_ns);
-    sums.max_ns = std::max(sums.max_ns, each_ns);
-    if (event.phase != spool::kNone && nesting == Nesting::kInsidePhase) {
-      add(total(recording_.catalog().phases[event.phase].name).self_ns, -event.duration_ns);
-    }
-  }
-  if (event.role == spool::MessageRole::kSend && event.peer >= 0) {
-    if (last_traffic_ == nullptr || last_traffic_->dest != event.peer) {
-      last_traffic_ =
-          &traffic_.try_emplace(event.peer, spool::Traffic{index_, event.peer}).first->second;
-    }
-    ++last_traffic_->messages;
-    add(last_traffic_->bytes, bytes);
-  }
-  if (window_.keeps(event.start_ns, event.start_ns + event.duration_ns)) {
-    recording_.sink().append(event);
-  }
+void Process::emit(const spool::Event& event, Nesting nesting) { emit_inline(event, nesting); }
+
+void Process::choose_traffic(int dest) {
+  last_traffic_ = &traffic_.try_emplace(dest, spool::Traffic{index_, dest}).first->second;
 }
 
 void Process::emit(const spool::Sample& sample) {

@@ -1,6 +1,7 @@
 // One recorded process, as its decoders see it.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <functional>
 #include <map>
@@ -45,6 +46,9 @@ class Process {
   // Adds an event to the whole-run totals, a send to the traffic too, and spools it if the window
   // keeps it. A kMessageOnly event adds only its bytes to the totals.
   void emit(const spool::Event& event, Nesting nesting = Nesting::kInsidePhase);
+  // The same, for the commonest records: most of its tests then fold away.
+  [[gnu::always_inline]] inline void emit_inline(const spool::Event& event,
+                                                 Nesting nesting = Nesting::kInsidePhase);
   void emit(const spool::Sample& sample);
 
   // For nesting that is not by phase, such as a driver call inside a runtime call.
@@ -97,7 +101,12 @@ class Process {
     }
     return add_total(name);
   }
+  // Sums wrap instead of overflowing, since a scribbled record can hold any number.
+  static void add(std::int64_t& sum, std::int64_t value) {
+    __builtin_add_overflow(sum, value, &sum);
+  }
   spool::Total& add_total(int name);
+  void choose_traffic(int dest);
   Track& add_track(const spool::Track& row);
 
   Recording& recording_;
@@ -119,5 +128,31 @@ class Process {
   spool::Traffic* last_traffic_ = nullptr;
   std::map<std::string, Loss, std::less<>> losses_;
 };
+
+inline void Process::emit_inline(const spool::Event& event, Nesting nesting) {
+  const std::int64_t bytes = std::max<std::int64_t>(event.bytes, 0);
+  spool::Total& sums = total(event.name);
+  add(sums.bytes, bytes);
+  if ((event.flags & spool::kMessageOnly) == 0) {
+    const std::int64_t each_ns =
+        event.calls > 1 ? event.duration_ns / event.calls : event.duration_ns;
+    sums.calls += event.calls;
+    add(sums.total_ns, event.duration_ns);
+    add(sums.self_ns, event.duration_ns);
+    sums.min_ns = std::min(sums.min_ns, each_ns);
+    sums.max_ns = std::max(sums.max_ns, each_ns);
+    if (event.phase != spool::kNone && nesting == Nesting::kInsidePhase) {
+      add(total(recording_.catalog().phases[event.phase].name).self_ns, -event.duration_ns);
+    }
+  }
+  if (event.role == spool::MessageRole::kSend && event.peer >= 0) {
+    if (last_traffic_ == nullptr || last_traffic_->dest != event.peer) choose_traffic(event.peer);
+    ++last_traffic_->messages;
+    add(last_traffic_->bytes, bytes);
+  }
+  if (window_.keeps(event.start_ns, event.start_ns + event.duration_ns)) {
+    recording_.sink().append(event);
+  }
+}
 
 }  // namespace rankscope::drain

@@ -30,10 +30,10 @@ def paused_step(cluster, *flags, then=()):
     step = Step(cluster, *flags, SCENARIO, "allreduce=100", "say=ready", "await=go",
                 "allreduce=100",
                 *then, "say=done").wait_for_ranks()
+    drained = time.time() + 0.3
     for node in cluster.nodes:
         (catalog,) = cluster.path("/var/tmp", node).glob("rankscope-spool-*/catalog")
-        wait_for(lambda: b"" != catalog.read_bytes() and catalog.stat().st_mtime > time.time() - .2,
-                 "a checkpoint")
+        wait_for(lambda: catalog.stat().st_mtime > drained, "a checkpoint")
     return step
 
 

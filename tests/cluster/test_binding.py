@@ -56,7 +56,7 @@ def test_a_moved_rank_keeps_slurms_mask_as_evidence(cluster):
     assert cpus(profile.table("nodes")["shared_pool"][0]) == (
         cpus(unprofiled[0].cpus) - cpus(view.cpus))
     picture = cluster.run("rankscope", "topology", profile.path).stdout
-    assert "node1: " in picture and "[0 ." in picture
+    assert picture.startswith(profile.table("nodes")["hostname"][0]) and "[0 ." in picture
 
 
 @pytest.mark.parametrize("options, variables", [

@@ -56,7 +56,7 @@ class Requests {
       // Without a number it still counts as traffic. No receive has this one.
       event.message_index = channel != nullptr ? channel->sent++ : spool::kNone;
     }
-    process_.emit(event);
+    process_.emit_inline(event);
   }
 
   [[gnu::always_inline]] void receive(spool::Event& event, Comm* comm) {
@@ -67,7 +67,7 @@ class Requests {
         return hold(event, *comm, *channel);
       event.message_index = channel->received++;
     }
-    process_.emit(event);
+    process_.emit_inline(event);
   }
 
   // A non-blocking call.
