@@ -15,17 +15,13 @@
 
 // The library's functions that the recipes call. All are local, and none is given an argument that
 // the application's own call has not just been seen to succeed with.
-#define RANKSCOPE_MPI_QUERIES(X)                                                               \
-  X(Cartdim_get)                                                                               \
-  X(Comm_group)                                                                                \
-  X(Comm_rank)                                                                                 \
-  X(Comm_remote_group)                                                                         \
-  X(Comm_remote_size)                                                                          \
-  X(Comm_size)                                                                                 \
-  X(Comm_test_inter)                                                                           \
-  X(Dist_graph_neighbors_count) X(Error_class) X(Get_library_version) X(Graph_neighbors_count) \
-      X(Group_free) X(Group_incl) X(Group_size) X(Group_translate_ranks) X(Initialized)        \
-          X(Topo_test) X(Type_size_x)
+// clang-format off
+#define RANKSCOPE_MPI_QUERIES(X) \
+  X(Cartdim_get) X(Comm_group) X(Comm_rank) X(Comm_remote_group) X(Comm_remote_size) \
+  X(Comm_size) X(Comm_test_inter) X(Dist_graph_neighbors_count) X(Error_class) \
+  X(Get_library_version) X(Graph_neighbors_count) X(Group_free) X(Group_incl) X(Group_size) \
+  X(Group_translate_ranks) X(Initialized) X(Topo_test) X(Type_size_x)
+// clang-format on
 
 // Open MPI's predefined handles are addresses of its variables.
 #ifdef OPEN_MPI
