@@ -1,9 +1,5 @@
-"""Times the exports, the page and a one-second window, against h5py reading the whole timeline.
+"""Times the exports, the page and a one-second window, against h5py reading the timeline."""
 
-    /usr/bin/python3 tests/bench/export.py [--quick]
-"""
-
-import argparse
 import statistics
 import sys
 import tempfile
@@ -16,6 +12,7 @@ sys.path[:0] = [str(SOURCE / "tests" / "support"), str(SOURCE / "share" / "pytho
 import h5py  # noqa: E402
 import rankscope  # noqa: E402
 import scenes  # noqa: E402
+from figures import read_arguments  # noqa: E402
 from harness import RANKSCOPE, run  # noqa: E402
 
 PER_SECOND = 100_000
@@ -39,9 +36,7 @@ def command(output, *arguments):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true")
-    seconds, repeats = (5, 1) if parser.parse_args().quick else (50, 3)
+    seconds, repeats = (5, 1) if read_arguments(__doc__).quick else (50, 3)
     events = seconds * PER_SECOND + 1
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)

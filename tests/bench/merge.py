@@ -1,11 +1,8 @@
 """The merge's speed against the bare write, its memory, and the size of its files.
 
-    /usr/bin/python3 tests/bench/merge.py [--quick] [spool] [speed] [scale] [skew] [names] [size]
-
 All but `size` merge generated spools: a halo exchange, with jitter in its times.
 """
 
-import argparse
 import shutil
 import statistics
 import sys
@@ -17,7 +14,7 @@ import h5py
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
-from figures import spread  # noqa: E402
+from figures import read_arguments, spread  # noqa: E402
 from harness import PROGRAMS, Profile, mpirun, profile, run  # noqa: E402
 from parts import RECEIVE, SEND, WRITER, Part  # noqa: E402
 
@@ -166,13 +163,8 @@ def size(work, million, repeats):
 
 def main():
     measures = {measure.__name__: measure for measure in (spool, speed, scale, skew, names, size)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="a twentieth of the size, once")
-    parser.add_argument("measures", nargs="*", help="some of: " + ", ".join(measures))
-    arguments = parser.parse_args()
-    if unknown := set(arguments.measures) - measures.keys():
-        parser.error(f"no measure is called {unknown.pop()}")
-    for name in arguments.measures or measures:
+    arguments = read_arguments(__doc__, measures)
+    for name in arguments.parts:
         with tempfile.TemporaryDirectory(prefix="rankscope-bench-") as work:
             measures[name](Path(work), *((50_000, 1) if arguments.quick else (1_000_000, 5)))
 

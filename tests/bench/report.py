@@ -1,4 +1,4 @@
-"""A report of 50 million events, beside just reading its columns. Usage: report.py [--quick]
+"""A report of 50 million events, beside just reading its columns.
 
 The profile is synthetic: 64 ranks exchange halos and reduce. One is slow; one range spans the run.
 """
@@ -18,10 +18,11 @@ import h5py
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
+from figures import read_arguments  # noqa: E402
 from harness import PROGRAMS, RANKSCOPE, run  # noqa: E402
 from synthetic import MS, S, US, Synthetic  # noqa: E402
 
-QUICK = "--quick" in sys.argv
+QUICK = read_arguments(__doc__).quick
 EVENTS, ROUNDS = (3_000_000, 3) if QUICK else (50_000_000, 5)
 RANKS, SLOW_RANK, STEPS, CHUNK = 64, 17, 200, 1 << 16
 USED = {

@@ -1,12 +1,7 @@
-"""What metrics cost the agent, and what call-path sampling costs LAMMPS.
-
-Usage: sampling.py [--quick] [agent] [lammps]
-"""
+"""What metrics cost the agent, and what call-path sampling costs LAMMPS."""
 
 import contextlib
 import os
-import re
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -15,10 +10,13 @@ from collections import defaultdict
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
-from harness import PRIVATE, PROGRAMS, RANKSCOPE, Profile, mpirun, profile, run  # noqa: E402
+from figures import median_with_bounds, read_arguments, show_table, spread  # noqa: E402
+from harness import PRIVATE, PROGRAMS, RANKSCOPE, Profile, mpirun  # noqa: E402
 from sampled import call_paths, melt, series, share_of  # noqa: E402
+from turns import SPINNING, Job, lammps_loop_seconds, take_turns  # noqa: E402
 
-QUICK = "--quick" in sys.argv
+ARGUMENTS = read_arguments(__doc__, ("agent", "lammps"), takes_rounds=True)
+QUICK = ARGUMENTS.quick
 SETTLING_SECONDS = 3
 MEASURED_SECONDS = 3 if QUICK else 10
 
@@ -59,32 +57,8 @@ def agent_share(folder, ranks, trace):
     return share
 
 
-def lammps_seconds(folder, sampled):
-    """The time of LAMMPS's own loop, with a rank on each of two cores."""
-    ranks = min(2, len(os.sched_getaffinity(0)))
-    command = mpirun(ranks, *melt(folder, 500 if QUICK else 4000))
-    if sampled:
-        recorded, result = profile(folder, *command, options=["--trace", "cpu"])
-    else:
-        result = run(*command, cwd=folder)
-    seconds = float(re.search(r"Loop time of (\S+)", result.stdout)[1])
-    if sampled:
-        notes = recorded.notes()
-        assert not {"cpu-sampling-unavailable", "cpu-samples-lost"} & set(notes), notes
-        samples = call_paths(recorded)
-        assert share_of(samples, "Verlet::run.*PairLJCut::compute") > 0.3
-        assert QUICK or samples["weight_ns"].sum() > 0.5e9 * ranks * seconds
-    return seconds
-
-
-def show(heading, rows):
-    print(f"{heading:52}{'median':>9}{'least':>9}{'most':>9}")
-    for label, values in rows.items():
-        print(f"  {label:50}{statistics.median(values):9.3f}{min(values):9.3f}{max(values):9.3f}")
-
-
 def measure_agent(folder):
-    rounds = 1 if QUICK else 3
+    rounds = ARGUMENTS.rounds or (1 if QUICK else 3)
     rows = defaultdict(list)
     for _ in range(rounds):
         without = agent_share(folder, 128, "mpi,cuda,nvtx")
@@ -94,22 +68,40 @@ def measure_agent(folder):
         rows["the metrics' part (goal: under 0.5)"].append(default - without)
         rows["2 idle ranks, with metrics (goal: under 0.1)"].append(
             agent_share(folder, 2, "mpi,cuda,nvtx,metrics"))
-    show(f"agent, percent of one core, {rounds} rounds", rows)
+    show_table(f"agent, percent of one core, {rounds} rounds", rows)
+
+
+def check_samples(path, cpu_seconds):
+    recorded = Profile(path)
+    notes = recorded.notes()
+    assert not {"cpu-sampling-unavailable", "cpu-samples-lost"} & set(notes), notes
+    samples = call_paths(recorded)
+    assert share_of(samples, "Verlet::run.*PairLJCut::compute") > 0.3
+    assert samples["weight_ns"].sum() > 0.8e9 * cpu_seconds
 
 
 def measure_lammps(folder):
-    rounds = 1 if QUICK else 11
-    rows = defaultdict(list)
-    for index in range(rounds):
-        order = (False, True) if index % 2 == 0 else (True, False)
-        seconds = {sampled: lammps_seconds(folder, sampled) for sampled in order}
-        rows["seconds without rankscope"].append(seconds[False])
-        rows["seconds with trace=cpu"].append(seconds[True])
-        rows["ratio (goal: under 1.03)"].append(seconds[True] / seconds[False])
-    show(f"LAMMPS melt, {rounds} rounds", rows)
+    """A rank on each of two cores. The second plain run shows what the method can resolve."""
+    rounds = ARGUMENTS.rounds or (1 if QUICK else 21)
+    ranks = min(2, len(os.sched_getaffinity(0)))
+    plain = mpirun(ranks, *melt(folder, 500 if QUICK else 2000))
+    path = folder / "sampled.h5"
+    commands = {"without rankscope": plain, "the same again": plain,
+                "trace=cpu": [RANKSCOPE, "run", "-o", path, "--trace", "cpu", "--", *plain]}
+    seconds = defaultdict(list)
+    for _ in range(rounds):
+        jobs = {case: Job(command, folder, SPINNING) for case, command in commands.items()}
+        take_turns(jobs.values())
+        for case, job in jobs.items():
+            seconds[case].append(lammps_loop_seconds(job))
+        check_samples(path, ranks * seconds["without rankscope"][-1])
+    base = seconds.pop("without rankscope")
+    print(f"LAMMPS melt, {rounds} rounds of {spread(base, 's')}; ratios within a round")
+    for case, taken in seconds.items():
+        ratios = [ours / theirs for ours, theirs in zip(taken, base)]
+        print(f"  {case:16}{median_with_bounds(ratios)}, all {min(ratios):.3f} to {max(ratios):.3f}")
 
 
-PARTS = {"agent": measure_agent, "lammps": measure_lammps}
-for part in [name for name in PARTS if name in sys.argv] or PARTS:
+for part in ARGUMENTS.parts:
     with tempfile.TemporaryDirectory() as scratch:
-        PARTS[part](Path(scratch))
+        {"agent": measure_agent, "lammps": measure_lammps}[part](Path(scratch))

@@ -1,7 +1,4 @@
-"""What a whole step pays: start and end under Slurm, clocks, short children, and memory on a node.
-
-    /usr/bin/python3 tests/bench/step.py [--quick] [empty] [children] [memory]
-"""
+"""What a step pays: start and end under Slurm, clocks, short children, and memory on a node."""
 
 import contextlib
 import os
@@ -13,11 +10,12 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
 from cluster import SANDBOX, Cluster  # noqa: E402
-from figures import spread  # noqa: E402
+from figures import read_arguments, spread  # noqa: E402
 from harness import LOCAL_MPI, PRIVATE, RANKSCOPE, Profile, mpirun, profile, run  # noqa: E402
 from steps import SCENARIO  # noqa: E402
 
-QUICK = "--quick" in sys.argv
+ARGUMENTS = read_arguments(__doc__, ("empty", "children", "memory"))
+QUICK = ARGUMENTS.quick
 ROUNDS = 3 if QUICK else 15
 OFFSET_NS = 1000 * 10**9
 
@@ -87,5 +85,5 @@ def memory():
 
 if __name__ == "__main__":
     for part in (empty, children, memory):
-        if part.__name__ in sys.argv or not set(sys.argv[1:]) - {"--quick"}:
+        if part.__name__ in ARGUMENTS.parts:
             part()

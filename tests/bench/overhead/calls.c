@@ -1,9 +1,16 @@
-// overhead_calls null|pingpong COUNT: prints the nanoseconds of one send, or of one way of a round
-// trip, and rank 0's peak resident memory in KiB.
+// overhead_calls null|pingpong COUNT: prints when that many sends or round trips began and ended,
+// in seconds since 1970, and rank 0's peak resident memory in KiB.
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
+
+static double now(void) {
+  struct timespec time;
+  clock_gettime(CLOCK_REALTIME, &time);
+  return (double)time.tv_sec + (double)time.tv_nsec / 1e9;
+}
 
 static long peak_kib(void) {
   char line[256];
@@ -26,7 +33,7 @@ int main(int argc, char** argv) {
   MPI_Init(&argc, &argv);
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Barrier(MPI_COMM_WORLD);
-  const double start = MPI_Wtime();
+  const double start = now();
   if (is_null) {
     for (long done = 0; done < count; ++done) {
       MPI_Send(&value, 1, MPI_DOUBLE, MPI_PROC_NULL, 0, MPI_COMM_WORLD);
@@ -38,7 +45,7 @@ int main(int argc, char** argv) {
       if (rank == 1) MPI_Send(&value, 1, MPI_DOUBLE, 0, 0, MPI_COMM_WORLD);
     }
   }
-  const double ns = (MPI_Wtime() - start) * 1e9 / (double)count / (is_null ? 1 : 2);
-  if (rank == 0) printf("result %f %ld\n", ns, peak_kib());
+  const double end = now();
+  if (rank == 0) printf("result %f %f %ld\n", start, end, peak_kib());
   return MPI_Finalize();
 }
