@@ -43,11 +43,11 @@ install_packages() {
   "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# packages/NAME.conda goes to .deps/NAME.
+# install_conda_environments KIND: each packages/NAME.KIND goes to .deps/NAME.
 install_conda_environments() {
   local list name specs
-  for list in "$lists"/*.conda; do
-    name=$(basename "$list" .conda)
+  for list in "$lists"/*."$1"; do
+    name=$(basename "$list" ".$1")
     [[ -f $list && ! -s $root/.deps/$name/conda-meta/history ]] || continue
     if ! command -v micromamba >/dev/null; then
       say "no micromamba here: going on without $name"
@@ -69,4 +69,4 @@ build() {
   (cd "$root" && cmake --build --preset "$1" --parallel "$(nproc)")
 }
 
-build_folder() { [[ $1 == default ]] && echo "$root/build" || echo "$root/build-$1"; }
+build_folder() { [[ $1 == default || $1 == ci ]] && echo "$root/build" || echo "$root/build-$1"; }

@@ -1,8 +1,8 @@
 """Runs the README's and the manual's commands as an ordinary user of a cluster.
 
-Each page gets a folder with `./app`, the bundled example, and `profile.h5` from it. The page's `sh`
-blocks run there in order, then its `python` blocks as one program. A block with #SBATCH lines is
-submitted. test_packages.py runs the blocks that build and install.
+Each page gets a folder with the files that the manual's examples name. The page's `sh` blocks run
+there in order, then its inline commands that start `./app`, then its `python` blocks as one
+program. A block with #SBATCH lines is submitted. test_manual_checkout.py runs the other blocks.
 """
 
 import re
@@ -11,43 +11,55 @@ import shutil
 import pytest
 
 from cluster import Cluster
-from harness import BUILD, PRIVATE, SOURCE, run
-from manual import PAGES, blocks, checkout_blocks, cluster_blocks
+from harness import BUILD, PRIVATE, SOURCE
+from manual import DOCS, PAGES, blocks, cluster_blocks, inline_code
 
 EXAMPLE = PRIVATE / "examples" / "stencil"
-each_page = pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+PARTS = SOURCE / "tests" / "fixtures" / "parts-1"
 
 
 @pytest.fixture(scope="module")
 def cluster():
-    with Cluster(nodes=2, cpus=4) as cluster:
+    with Cluster(nodes=2, cpus=4, gpus=4) as cluster:
         cluster.run("srun", "-N2", "-n2", "--profile-output=profile.h5", EXAMPLE)
+        cluster.run("sh", "-ec", f"cd; ln -s {BUILD} rankscope; ln -s /usr/bin/python3 python")
+        cluster.environment["PATH"] += f":{cluster.environment['HOME']}"
         yield cluster
 
 
-@each_page
-def test_commands_run(cluster, page):
-    folder = cluster.folder(page.stem)
+def furnished_folder(cluster, name):
+    folder = cluster.folder(name)
     cluster.run("cp", cluster.work / "profile.h5", folder)
     shutil.copy(EXAMPLE, folder / "app")
-    options = {"cwd": folder, "env": {"PYTHONPATH": BUILD / "share" / "rankscope" / "python"}}
-    for block in cluster_blocks(page):
+    shutil.copy(SOURCE / "tests/programs/mpi/ring.py", folder / "train.py")
+    for copy in ("rankscope-42.0.h5.parts", "copied"):
+        shutil.copytree(PARTS, folder / copy)
+    return folder
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+def test_commands_run(cluster, page):
+    folder = furnished_folder(cluster, page.stem)
+    inline = [span for span in inline_code(page) if span.endswith(" ./app")]
+    for block in cluster_blocks(page) + inline:
         if re.match(r"#!.*\n#SBATCH", block):
             cluster.run("sbatch", "--wait", input=block.replace("\n#SBATCH", " -e\n#SBATCH", 1),
-                        **options)
+                        cwd=folder)
         else:
-            cluster.run("bash", "-e", "-c", block, **options)
+            cluster.run("bash", "-e", "-o", "pipefail", "-c", block, cwd=folder)
     if program := "".join(blocks(page, "python")):
-        cluster.run("/usr/bin/python3", "-B", "-c", program, **options)
+        cluster.run("python", "-B", "-c", program, cwd=folder,
+                    env={"PYTHONPATH": BUILD / "share" / "rankscope" / "python"})
     cluster.wait_idle()
 
 
-@each_page
-def test_links_and_checkout_paths_exist(page):
-    prose = re.sub(r"^```.*?^```$|`[^`]*`", "", page.read_text(), flags=re.MULTILINE | re.DOTALL)
-    for target in re.findall(r"\]\(([^)#:]+)[#)]", prose):
-        assert (page.parent / target).exists(), target
-    for block in checkout_blocks(page):
-        run("bash", "-n", "-c", block)
-        for path in re.findall(r"(?<![\w/])(?:share|tests|\.ci)/[\w/.-]+", block):
-            assert (SOURCE / path).exists(), path
+def test_the_plugstack_line_is_accepted(cluster):
+    (line,) = blocks(DOCS / "administration.md", "conf")
+    line = line.replace("/opt/rankscope", str(BUILD)).replace("/local/scratch", "/var/tmp")
+    kind, plugin, arguments = line.strip().split(" ", 2)
+    assert (kind, plugin) == ("optional", str(cluster.plugin))
+    cluster.set_plugin_args(arguments)
+    try:
+        assert "/var/tmp" in cluster.run("srun", "-n1", "rankscope", "doctor").stdout
+    finally:
+        cluster.set_plugin_args()

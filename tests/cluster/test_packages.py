@@ -8,23 +8,13 @@ import yaml
 
 from cluster import SANDBOX, SYSTEM_PATH, USER_ENVIRONMENT, Cluster, require_sandbox
 from harness import BUILD, PRIVATE, RANKSCOPE, SOURCE, Profile, run
-from manual import checkout_blocks
+from manual import DOCS, checkout_blocks
+from overlays import in_overlays
 
 MAIN_JOB = "srun --profile=all -N2 -n2 lmp -log none -in /usr/share/lammps/examples/melt/in.melt"
 BETWEEN_NODES = {"OMPI_MCA_btl": USER_ENVIRONMENT["OMPI_MCA_btl"]}
 RECIPES = SOURCE / "share" / "examples" / "containers"
-
-# The package is really installed, but in an overlay that ends with this mount namespace.
-WITH_PACKAGE = """set -e
-mkdir layers; mount -t tmpfs tmpfs layers
-for folder in usr etc var; do
-  mkdir layers/$folder layers/$folder.work
-  mount -t overlay -o lowerdir=/$folder,upperdir=layers/$folder,workdir=layers/$folder.work \\
-    overlay /$folder
-done
-dpkg --no-triggers --install rankscope_*.deb
-exec "$@"
-"""
+WITH_PACKAGE = 'dpkg --no-triggers --install rankscope_*.deb && exec "$@"'
 
 
 def assert_main_job_ran(folder):
@@ -58,8 +48,8 @@ def test_the_main_job_from_the_debian_package(tmp_path):
     require_sandbox()
     run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", tmp_path, timeout=600)
     tmp_path.chmod(0o777)
-    result = run("unshare", "--mount", "sh", "-c", WITH_PACKAGE, "sh", SANDBOX,
-                 "--plugin", "/usr/lib/rankscope/spank_rankscope.so", "--", "sh", "-ec",
+    result = run(*in_overlays(tmp_path, "/usr", "/etc", "/var"), "sh", "-c", WITH_PACKAGE, "sh",
+                 SANDBOX, "--plugin", "/usr/lib/rankscope/spank_rankscope.so", "--", "sh", "-ec",
                  f"{MAIN_JOB}; rankscope report rankscope-*.h5; rankscope doctor",
                  cwd=tmp_path, env={"PATH": SYSTEM_PATH, **BETWEEN_NODES})
     assert "MPI_Send" in result.stdout and "in /usr\n" in result.stdout
@@ -71,7 +61,7 @@ def test_the_main_job_from_a_fresh_clone_that_is_then_deleted(tmp_path):
     require_sandbox()
     clone, home = tmp_path / "clone", tmp_path / "home"
     run("git", "clone", "--quiet", SOURCE, clone)
-    for block in ["share/scripts/demo", *checkout_blocks(SOURCE / "share/docs/installing.md")]:
+    for block in ["share/scripts/demo", checkout_blocks(DOCS / "installing.md")[0]]:
         run("bash", "-ec", block, cwd=clone, env={"HOME": str(home), **BETWEEN_NODES}, timeout=3000)
     shutil.rmtree(clone)
     prefix = home / "rankscope"

@@ -6,7 +6,8 @@ import shutil
 import pytest
 
 from harness import BUILD, PRIVATE, RANKSCOPE, SOURCE, run
-from synthetic import Synthetic
+from manual import DOCS, blocks
+from synthetic import MS, Synthetic
 
 C_LIBRARY = {"libc.so.6", "libdl.so.2", "libpthread.so.0", "libm.so.6"}
 RECORDER, PLUGIN = PRIVATE / "librankscope.so", PRIVATE / "spank_rankscope.so"
@@ -100,3 +101,20 @@ def test_another_project_finds_and_links_the_reader(prefix, tmp_path):
 def test_the_demo_without_a_cluster(prefix, tmp_path):
     result = run(SOURCE / "share/scripts/demo", "--no-cluster", "--prefix", prefix, cwd=tmp_path)
     assert "MPI_Waitall" in result.stdout and (tmp_path / "rankscope-demo.h5").exists()
+
+
+def test_the_manuals_reader_example_builds_and_adds_up(prefix, tmp_path):
+    (linking,), (code,) = (blocks(DOCS / "reader.md", language) for language in ("cmake", "cpp"))
+    (tmp_path / "CMakeLists.txt").write_text(
+        "cmake_minimum_required(VERSION 3.20)\nproject(my_tool CXX)\n"
+        f"add_executable(my_tool main.cpp)\n{linking}")
+    (tmp_path / "main.cpp").write_text(
+        "#include <iostream>\n#include <map>\n#include <rankscope/reader.hpp>\n"
+        f'int main() {{\n{code}std::cout << total_ns.at("MPI_Barrier");\n}}\n')
+    run("cmake", "-S", tmp_path, "-B", tmp_path, f"-DCMAKE_PREFIX_PATH={prefix}")
+    run("cmake", "--build", tmp_path)
+    profile = Synthetic(ranks=5)
+    for rank, start_ms in ((0, 10), (0, 2100), (1, 2100), (4, 2200)):
+        profile.mpi(rank, "MPI_Barrier", start_ms * MS, 10)
+    profile.write(tmp_path / "profile.h5")
+    assert run(tmp_path / "my_tool", cwd=tmp_path).stdout == "20"

@@ -68,15 +68,16 @@ class Cluster:
     """Nodes node1..nodeN and a head. `plugin=None` loads none; `share` names more folders that
     the ordinary user must reach. `work` is a scratch folder with the same path everywhere."""
 
-    def __init__(self, nodes=2, plugin_args="", *, cpus=None, plugin=PLUGIN, no_plugin_on=(),
-                 clock_offsets=None, slurm_conf=(), share=(), bin_folder=BUILD / "bin"):
+    def __init__(self, nodes=2, plugin_args="", *, cpus=None, gpus=0, plugin=PLUGIN,
+                 no_plugin_on=(), clock_offsets=None, slurm_conf=(), share=(),
+                 bin_folder=BUILD / "bin"):
         self.nodes = [f"node{index + 1}" for index in range(nodes)]
         self.plugin = plugin if plugin != PLUGIN or PLUGIN.exists() else None
         self.environment = {**USER_ENVIRONMENT, "PATH": f"{bin_folder}:{SYSTEM_PATH}"}
         self._started = []
         folders = [folder for folder in (BUILD, SOURCE / ".deps", *share) if Path(folder).exists()]
         options = [
-            ("--nodes", nodes), ("--cpus", cpus), ("--plugin", self.plugin),
+            ("--nodes", nodes), ("--cpus", cpus), ("--gpus", gpus), ("--plugin", self.plugin),
             ("--plugin-args", plugin_args),
             *(("--no-plugin-on", node) for node in no_plugin_on),
             *(("--clock-offset", f"{node}={by}") for node, by in (clock_offsets or {}).items()),
