@@ -25,6 +25,9 @@ class Observer {
   virtual std::int64_t poll(std::int64_t now_ns) = 0;
 
   virtual void finish(std::int64_t now_ns) = 0;
+
+  // The spool has reached max-size.
+  virtual void save_space() {}
 };
 
 }  // namespace rankscope::drain

@@ -63,6 +63,11 @@ class Process {
   // Counts events as lost, under a note "N events were lost: WHY".
   void lose(std::int64_t events, std::string_view code, std::string_view why);
 
+  // After events were dropped, what is counted per message or collective no longer lines up with
+  // the other ranks' counts.
+  void mark_gap() { has_gap_ = true; }
+  [[nodiscard]] bool has_gap() const { return has_gap_; }
+
   void set_world(World world);
   void set_aborted(int exit_code, std::int64_t time_ns);  // it called MPI_Abort
 
@@ -119,6 +124,7 @@ class Process {
   std::optional<wire::Usage> final_usage_;
   std::int64_t aborted_ns_ = 0;
   bool keeps_history_ = false;
+  bool has_gap_ = false;
   std::vector<std::unique_ptr<Track>> tracks_;
   std::unordered_map<std::int64_t, Track*> threads_;
   std::map<std::pair<int, std::int64_t>, Track*> streams_;

@@ -104,6 +104,10 @@ bool ProcessReader::decode_core(Track& track, const Record& record) {
                   tail.c_str() + code_end + 1);
     return true;
   }
+  if (record.header.kind == wire::kGap) {
+    process_.mark_gap();
+    return true;
+  }
   wire::StallRecord stall{};
   if (record.header.kind != wire::kStall || !record.read(stall)) return false;
   const std::int64_t start_ns = std::min(process_.to_ns(stall.start_ticks), record.time_ns);

@@ -16,7 +16,9 @@ class RingReader {
  public:
   // `ring` is followed by its records, kPageBytes from its start.
   explicit RingReader(wire::RingHeader* ring)
-      : ring_(ring), data_(reinterpret_cast<const std::byte*>(ring) + wire::kPageBytes) {}
+      : ring_(ring), data_(reinterpret_cast<const std::byte*>(ring) + wire::kPageBytes) {
+    ring->is_taken.store(1);
+  }
 
   // Looks at how far the thread has come. `is_last` says that it has ended.
   void refresh(bool is_last);

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "runtime/os/process.hpp"
 #include "runtime/os/secrets.hpp"
 #include "runtime/os/text.hpp"
 
@@ -15,16 +16,6 @@ namespace {
 
 constexpr std::int64_t kPhaseHistoryNs = 10'000'000'000;
 constexpr int kMostRanks = 1 << 24;
-
-// Tells a process from a later one with its id. Empty once it has ended.
-std::string start_time_of(int pid) {
-  const std::string stat = os::read_file("/proc/" + std::to_string(pid) + "/stat").value_or("");
-  const auto fields = os::split(std::string_view(stat).substr(stat.rfind(')') + 1), ' ');
-  constexpr std::size_t kState = 1;
-  constexpr std::size_t kStartTime = 20;
-  return fields.size() <= kStartTime || fields[kState] == "Z" ? ""
-                                                              : std::string(fields[kStartTime]);
-}
 
 bool is_unlocked(const os::UniqueFd& file) { return flock(file.get(), LOCK_EX | LOCK_NB) == 0; }
 
@@ -75,7 +66,9 @@ void Session::find_new_files() {
   if (files == std::exchange(files_seen_, files)) return;
   std::vector<std::uint32_t> pages;
   std::vector<std::pair<std::string, std::uint32_t>> rings;
-  for (const std::string& name : os::list_folder(folder_.path())) {
+  const std::vector<std::string> names = os::list_folder(folder_.path());
+  if (names.empty()) look_again();  // The control file is always there: descriptors ran out.
+  for (const std::string& name : names) {
     const auto id = os::to_integer<std::uint32_t>(name.substr(1, name.find('-') - 1));
     if (!id || open_files_.contains(name)) continue;
     if (name[0] == 'p') pages.push_back(*id);
@@ -99,18 +92,18 @@ void Session::find_new_files() {
 void Session::attach_process(std::uint32_t id) {
   const std::string name = "p" + std::to_string(id);
   os::UniqueFd file = os::open_file(folder_.path() / name, O_RDWR | O_NOFOLLOW);
-  os::Mapping mapping(file.get(), wire::kPageBytes);
+  os::Mapping mapping = file ? os::Mapping(file.get(), wire::kPageBytes) : os::Mapping();
   const auto* page = mapping.as<wire::ProcessPage>();
   if (page == nullptr) {
     recording_.note(wire::Severity::kError, "process-unreadable",
                     "the agent could not open a process's events: " + std::string(strerror(errno)));
-    return;
+    return look_again();
   }
   open_files_.insert(name);
 
   const int pid = page->pid;
   const ProcessKey key{page->pid_namespace, pid};
-  const std::string start_time = key.first == own_pid_namespace_ ? start_time_of(pid) : "";
+  const std::string start_time = key.first == own_pid_namespace_ ? os::start_time_of(pid) : "";
   const std::int64_t start_ns = std::min(clock_.to_ns(page->start_ticks), now_ns_);
   Live& live = live_[key];
   if (live.process != nullptr) {
@@ -231,7 +224,7 @@ std::int64_t Session::pass() {
     }
     // Without an image it may be between two, or running a static program.
     if (live.reader ||
-        (!live.start_time.empty() && live.start_time == start_time_of(entry->first.second))) {
+        (!live.start_time.empty() && live.start_time == os::start_time_of(entry->first.second))) {
       ++entry;
     } else {
       end_process(live, live.process->row().end_ns);
@@ -248,8 +241,13 @@ std::int64_t Session::pass() {
   return next_ns;
 }
 
+void Session::stop_growing(std::int64_t now_ns) {
+  ranks_.stop_timelines(now_ns);
+  for (const auto& observer : observers_) observer->save_space();
+}
+
 void Session::finish() {
-  --files_seen_;  // The count only rises, so this makes the pass read the folder.
+  look_again();
   pass();
   for (auto& [key, live] : live_) {
     if (live.reader && !is_unlocked(live.page_file) && live.process->has_events()) {

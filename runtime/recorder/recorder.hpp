@@ -86,6 +86,7 @@ class Thread {
   void open_ring();
   void enter_chunk(std::uint64_t position);
   bool grow();
+  [[nodiscard]] std::uint64_t agents_heartbeat() const;
   bool wait_for_tail(std::uint64_t position);
   [[nodiscard]] std::byte* data() const;
 

@@ -42,7 +42,15 @@ std::int64_t number_after(const char* text, const char* label) {
   const char* place = strstr(text, label);
   if (place == nullptr) return -1;
   place += strlen(label);
+  place += strspn(place, " \t");
   return take_digits(place);
+}
+
+// Not ru_maxrss, which after exec still holds the peak of the launcher that forked this process.
+std::int64_t own_peak_kib() {
+  std::array<char, 2048> status{};
+  read_into("/proc/self/status", status.data(), status.size() - 1);
+  return number_after(status.data(), "VmHWM:");
 }
 
 std::int64_t to_ns(timeval time) { return time.tv_sec * 1'000'000'000 + time.tv_usec * 1000; }
@@ -91,7 +99,7 @@ void describe_exit(wire::ProcessPage& page) {
                       .major_faults = own.ru_majflt + children.ru_majflt,
                       .voluntary_switches = own.ru_nvcsw + children.ru_nvcsw,
                       .involuntary_switches = own.ru_nivcsw + children.ru_nivcsw,
-                      .peak_resident_bytes = std::max(own.ru_maxrss, children.ru_maxrss) * 1024,
+                      .peak_resident_bytes = std::max(own_peak_kib(), children.ru_maxrss) * 1024,
                       .read_chars = number_after(io.data(), "rchar: "),
                       .written_chars = number_after(io.data(), "wchar: "),
                       .read_bytes = number_after(io.data(), "\nread_bytes: "),

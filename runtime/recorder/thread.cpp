@@ -5,6 +5,9 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include <algorithm>
+#include <utility>
+
 #include "runtime/recorder/recorder.hpp"
 #include "runtime/recorder/session.hpp"
 
@@ -110,18 +113,26 @@ bool Thread::grow() {
   return true;
 }
 
+// An agent that could not open this ring will not drain it, however lively it is.
+std::uint64_t Thread::agents_heartbeat() const {
+  return ring_->is_taken.load() != 0 ? control().heartbeat.load(std::memory_order_relaxed) : 0;
+}
+
 bool Thread::wait_for_tail(std::uint64_t position) {
-  std::uint64_t heartbeat = control().heartbeat.load();
-  std::int64_t deadline_ns = wire::clock_ns() + kPatienceNs;
+  std::uint64_t heartbeat = agents_heartbeat();
+  std::int64_t waited_ns = 0;
   ring_doorbell();
   while (ring_->tail.load(std::memory_order_acquire) < position) {
+    const std::int64_t before_ns = wire::clock_ns();
     const timespec nap{0, kNapNs};
     nanosleep(&nap, nullptr);
-    if (const std::uint64_t latest = control().heartbeat.load(); latest != heartbeat) {
+    // After a longer nap, the whole job was suspended.
+    waited_ns += std::min(wire::clock_ns() - before_ns, kPatienceNs / 10);
+    if (const std::uint64_t latest = agents_heartbeat(); latest != heartbeat) {
       heartbeat = latest;
-      deadline_ns = wire::clock_ns() + kPatienceNs;
+      waited_ns = 0;
       ring_doorbell();
-    } else if (wire::clock_ns() > deadline_ns) {
+    } else if (waited_ns > kPatienceNs) {
       dead_heartbeat_ = heartbeat + 1;
       return false;
     }
@@ -131,7 +142,7 @@ bool Thread::wait_for_tail(std::uint64_t position) {
 
 std::byte* Thread::next_chunk() {
   if (!attached()) return nullptr;  // a forked child, returning from a call that its parent began
-  if (dead_heartbeat_ == control().heartbeat.load(std::memory_order_relaxed) + 1) {
+  if (dead_heartbeat_ == agents_heartbeat() + 1) {
     count_lost(1);
     return nullptr;
   }
@@ -155,6 +166,9 @@ std::byte* Thread::next_chunk() {
 
   *cursor_ = std::byte{skip};
   enter_chunk(next);
+  if (std::exchange(dead_heartbeat_, 0) != 0) {
+    append(wire::RecordHeader{.kind = wire::kGap, .ticks = now_ticks()});
+  }
   if (stall_ticks != 0) {
     append(wire::StallRecord{{.kind = wire::kStall, .ticks = now_ticks()}, stall_ticks});
   } else if ((next - tail) / kChunkBytes == kRingBytes / kChunkBytes / 2) {

@@ -31,13 +31,6 @@ std::optional<std::string_view> read_from_start(int descriptor, KernelFile::Shap
 
 }  // namespace
 
-void raise_descriptor_limit() {
-  rlimit limit{};
-  if (getrlimit(RLIMIT_NOFILE, &limit) != 0) return;
-  limit.rlim_cur = limit.rlim_max;
-  setrlimit(RLIMIT_NOFILE, &limit);
-}
-
 double descriptor_pressure(int newest_descriptor) {
   // The kernel hands out the lowest free number, so every one below it is in use.
   return newest_descriptor / static_cast<double>(sysconf(_SC_OPEN_MAX));

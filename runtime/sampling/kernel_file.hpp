@@ -13,8 +13,6 @@
 
 namespace rankscope::sampling {
 
-void raise_descriptor_limit();
-
 // How much of the limit is in use, from 0 to 1, given a descriptor that was just opened. Files are
 // kept open only up to a half, since spools, sockets and writers need theirs.
 double descriptor_pressure(int newest_descriptor);

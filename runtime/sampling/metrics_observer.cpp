@@ -102,10 +102,13 @@ class MetricsObserver final : public drain::Observer {
     sample(began_ns);
     // Keep to the grid, unless that would leave the drain less than half of the time.
     if (next_ns_ == 0) next_ns_ = began_ns;
+    if (is_saving_space_) interval_ns_ *= 2;
     const std::int64_t earliest_ns = began_ns + 2 * (wire::clock_ns() - began_ns);
     next_ns_ += ((earliest_ns - next_ns_) / interval_ns_ + 1) * interval_ns_;
     return next_ns_;
   }
+
+  void save_space() override { is_saving_space_ = true; }
 
   void finish(std::int64_t now_ns) override {
     sample(std::max(now_ns, sampled_ns_ + 1));
@@ -154,6 +157,7 @@ class MetricsObserver final : public drain::Observer {
 
   drain::Recording& recording_;
   std::int64_t interval_ns_;
+  bool is_saving_space_ = false;
   std::int64_t next_ns_ = 0;
   std::int64_t sampled_ns_ = 0;
   NodeSensors node_;
@@ -170,7 +174,6 @@ class MetricsObserver final : public drain::Observer {
 std::unique_ptr<drain::Observer> make_metrics_observer(drain::Recording& recording,
                                                        const std::vector<int>& step_cpus,
                                                        std::int64_t interval_ns) {
-  raise_descriptor_limit();
   return std::make_unique<MetricsObserver>(recording, step_cpus, interval_ns);
 }
 

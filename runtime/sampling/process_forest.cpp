@@ -2,6 +2,8 @@
 
 #include <vector>
 
+#include "runtime/os/process.hpp"
+
 namespace rankscope::sampling {
 
 Counters ProcessForest::Member::gross() const {
@@ -16,7 +18,7 @@ int ProcessForest::lead(int pid, std::optional<int> existing) {
   Family& family = existing ? families_[number] : families_.emplace_back();
   leaders_[pid] = {.family = number};
   const Member* known = find(pid);
-  if (known == nullptr) add_member(pid, parent_of(pid).value_or(0), number);
+  if (known == nullptr) add_member(pid, os::parent_of(pid).value_or(0), number);
   if (known == nullptr || known->family == number) return number;
   // It was found as a launcher's child first, and takes its descendants along.
   std::list<Member>& former = families_[known->family].members;
@@ -36,7 +38,7 @@ void ProcessForest::adopt(int pid, int family) {
   // Every process between it and a member must join too: its counts will pass through them.
   std::vector<int> line = {pid};
   while (find(line.back()) == nullptr && line.back() > 1) {
-    const auto parent = parent_of(line.back());
+    const auto parent = os::parent_of(line.back());
     if (!parent) return;
     line.push_back(*parent);
   }

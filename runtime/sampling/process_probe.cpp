@@ -6,6 +6,8 @@
 #include <string>
 #include <utility>
 
+#include "runtime/os/process.hpp"
+
 namespace rankscope::sampling {
 namespace {
 
@@ -19,21 +21,7 @@ std::optional<std::int64_t> read_clock(std::optional<clockid_t> clock) {
   return time.tv_sec * kNsPerSecond + time.tv_nsec;
 }
 
-// The command's name comes first, and may hold spaces and brackets.
-std::string_view fields_after_name(KernelFile& stat) {
-  const std::string_view text = stat.read().value_or("");
-  const std::size_t name_end = text.rfind(')');
-  return name_end == std::string_view::npos ? "" : text.substr(name_end + 1);
-}
-
 }  // namespace
-
-std::optional<int> parent_of(int pid) {
-  KernelFile stat(folder_of(pid) + "/stat");
-  std::string_view fields = fields_after_name(stat);
-  skip_words(fields, 1);
-  return take_number(fields);
-}
 
 Counters& Counters::operator+=(const Counters& other) {
   for (std::size_t i = 0; i < values.size(); ++i) values[i] += other.values[i];
@@ -100,7 +88,7 @@ bool ProcessProbe::read_stat(std::optional<std::int64_t> own_cpu_ns) {
   static const std::int64_t kTickNs = kNsPerSecond / sysconf(_SC_CLK_TCK);
   static const std::int64_t kPageBytes = sysconf(_SC_PAGESIZE);
 
-  std::string_view text = fields_after_name(stat_);
+  std::string_view text = os::stat_fields(stat_.read().value_or(""));
   if (text.empty()) return false;
   std::array<std::int64_t, 25> field{};  // numbered as in proc(5)
   for (std::size_t i = 3; i < field.size(); ++i) field[i] = take_number(text).value_or(0);

@@ -47,8 +47,6 @@ struct Memory {
   std::int64_t resident_bytes = 0, virtual_bytes = 0;
 };
 
-std::optional<int> parent_of(int pid);  // empty once it has been reaped
-
 class ProcessProbe {
  public:
   ProcessProbe(int pid, int parent_pid);

@@ -92,6 +92,7 @@ struct RingHeader {
   std::uint64_t magic;
   std::int32_t thread_id;
   char thread_name[16];
+  std::atomic<std::uint32_t> is_taken;           // the agent has mapped it
   std::atomic<std::uint64_t> end_ticks;          // set when the thread ends before its process
   alignas(64) std::atomic<std::uint64_t> head;   // all below it is committed; the thread's
   alignas(64) std::atomic<std::uint64_t> tail;   // all below it is drained; the agent's
@@ -120,6 +121,7 @@ enum CoreKind : std::uint8_t {
   kSkipToLapEnd,
   kNote,   // flags: Severity; tail: code, a zero, text
   kStall,  // StallRecord
+  kGap,    // the thread dropped events before this
 };
 
 struct StallRecord {

@@ -136,6 +136,7 @@ struct ThreadState {
   };
 
   std::uint64_t mode;
+  std::uint64_t return_address;  // of that call
   std::uint64_t start_ticks;
   Envelope envelope;
   std::uint64_t request;  // the one request that a wait is for, or 0

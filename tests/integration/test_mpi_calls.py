@@ -142,6 +142,28 @@ def test_failing_calls_look_the_same_to_the_program(tmp_path):
     assert list(rows_of(result, 0)["text"][-3:]) == ["MPI_Ssend", "MPI_Barrier", "MPI_Finalize"]
 
 
+@each(OPEN_MPI, MPICH)
+def test_a_wait_that_fails_by_truncation_keeps_later_messages_matched(tmp_path, mpi):
+    result, _ = record(tmp_path, mpi, 2, "truncations")
+    assert list(result.table("messages").sort_values("post_ns")["bytes"]) == [8, 12, 16, 20, 24]
+
+
+def test_calls_deeper_than_one_that_was_left_by_longjmp_are_recorded(tmp_path):
+    result, _ = record(tmp_path, OPEN_MPI, 1, "deeper_after_escape")
+    assert result.calls(0)["MPI_Bcast"] == 10
+
+
+def test_freeing_other_datatypes_meanwhile_leaves_a_calls_bytes(tmp_path):
+    result, _ = record(tmp_path, OPEN_MPI, 1, "threads_free_types")
+    assert list(rows_of(result, 0, "MPI_Ssend")["bytes"]) == [8000]
+
+
+def test_a_call_does_not_undo_another_threads_writes_to_the_callers_frame(tmp_path):
+    result, _ = record(tmp_path, OPEN_MPI, 1, "threads_share_a_frame",
+                       env={"OMPI_MCA_hwloc_base_binding_policy": "none"})
+    assert result.calls(0)["MPI_Scan"] == 1
+
+
 def test_killed_ranks_show_what_they_were_waiting_for(tmp_path):
     result, _ = record(tmp_path, OPEN_MPI, 2, "deadlock", status=None)
     pending = result.named("pending")[["rank", "text", "peer", "tag"]]

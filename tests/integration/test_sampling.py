@@ -125,3 +125,10 @@ def test_lammps_shows_its_pair_loop_under_verlet_run(tmp_path):
         computing = own[own["path"].str.contains("Verlet::run") & ~own["path"].str.contains("MPI_")]
         assert share_of(computing, r"Verlet::run\(int\);LAMMPS_NS::PairLJCut::compute") > 0.5
         assert share_of(own, r"^\[truncated\]") < 0.1
+
+
+def test_a_ranks_peak_memory_is_not_its_launchers(tmp_path):
+    launcher = ("import os, subprocess; ballast = b'x' * 300_000_000; subprocess.run("
+                "['sleep', '0.1'], env=dict(os.environ, RANK='0', LOCAL_RANK='0'))")
+    result, _ = profile(tmp_path, "/usr/bin/python3", "-c", launcher)
+    assert 0 < series(result, "rank.peak_resident_memory", rank=0)["value"].max() < 50e6

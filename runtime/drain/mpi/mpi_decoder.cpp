@@ -130,7 +130,9 @@ class MpiDecoder final : public Decoder {
     if (!record.read(call) || !begin(event, thread, record, call.start_ticks)) return false;
     Comm* comm = address(event, call.envelope);
     event.bytes = checked_bytes(call.bytes);
-    if (kKind == kCollective && comm != nullptr) event.sequence = comm->next_sequence();
+    if (kKind == kCollective && comm != nullptr && !process_.has_gap()) {
+      event.sequence = comm->next_sequence();
+    }
 
     if ((record.header.flags & (kNonblocking | kPersistent)) != 0) {
       RequestRecord fields;

@@ -126,8 +126,12 @@ inline Request* Requests::take(Handle handle) {
   return link != nullptr ? std::exchange(*link, (*link)->older) : nullptr;
 }
 
-void Requests::note_channel_cap() {
-  if (std::exchange(noted_channel_cap_, true)) return;
+void Requests::note_unmatched() {
+  if (std::exchange(noted_unmatched_, true)) return;
+  if (process_.has_gap()) {
+    return process_.note(wire::Severity::kWarning, "mpi-after-loss",
+                         "the messages and collectives after the lost events are not matched");
+  }
   process_.note(wire::Severity::kWarning, "mpi-channel-cap",
                 "too many different peers and tags were used: some messages are not matched");
 }

@@ -113,11 +113,11 @@ class Requests {
 
   [[gnu::always_inline]] Channel* channel_of(const spool::Event& event, Comm* comm) {
     if ((event.peer | event.tag | event.comm) < 0) return nullptr;
-    Channel* channel = comm->channel(event.peer, event.tag);
-    if (channel == nullptr) note_channel_cap();
+    Channel* channel = process_.has_gap() ? nullptr : comm->channel(event.peer, event.tag);
+    if (channel == nullptr) note_unmatched();
     return channel;
   }
-  [[gnu::cold]] void note_channel_cap();
+  [[gnu::cold]] void note_unmatched();
   void watch(const spool::Event& event, Comm* comm, Handle handle);
   void hold(const spool::Event& event, Comm& comm, Channel& channel);
   void settle(Request& request, Request::State state);
@@ -132,7 +132,7 @@ class Requests {
   std::unordered_map<std::uint64_t, Request*> newest_;
   std::array<Recent, 1 << kRecentBits> recent_{};
   Allowance<Request> allowance_;
-  bool noted_channel_cap_ = false;
+  bool noted_unmatched_ = false;
 };
 
 }  // namespace rankscope::drain::mpi

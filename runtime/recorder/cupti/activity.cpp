@@ -82,14 +82,16 @@ constexpr CUpti_CallbackId kTrivialRuntimeCalls[] = {
 constexpr CUpti_CallbackId kTrivialDriverCalls[] = {
     CUPTI_DRIVER_TRACE_CBID_cuCtxGetCurrent,
     CUPTI_DRIVER_TRACE_CBID_cuCtxGetDevice,
+    795,  // cuCtxGetDevice_v2, which CUDA 12's headers lack
     CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxGetState,
 };
 
 bool is_trivial(const CUpti_ActivityAPI& call) {
   if (call.kind == CUPTI_ACTIVITY_KIND_INTERNAL_LAUNCH_API) return false;
-  const auto& trivial =
-      call.kind == CUPTI_ACTIVITY_KIND_RUNTIME ? kTrivialRuntimeCalls : kTrivialDriverCalls;
-  return std::ranges::count(trivial, CUpti_CallbackId{call.cbid}) != 0;
+  const CUpti_CallbackId id = call.cbid;
+  return call.kind == CUPTI_ACTIVITY_KIND_RUNTIME
+             ? std::ranges::count(kTrivialRuntimeCalls, id) != 0
+             : std::ranges::count(kTrivialDriverCalls, id) != 0;
 }
 
 // These are in the order of CUPTI's enums, whose first value means "unknown".

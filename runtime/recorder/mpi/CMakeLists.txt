@@ -41,6 +41,9 @@ function(add_recorder_objects target)
 endfunction()
 
 add_recorder_objects(rankscope_recorder_mpi call.cpp dispatch.cpp lookup.cpp probes.cpp)
+# These forward more words than most MPI functions have, so the last ones are the caller's own
+# locals. A tail call would store them back, and undo what another thread wrote there meanwhile.
+target_compile_options(rankscope_recorder_mpi PRIVATE -fno-optimize-sibling-calls)
 if(mpich IN_LIST abis)
   target_compile_definitions(rankscope_recorder_mpi PRIVATE RANKSCOPE_HAS_MPICH)
 endif()

@@ -70,12 +70,18 @@ void Call::write(wire::RecordHeader header, Envelope envelope, std::int64_t byte
   current_thread.commit(header.bytes);
 }
 
+// An error handler may have left the open call by an exception or longjmp(). The next one is then
+// no deeper in the stack, or the old frame has been written over.
+bool Call::is_inside_open_call(const ThreadState& state, std::uint64_t frame) {
+  constexpr std::uint64_t kSurelyOneStack = 256 << 10;  // Another one may have been unmapped.
+  return frame < state.mode && (state.mode - frame > kSurelyOneStack ||
+                                return_address_in(state.mode) == state.return_address);
+}
+
 bool Call::prepare(std::uint64_t frame) {
   if (this_thread() == nullptr) return false;
   ThreadState& state = thread_state();
-  // A call that is no deeper in the stack than the open one is not inside it: an error handler left
-  // that one by an exception or longjmp().
-  if (frame < state.mode) return false;
+  if (is_inside_open_call(state, frame)) return false;
   if (state.mode == ThreadState::kNewThread) announce_functions();
   if (state.polls_position != 0) record_polls(state, now_ticks());
   if (state.mode > ThreadState::kPolling) {

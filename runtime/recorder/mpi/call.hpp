@@ -47,6 +47,7 @@ class Call {
     state_->function = function_of(entry_);
     state_->envelope = envelope;
     state_->request = request;
+    state_->return_address = return_address_in(frame_);
     set_mode(frame_);
   }
 
@@ -115,8 +116,13 @@ class Call {
     state_->mode = mode;
   }
 
+  [[gnu::always_inline]] static std::uint64_t return_address_in(std::uint64_t frame) {
+    return reinterpret_cast<const std::uint64_t*>(frame)[1];
+  }
+
   // What is not inlined into every wrapper is static, so that a Call can live in registers.
   static bool prepare(std::uint64_t frame);
+  static bool is_inside_open_call(const ThreadState& state, std::uint64_t frame);
   static void write(wire::RecordHeader header, Envelope envelope, std::int64_t bytes,
                     std::uint64_t request);
 

@@ -9,7 +9,8 @@
 
 namespace rankscope::recorder::mpi::RANKSCOPE_ABI {
 
-// False in a program that uses only MPI sessions, where MPI_COMM_WORLD must not be touched.
+// False outside MPI_Init and MPI_Finalize, where sessions work but MPI_COMM_WORLD must not be
+// touched.
 inline bool has_world = false;
 
 inline void record_world(const Call& call) {
@@ -34,6 +35,11 @@ RANKSCOPE_RECIPE int init(Call& call, auto forward) {
     record_world(call);
     call.record(kPlain, {});
   });
+}
+
+RANKSCOPE_RECIPE int finalize(Call& call, auto forward) {
+  has_world = false;
+  return plain(call, forward, on(MPI_COMM_WORLD));
 }
 
 RANKSCOPE_RECIPE int pcontrol(Call& call, auto forward, int level) {
@@ -198,7 +204,7 @@ inline void before_abort(int code) { mark(kAbort, code); }
 
 inline void before_type_free(const MPI_Datatype* type) {
   if (type == nullptr || this_thread() == nullptr) return;
-  freed_ticks(*type).store(now_ticks(), std::memory_order_relaxed);
+  freed_types.add(*type);
 }
 
 }  // namespace rankscope::recorder::mpi::RANKSCOPE_ABI

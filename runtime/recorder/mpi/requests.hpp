@@ -1,6 +1,7 @@
 // Recipes for the calls that start, complete and free requests.
 #pragma once
 
+#include <algorithm>
 #include <type_traits>
 
 #include "runtime/recorder/mpi/transfers.hpp"
@@ -59,8 +60,9 @@ class Requests {
     return {raw(before_[index]), raw(live_[index])};
   }
 
-  // After an error, only a changed handle tells that its request has ended.
-  [[nodiscard]] Completion failure(int index) const {
+  // After an error. Without a status, only a changed handle tells that its request has ended.
+  [[nodiscard]] Completion failure(int index, const MPI_Status* status) const {
+    if (status != nullptr) return completion(index, *status);
     return {live_[index] != before_[index] ? raw(before_[index]) : 0, kNone, kNone, kNone};
   }
 
@@ -74,10 +76,17 @@ class Requests {
   MPI_Status few_statuses_[kFew];
 };
 
-// Makes the call. If it succeeds, `ended()` counts its completions and `item` gives each.
+// One of the statuses of a call that failed, if its own request still took a message.
+inline const MPI_Status* if_received(int result, const MPI_Status& status) {
+  const bool is_set = ask(library.Error_class, result) == MPI_ERR_IN_STATUS;
+  return is_set && took_message(status.MPI_ERROR) ? &status : nullptr;
+}
+
+// Makes the call. If it succeeds, `ended()` counts its completions and `item` gives each. If not,
+// `salvage(result, index)` gives that request's status where it is good all the same.
 template <typename Timer>
 RANKSCOPE_RECIPE int complete(Timer& call, auto forward, const Requests& requests, auto ended,
-                              auto item) {
+                              auto item, auto salvage) {
   call.begin({}, requests.only());
   const int result = forward();
   const int count = result == MPI_SUCCESS ? ended() : 0;
@@ -90,7 +99,8 @@ RANKSCOPE_RECIPE int complete(Timer& call, auto forward, const Requests& request
   if (result == MPI_SUCCESS) [[likely]] {
     call.record_list(kComplete, count, item);
   } else {
-    call.record_list(kComplete, requests.count(), [&](int at) { return requests.failure(at); });
+    call.record_list(kComplete, requests.count(),
+                     [&](int at) { return requests.failure(at, salvage(result, at)); });
   }
   return call.leave(result);
 }
@@ -104,7 +114,8 @@ RANKSCOPE_RECIPE int test_any(auto& call, auto forward, int count, const MPI_Req
   const Requests requests(count, handles);
   return complete(
       call, forward, requests, [&] { return *flag != 0 && requests.is_active(*index) ? 1 : 0; },
-      [&](int /*at*/) { return requests.completion(*index, *status); });
+      [&](int /*at*/) { return requests.completion(*index, *status); },
+      [&](int result, int at) { return took_message(result) && at == *index ? status : nullptr; });
 }
 
 RANKSCOPE_RECIPE int test_one(auto& call, auto forward, const MPI_Request* handle, const int* flag,
@@ -119,7 +130,10 @@ RANKSCOPE_RECIPE int test_all(auto& call, auto forward, int count, const MPI_Req
   return complete(
       call, forward, requests,
       [&] { return *flag != 0 && requests.any_active() ? requests.count() : 0; },
-      [&](int at) { return requests.completion(at, statuses[at]); });
+      [&](int at) { return requests.completion(at, statuses[at]); },
+      [&](int result, int at) {
+        return statuses != nullptr ? if_received(result, statuses[at]) : nullptr;
+      });
 }
 
 RANKSCOPE_RECIPE int test_some(auto& call, auto forward, int count, const MPI_Request* handles,
@@ -127,7 +141,13 @@ RANKSCOPE_RECIPE int test_some(auto& call, auto forward, int count, const MPI_Re
   const Requests requests(count, handles, &statuses);
   return complete(
       call, forward, requests, [&] { return *done > 0 && *done <= requests.count() ? *done : 0; },
-      [&](int at) { return requests.completion(indices[at], statuses[at]); });
+      [&](int at) { return requests.completion(indices[at], statuses[at]); },
+      [&](int result, int at) -> const MPI_Status* {
+        if (ask(library.Error_class, result) != MPI_ERR_IN_STATUS) return nullptr;
+        const int* end = indices + std::clamp(*done, 0, requests.count());
+        const int* found = std::find(indices, end, at);
+        return found != end ? if_received(result, statuses[found - indices]) : nullptr;
+      });
 }
 
 RANKSCOPE_RECIPE int wait_one(Call& call, auto forward, const MPI_Request* handle,

@@ -2,22 +2,53 @@
 #pragma once
 
 #include <atomic>
+#include <iterator>
 
 #include "runtime/recorder/mpi/abi.hpp"
 
 namespace rankscope::recorder::mpi::RANKSCOPE_ABI {
 
 // One thread may free a datatype while another's call is using it, and it is then gone by the time
-// that call returns. So each free leaves its time here, by a hash of the handle.
-inline std::atomic<std::uint64_t>& freed_ticks(MPI_Datatype type) {
-  static constinit std::atomic<std::uint64_t> slots[256];
-  return slots[(raw(type) * 0x9e3779b97f4a7c15) >> 56];
-}
+// that call returns. So the latest frees are remembered.
+class FreedTypes {
+ public:
+  void add(MPI_Datatype type) {
+    Entry& entry = entries_[count_.fetch_add(1) % std::size(entries_)];
+    const std::uint64_t now = now_ticks();
+    entry.type.store(raw(type));
+    entry.ticks.store(now);
+    for (std::uint64_t seen = 0; seen < now && !latest_ticks_.compare_exchange_weak(seen, now);) {
+    }
+  }
+
+  [[gnu::always_inline]] bool may_hold(MPI_Datatype type, std::uint64_t since_ticks) const {
+    return latest_ticks_.load(std::memory_order_relaxed) > since_ticks && search(type, since_ticks);
+  }
+
+ private:
+  struct Entry {
+    std::atomic<std::uint64_t> type, ticks;
+  };
+
+  [[gnu::cold]] bool search(MPI_Datatype type, std::uint64_t since_ticks) const {
+    bool reaches_back = false;
+    for (const Entry& entry : entries_) {
+      const bool is_earlier = entry.ticks.load() <= since_ticks;
+      if (!is_earlier && entry.type.load() == raw(type)) return true;
+      reaches_back = reaches_back || is_earlier;
+    }
+    return !reaches_back;
+  }
+
+  std::atomic<std::uint64_t> latest_ticks_, count_;
+  Entry entries_[2048];
+};
+inline constinit FreedTypes freed_types{};
 
 [[gnu::noinline]] inline std::int64_t size(std::int64_t count, MPI_Datatype type) {
   if (count <= 0 || type == MPI_DATATYPE_NULL || raw(type) == 0) return 0;
   if (!current_thread.attached()) return 0;  // in a child that was forked during the call
-  if (freed_ticks(type).load(std::memory_order_relaxed) > thread_state().start_ticks) return 0;
+  if (freed_types.may_hold(type, thread_state().start_ticks)) return 0;
   MPI_Count each = 0;
   library.Type_size_x(type, &each);
   return count * each;

@@ -297,7 +297,6 @@ class CallPathObserver final : public drain::Observer {
 }  // namespace
 
 std::unique_ptr<drain::Observer> make_call_path_observer(drain::Recording& recording) {
-  raise_descriptor_limit();
   return std::make_unique<CallPathObserver>(recording);
 }
 

@@ -21,7 +21,7 @@ function(mpi_target kind name sources)
 endfunction()
 
 foreach(mpi IN LISTS mpis)
-  mpi_target(PROGRAM mpi_cases_${mpi} "cases.c;matching.c;collectives.c"
+  mpi_target(PROGRAM mpi_cases_${mpi} "cases.c;matching.c;collectives.c;mishaps.c"
     ${${mpi}_library} Threads::Threads)
   mpi_target(LIBRARY mpi_ring_${mpi} ring.c ${${mpi}_library})
 

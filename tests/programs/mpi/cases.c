@@ -172,6 +172,10 @@ int main(int argc, char** argv) {
                {"communicators", communicators},
                {"windows_and_files", windows_and_files},
                {"threads", threads},
+               {"threads_free_types", threads_free_types},
+               {"threads_share_a_frame", threads_share_a_frame},
+               {"truncations", truncations},
+               {"deeper_after_escape", deeper_after_escape},
                {"polls", polls},
                {"many_requests", many_requests},
                {"errors", errors},
@@ -180,7 +184,7 @@ int main(int argc, char** argv) {
                {"newer_calls", newer_calls},
                {"pcontrol", pcontrol}};
   CHECK(argc == 2);
-  const int wanted = strcmp(argv[1], "threads") == 0 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
+  const int wanted = strncmp(argv[1], "threads", 7) == 0 ? MPI_THREAD_MULTIPLE : MPI_THREAD_SINGLE;
   int provided = 0;
   MPI_Init_thread(&argc, &argv, wanted, &provided);
   CHECK(provided >= wanted);

@@ -18,3 +18,7 @@ void matching(void);
 void collectives(void);
 void communicators(void);
 void windows_and_files(void);
+void truncations(void);
+void deeper_after_escape(void);
+void threads_free_types(void);
+void threads_share_a_frame(void);

@@ -181,5 +181,23 @@ TEST(Matching, PastTheCapOnChannelsSendsHaveNoNumber) {
   EXPECT_THAT(node.note_codes(), ElementsAre("mpi-channel-cap"));
 }
 
+TEST(Matching, NothingIsNumberedAfterDroppedEvents) {
+  Node node;
+  Rank rank(node, 0, 2);
+  for (int round = 0; round < 2; ++round) {
+    rank.call(kSend, {kWorldHandle, 1, 0});
+    rank.call(kReceive, {kWorldHandle, 1, 0});
+    rank.call(kCollective, {kWorldHandle});
+    rank.process.mark_gap();
+  }
+  ASSERT_EQ(node.events.size(), 6U);
+  EXPECT_EQ(receives(node).size(), 1U);
+  EXPECT_EQ(node.events[0].message_index, 0);
+  EXPECT_EQ(node.events[3].message_index, kNone);
+  EXPECT_EQ(node.events[2].sequence, 0);
+  EXPECT_EQ(node.events[5].sequence, kNone);
+  EXPECT_THAT(node.note_codes(), ElementsAre("mpi-after-loss"));
+}
+
 }  // namespace
 }  // namespace rankscope::drain::mpi_test

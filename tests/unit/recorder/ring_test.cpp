@@ -81,6 +81,7 @@ TEST(Ring, WithTheAgentGoneEventsAreDroppedAndCounted) {
   constexpr std::uint32_t kCount = 300'000;
   const os::Mapping page(os::open_file(session.folder->path() / "p1", O_RDWR).get(),
                          wire::kPageBytes);
+  const std::uint64_t lost_before = page.as<wire::ProcessPage>()->lost_events;
   std::jthread([&] {
     recorder::Thread& thread = *recorder::this_thread();
     for (std::uint32_t number = 0; number < kCount; ++number) {
@@ -91,7 +92,29 @@ TEST(Ring, WithTheAgentGoneEventsAreDroppedAndCounted) {
     std::uint32_t kept = 0;
     for (drain::Record record{}; reader.peek(record, ~0ULL); reader.take(record)) ++kept;
     EXPECT_LT(kept, kCount);
-    EXPECT_EQ(kept + page.as<wire::ProcessPage>()->lost_events, kCount);
+    EXPECT_EQ(kept + page.as<wire::ProcessPage>()->lost_events - lost_before, kCount);
+  });
+}
+
+TEST(Ring, AnAgentThatNeverTakesTheRingIsNotWaitedForAndTheGapIsMarked) {
+  const std::jthread beating([](const std::stop_token& stop) {
+    for (; !stop.stop_requested(); std::this_thread::sleep_for(std::chrono::milliseconds(10))) {
+      session.folder->control().heartbeat.fetch_add(1);
+    }
+  });
+  std::jthread([] {
+    recorder::Thread& thread = *recorder::this_thread();
+    for (int number = 0; number < 300'000; ++number) {
+      thread.append(wire::RecordHeader{.kind = wire::kNote});
+    }
+    drain::RingReader reader(ring_of(thread));
+    drain::Record record{};
+    for (reader.refresh(false); reader.peek(record, ~0ULL);) reader.take(record);
+    reader.release();
+    thread.append(wire::RecordHeader{.kind = wire::kNote});
+    reader.refresh(false);
+    ASSERT_TRUE(reader.peek(record, ~0ULL));
+    EXPECT_EQ(record.header.kind, wire::kGap);
   });
 }
 
