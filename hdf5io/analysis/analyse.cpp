@@ -203,14 +203,15 @@ Traffic read_traffic(const Reader& reader, const Catalog& catalog) {
     for (std::size_t row = 0; row < batch->rows(); ++row) {
       const Traffic::Pair pair{source[row], dest[row], messages[row], std::max(bytes[row], 0L)};
       traffic.count += pair.messages;
-      traffic.bytes += pair.bytes;
+      traffic.bytes = saturating_sum(traffic.bytes, pair.bytes);
       if (catalog.is_rank(pair.source) && catalog.is_rank(pair.dest) &&
           catalog.ranks[pair.source].node != catalog.ranks[pair.dest].node) {
-        traffic.between_nodes_bytes += pair.bytes;
+        traffic.between_nodes_bytes = saturating_sum(traffic.between_nodes_bytes, pair.bytes);
       }
       traffic.pairs.push_back(pair);
     }
-    keep_largest(traffic.pairs, [](const Traffic::Pair& pair) { return pair.bytes + 1; });
+    keep_largest(traffic.pairs,
+                 [](const Traffic::Pair& pair) { return saturating_sum(pair.bytes, 1); });
   }
   return traffic;
 }
@@ -294,6 +295,10 @@ Report analyse(const Reader& reader, const Progress& progress) {
   }
 
   summarise_metrics(reader, report);
+  const Table variables = reader.read("environment");
+  for (std::size_t row = 0; row < variables.rows(); ++row) {
+    report.environment[variables.text("key")[row]] = variables.text("value")[row];
+  }
 
   TimelinePass pass(reader, catalog);
   pass.run(progress);

@@ -21,6 +21,7 @@ Category classify(std::string_view category, std::string_view text) {
 Role role_of(std::string_view call) {
   if (call == "MPI_Init" || call == "MPI_Init_thread") return Role::kInit;
   if (call == "MPI_Finalize") return Role::kFinalize;
+  if (call == "MPI_Abort") return Role::kAbort;
   if (call.starts_with("MPI_Wait")) return Role::kWait;
   if (call == "MPI_Probe" || call == "MPI_Mprobe") return Role::kProbe;
   if (call.starts_with("MPI_Test") || call.ends_with("probe")) return Role::kPoll;
@@ -106,10 +107,10 @@ void Catalog::read_ranks(const Reader& reader) {
   }
   for (Rank& rank : ranks) normalise_windows(rank);
 
-  const Table rows = reader.read("tracks", {"rank", "kind", "gpu"});
+  const Table rows = reader.read("tracks", {"rank", "process", "kind", "gpu"});
   for (std::size_t row = 0; row < rows.rows(); ++row) {
-    tracks.push_back(
-        {rows.int32("rank")[row], rows.int32("gpu")[row], rows.text("kind")[row] == "stream"});
+    tracks.push_back({rows.int32("rank")[row], rows.int32("process")[row], rows.int32("gpu")[row],
+                      rows.text("kind")[row] == "stream"});
   }
 }
 

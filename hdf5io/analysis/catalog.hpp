@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <limits>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -14,7 +15,7 @@ namespace rankscope::analysis {
 enum class Category : std::uint8_t { kOther, kMpi, kRange, kNccl, kCuda, kKernel, kCopy };
 
 // What an MPI call means for waiting.
-enum class Role : std::uint8_t { kOther, kInit, kFinalize, kRequest, kWait, kPoll, kProbe };
+enum class Role : std::uint8_t { kOther, kInit, kFinalize, kAbort, kRequest, kWait, kPoll, kProbe };
 
 struct Name {
   std::string text, category, domain;
@@ -23,7 +24,7 @@ struct Name {
 };
 
 struct Track {
-  std::int32_t rank = -1, gpu = -1;
+  std::int32_t rank = -1, process = -1, gpu = -1;
   bool is_stream = false;
 };
 
@@ -57,6 +58,11 @@ constexpr std::uint64_t pair_key(std::int32_t first, std::int32_t second) {
 }
 constexpr std::int32_t first_of(std::uint64_t key) { return static_cast<std::int32_t>(key >> 32); }
 constexpr std::int32_t second_of(std::uint64_t key) { return static_cast<std::int32_t>(key); }
+
+// For sizes, which in a damaged file can be any number. Neither may be negative.
+constexpr std::int64_t saturating_sum(std::int64_t sum, std::int64_t more) {
+  return sum + std::min(more, std::numeric_limits<std::int64_t>::max() - sum);
+}
 
 class Catalog {
  public:

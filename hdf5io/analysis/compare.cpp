@@ -123,8 +123,10 @@ Comparison compare(const std::vector<Record>& base, const Record& now, double th
       if (gate.base > 0 && now.times.contains(key)) result.gates.push_back(gate);
     }
     if (result.gates.size() == before) {
-      throw std::runtime_error(
-          fmt::format("--name {}: no call, kernel or phase of that name is in both runs", chosen));
+      throw std::runtime_error(fmt::format(
+          "--name {}: no call, kernel or phase of that name is in both runs{}", chosen,
+          chosen.find('/') != std::string::npos ? "; give a phase by its own name, not its path"
+                                                : ""));
     }
   }
   return result;

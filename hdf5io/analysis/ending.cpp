@@ -12,6 +12,7 @@ namespace rankscope::analysis {
 namespace {
 
 constexpr std::size_t kMostNamedInCycle = 4;
+constexpr std::int64_t kEndIsSeenWithinNs = 400'000'000;
 
 std::string call_phrase(const Ending::Blocked& group) {
   return group.detail.empty() ? group.name : fmt::format("{} ({})", group.name, group.detail);
@@ -108,7 +109,7 @@ class Explainer {
     for (std::int32_t rank = 0; !stopped && catalog_.is_rank(rank); ++rank) {
       const RankSummary& end = report_.ranks[rank];
       const bool failed = end.exit_code != 0 || end.signal > 0;
-      if (failed && (first < 0 || end_ns(rank) < end_ns(first))) first = rank;
+      if (failed && (first < 0 || order_of_failing(rank) < order_of_failing(first))) first = rank;
     }
     return first;
   }
@@ -151,8 +152,17 @@ class Explainer {
 
  private:
   [[nodiscard]] std::int64_t end_ns(int rank) const { return catalog_.ranks[rank].life.end_ns; }
+  // Ranks that an inner launcher started are seen to end together, in one of the agent's passes.
+  [[nodiscard]] std::pair<std::int64_t, bool> order_of_failing(int rank) const {
+    return {host_.abort_ns(rank) >= 0 ? host_.abort_ns(rank) : end_ns(rank),
+            may_have_been_stopped(report_.ranks[rank])};
+  }
   [[nodiscard]] bool ended_before(int rank, int waiter) const {
-    return end_ns(rank) < end_ns(waiter) - graph_.blocked_ns(waiter) / 2;
+    std::int64_t margin_ns = graph_.blocked_ns(waiter) / 2;
+    if (report_.run.outcome == "failed" && status_unknown(report_.ranks[rank])) {
+      margin_ns = std::min(margin_ns, kEndIsSeenWithinNs);
+    }
+    return end_ns(rank) < end_ns(waiter) - margin_ns;
   }
   [[nodiscard]] std::string last_phase(int rank) const {
     return catalog_.phase_path(host_.last_phase(rank));
@@ -163,6 +173,11 @@ class Explainer {
 
   [[nodiscard]] std::string how_it_ended(int rank) const {
     const RankSummary& end = report_.ranks[rank];
+    if (host_.abort_ns(rank) >= 0) {
+      return fmt::format("called MPI_Abort{} at {}{}",
+                         end.exit_code >= 0 ? fmt::format(" with status {}", end.exit_code) : "",
+                         duration(host_.abort_ns(rank)), in_phase(rank));
+    }
     std::string how = "ended abruptly";
     if (end.signal > 0) {
       how = fmt::format("was killed by signal {} ({})", end.signal, strsignal(end.signal));

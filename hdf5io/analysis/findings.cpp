@@ -289,7 +289,9 @@ class Finder {
           std::max<std::int64_t>(host_.recorded_in(name) - waits_.waited_in(name), 0);
     }
     const std::vector<std::size_t> order = largest(transfer_ns, 1);
-    const bool from_totals = report_.events == 0 && !report_.ending;
+    const bool waits_are_seen =
+        catalog_.traced_ranks == report_.ranks.size() && (!order.empty() || waited_ns_ > 0);
+    const bool from_totals = !waits_are_seen && !report_.ending;
     if (order.empty() && !from_totals) return;
     // Even the busiest rank loses this much. It bounds what unseen waits could pass for transfer.
     const Budget budget =
@@ -305,9 +307,11 @@ class Finder {
     if (!findings_.matters(cost_ns, budget, kInherent) || call == report_.names.end()) return;
     Finding& finding = findings_.add("communication", cost_ns, budget);
     finding.name = call->text;
-    finding.text = fmt::format(
-        "MPI takes {} in all ({} of the run) beyond waiting for late ranks, most of all in {}.",
-        duration(cost_ns), percent(finding.share), brief(call->text));
+    finding.text = fmt::format("MPI takes {} in all ({} of the run){}, most of all in {}.",
+                               duration(cost_ns), percent(finding.share),
+                               waits_are_seen ? " beyond waiting for late ranks"
+                                              : ", including waits that the timeline does not show",
+                               brief(call->text));
     finding.evidence = {fmt::format(
         "{} has {} of {}{} on average.", brief(call->text), counted(call->calls, "call"),
         duration(call->total.mean_ns * std::ssize(report_.ranks) / call->calls),

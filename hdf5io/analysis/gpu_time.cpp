@@ -45,7 +45,7 @@ GpuTime::GpuTime(const Catalog& catalog, Waits& waits)
   // Streams whose GPU is unknown count as one GPU per rank.
   std::unordered_map<std::uint64_t, std::size_t> index;
   for (std::size_t row = 0; row < catalog.tracks.size(); ++row) {
-    const auto [rank, gpu, is_stream] = catalog.tracks[row];
+    const auto [rank, process, gpu, is_stream] = catalog.tracks[row];
     if (rank < 0) continue;
     if (!is_stream) {
       ranks_[rank].threads.push_back(static_cast<std::int32_t>(row));

@@ -29,11 +29,16 @@ void HostTime::add_mpi_call(const Event& event) {
   const std::int64_t length_ns = event.end_ns - event.start_ns;
   if (event.phase >= 0) in_phase(event, event.phase).mpi_ns += length_ns;
   const Role role = catalog_.names[event.name].role;
+  RankState& rank = ranks_[event.rank];
   if (role == Role::kInit) {
-    ranks_[event.rank].init_end_ns = event.end_ns;
+    ++rank.seen_inits;
+    if (rank.open_launches++ == 0) rank.launches.push_back({event.end_ns, -1});
   } else if (role == Role::kFinalize) {
-    ranks_[event.rank].finalize_start_ns = event.start_ns;
+    if (rank.launches.empty()) rank.launches.push_back({-1, -1});
+    rank.open_launches = std::max<std::int64_t>(rank.open_launches - 1, 0);
+    rank.launches.back().end_ns = rank.open_launches == 0 ? event.start_ns : -1;
   } else {
+    if (role == Role::kAbort) rank.abort_ns = event.start_ns;
     threads_[event.track].calls += 1;
     threads_[event.track].mpi_ns += length_ns;
     if (!event.unfinished) recorded_in_[event.name] += length_ns;
@@ -71,12 +76,13 @@ std::vector<NameTime> HostTime::read_summary(const Reader& reader) {
       if (rank[row] < 0 || name[row] < 0) continue;
       Totals& sums = totals[name[row]];
       sums.calls += calls[row];
-      sums.bytes += std::max<std::int64_t>(bytes[row], 0);
+      sums.bytes = saturating_sum(sums.bytes, std::max<std::int64_t>(bytes[row], 0));
       sums.total.add(rank[row], total_ns[row]);
       sums.self.add(rank[row], self_ns[row]);
       const Name& call = catalog_.names[name[row]];
       if (call.kind != Category::kMpi) continue;
       RankState& state = ranks_[rank[row]];
+      if (call.role == Role::kInit) state.inits += calls[row];
       (call.role == Role::kInit       ? state.init_ns
        : call.role == Role::kFinalize ? state.finalize_ns
                                       : state.mpi_ns) += total_ns[row];
@@ -95,19 +101,33 @@ std::vector<NameTime> HostTime::read_summary(const Reader& reader) {
   return names;
 }
 
+// Outside a window only the lengths of MPI_Init and MPI_Finalize are known.
+std::vector<Interval> HostTime::spans_in_mpi(std::int32_t rank) const {
+  const RankState& state = ranks_[rank];
+  const Interval life = catalog_.ranks[rank].life;
+  std::vector<Interval> spans = state.launches;
+  if (spans.empty() || (state.inits > 1 && state.seen_inits != state.inits)) spans = {{-1, -1}};
+  if (spans.front().start_ns < 0) spans.front().start_ns = life.start_ns + state.init_ns;
+  if (spans.back().end_ns < 0) spans.back().end_ns = life.end_ns - state.finalize_ns;
+  return spans;
+}
+
 // A helper thread that sits in a receive must not make its rank look idle.
 std::vector<double> HostTime::main_thread_shares() const {
-  std::vector<ThreadCalls> busiest(ranks_.size());
+  std::unordered_map<std::uint64_t, ThreadCalls> busiest;  // by rank and process
   std::vector<std::int64_t> all_ns(ranks_.size());
   for (std::size_t track = 0; track < threads_.size(); ++track) {
-    const std::int32_t rank = catalog_.tracks[track].rank;
-    if (rank < 0) continue;
-    all_ns[rank] += threads_[track].mpi_ns;
-    if (threads_[track].calls > busiest[rank].calls) busiest[rank] = threads_[track];
+    const Track& owner = catalog_.tracks[track];
+    if (owner.rank < 0) continue;
+    all_ns[owner.rank] += threads_[track].mpi_ns;
+    ThreadCalls& main = busiest[pair_key(owner.rank, owner.process)];
+    if (threads_[track].calls > main.calls) main = threads_[track];
   }
+  std::vector<std::int64_t> main_ns(ranks_.size());
+  for (const auto& [key, main] : busiest) main_ns[first_of(key)] += main.mpi_ns;
   std::vector<double> shares(ranks_.size(), 1);
   for (std::size_t rank = 0; rank < shares.size(); ++rank) {
-    if (all_ns[rank] > 0) shares[rank] = ratio(busiest[rank].mpi_ns, all_ns[rank]);
+    if (all_ns[rank] > 0) shares[rank] = ratio(main_ns[rank], all_ns[rank]);
   }
   return shares;
 }
@@ -153,16 +173,15 @@ void HostTime::finish(const Reader& reader, Report& report) {
   std::int64_t time_ns = 0;
   for (std::int32_t rank = 0; catalog_.is_rank(rank); ++rank) {
     const RankState& state = ranks_[rank];
-    const Interval life = catalog_.ranks[rank].life;
-    // Outside a window only the lengths of MPI_Init and MPI_Finalize are known.
-    const Interval span{
-        state.init_end_ns >= 0 ? state.init_end_ns : life.start_ns + state.init_ns,
-        state.finalize_start_ns >= 0 ? state.finalize_start_ns : life.end_ns - state.finalize_ns};
     RankSummary& summary = report.ranks[rank];
-    summary.time_ns = std::max<std::int64_t>(span.end_ns - span.start_ns, 0);
+    std::int64_t recorded_ns = 0;
+    for (const Interval span : spans_in_mpi(rank)) {
+      summary.time_ns += std::max<std::int64_t>(span.end_ns - span.start_ns, 0);
+      recorded_ns += catalog_.recorded_ns(rank, span);
+    }
     summary.mpi_ns =
         std::clamp<std::int64_t>(std::llround(shares[rank] * state.mpi_ns), 0, summary.time_ns);
-    recorded_span_ns_ = std::max(recorded_span_ns_, catalog_.recorded_ns(rank, span));
+    recorded_span_ns_ = std::max(recorded_span_ns_, recorded_ns);
     if (uses_init ? state.init_ns == 0 : !uses_mpi) continue;
     time_ns = std::max(time_ns, summary.time_ns);
     work.add(rank, summary.work_ns());

@@ -34,6 +34,8 @@ class HostTime {
   [[nodiscard]] Excess largest_excess(std::span<const std::int32_t> ascending_ranks) const;
   // The innermost range that the rank never left, or -1.
   [[nodiscard]] std::int32_t last_phase(std::int32_t rank) const { return ranks_[rank].last_phase; }
+  // When the rank called MPI_Abort, or -1.
+  [[nodiscard]] std::int64_t abort_ns(std::int32_t rank) const { return ranks_[rank].abort_ns; }
 
  private:
   struct InPhase {
@@ -47,13 +49,16 @@ class HostTime {
     InPhase* in_phase = nullptr;
   };
   struct RankState {
-    std::int64_t init_end_ns = -1, finalize_start_ns = -1;
-    std::int64_t init_ns = 0, finalize_ns = 0, mpi_ns = 0;  // over the whole run
+    // From MPI_Init's return to MPI_Finalize, for each launch of a script; -1 if it was not seen.
+    std::vector<Interval> launches;
+    std::int64_t open_launches = 0, seen_inits = 0, abort_ns = -1;
+    std::int64_t inits = 0, init_ns = 0, finalize_ns = 0, mpi_ns = 0;  // over the whole run
     std::int32_t last_phase = -1;
   };
 
   InPhase& in_phase(const Event& event, std::int32_t phase);
   std::vector<NameTime> read_summary(const Reader& reader);
+  [[nodiscard]] std::vector<Interval> spans_in_mpi(std::int32_t rank) const;
   [[nodiscard]] std::vector<double> main_thread_shares() const;
   [[nodiscard]] std::vector<PhaseTime> phase_times() const;
 

@@ -15,6 +15,7 @@ namespace rankscope::analysis {
 namespace {
 
 constexpr int kRecordVersion = 1;
+constexpr int kCompareVersion = 1;
 
 // Every value under its innermost key. Those that share a key, as in a list, are joined.
 void flatten(const Json& value, const std::string& prefix, const std::string& key,
@@ -128,7 +129,9 @@ Record record_of(const Report& report) {
                           {"binding", binding_of(report)}}};
   record.setup.merge(texts_of(run.hardware, "hardware "));
   record.setup.merge(texts_of(run.options, "option "));
-  for (const char* key : {"option output", "option name", "option tag", "hardware nodes"}) {
+  for (const auto& [name, value] : report.environment) record.setup["variable " + name] = value;
+  for (const char* key : {"option output", "option name", "option tag", "hardware nodes",
+                          "variable CUDA_VISIBLE_DEVICES", "variable SLURM_NTASKS"}) {
     record.setup.erase(key);
   }
   add_efficiencies(record, "CPU", report.cpu_efficiency);
@@ -154,6 +157,7 @@ std::string to_json(const std::vector<Record>& records) {
 
 std::string to_json(const Record& record) {
   Json value = without_times(record);
+  if (record.number == 0) value.erase("number");  // On disk, the folder's name is the number.
   Json& times = value["times"] = Json::array();
   for (const auto& [key, time] : record.times) {
     const auto& [category, domain, text] = key;
@@ -167,7 +171,8 @@ std::string to_json(const Record& record) {
 }
 
 std::string to_json(const Comparison& comparison, std::size_t top) {
-  Json value{{"regression", comparison.regressed()},
+  Json value{{"compare_version", kCompareVersion},
+             {"regression", comparison.regressed()},
              {"threshold", comparison.threshold},
              {"base", comparison.base_labels},
              {"new", comparison.new_label},

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
 #include <optional>
 #include <string>
 #include <vector>
@@ -154,6 +155,7 @@ struct Report {
   std::vector<RankSummary> ranks;
   std::optional<Ending> ending;
   std::vector<Note> notes;
+  std::map<std::string, std::string> environment;
 };
 
 // Called now and then with the part done, from 0 to 1.

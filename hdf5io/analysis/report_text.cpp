@@ -104,7 +104,12 @@ class TextReport {
                                 counted(report_.nodes, "node"), duration(run.wall_ns),
                                 counted(report_.events, "event"), run.outcome));
     if (!run.command.empty()) page_.paragraph(shortened(run.command, kCommandWidth), "  $ ");
-    if (report_.events > 0 && !timeline_is_whole()) {
+    if (report_.events == 0 && !report_.names.empty()) {
+      page_.paragraph(
+          "The file has only totals, so waits, phases and GPU figures are missing: no window kept "
+          "an event, or it was saved with --no-timeline.",
+          "  ");
+    } else if (report_.events > 0 && !timeline_is_whole()) {
       page_.paragraph(
           fmt::format("Waits, phases and GPU figures cover the timeline: {} of {}. "
                       "The other totals cover the whole run.",

@@ -1,10 +1,12 @@
 // The text formats: CSV and folded stacks.
 #include <fmt/core.h>
 
+#include <algorithm>
 #include <array>
 #include <charconv>
 #include <cmath>
 #include <map>
+#include <set>
 
 #include "hdf5io/export/catalog.hpp"
 #include "hdf5io/export/export.hpp"
@@ -101,22 +103,42 @@ class CsvColumn {
   std::span<const std::string> text_;
 };
 
+bool is_referred_to(const schema::Table& table) {
+  return std::ranges::any_of(schema::kTables, [&](const schema::Table& other) {
+    return std::ranges::find(other.columns, table.name, &schema::Column::refers_to) !=
+           other.columns.end();
+  });
+}
+
 }  // namespace
 
 void write_csv(const Reader& reader, const Request& request, std::string_view table_name) {
   const schema::Table& table = schema::table(table_name);
-  Cursor cursor = reader.scan(table.name, request.selection);
+  // A cursor does not say which rows it left out, so numbered rows are chosen here.
+  const bool is_numbered = is_referred_to(table);
+  const bool row_is_rank = table.name == "ranks";
+  Selection selection = request.selection;
+  std::set<std::int64_t> ranks;
+  if (is_numbered && (row_is_rank || table.find("rank") != nullptr)) {
+    ranks.insert(selection.ranks.begin(), selection.ranks.end());
+    selection.ranks.clear();
+  }
+  Cursor cursor = reader.scan(table.name, selection);
   const Catalog catalog(reader);
   OutputFile file(request.path, reader.path());
   std::string& text = file.buffer();
+  if (is_numbered) text += "row,";
   std::vector<CsvColumn> columns;
   for (const schema::Column& column : table.columns) {
     text += columns.emplace_back(reader, catalog, table, column).header() + ',';
   }
   text.back() = '\n';
+  std::int64_t row = 0;
   while (const Table* batch = cursor.next()) {
     for (CsvColumn& column : columns) column.bind(*batch);
-    for (std::size_t i = 0; i < batch->rows(); ++i) {
+    for (std::size_t i = 0; i < batch->rows(); ++i, ++row) {
+      if (!ranks.empty() && !ranks.contains(row_is_rank ? row : batch->int32("rank")[i])) continue;
+      if (is_numbered) text += std::to_string(row) + ',';
       for (CsvColumn& column : columns) {
         column.append(text, i);
         text += ',';
@@ -131,8 +153,9 @@ void write_csv(const Reader& reader, const Request& request, std::string_view ta
 
 void write_folded(const Reader& reader, const Request& request) {
   if (reader.rows("samples") == 0) {
-    throw std::runtime_error(reader.path() +
-                             " has no call-path samples: record with cpu in the trace option");
+    throw std::runtime_error(
+        reader.path() +
+        " has no call-path samples: record with cpu in the trace option, and keep the timeline");
   }
   const Catalog catalog(reader);
   const Tree stacks(reader, "stacks");

@@ -81,6 +81,12 @@ int run_export(const Arguments& arguments) {
     request.progress = progress;
     write(format, arguments.get("--table").value_or("timeline"), reader, request);
   });
+  if (!arguments.has("--table") && reader.rows("timeline") == 0 && reader.rows("summary") > 0) {
+    fmt::print(stderr,
+               "rankscope: {} has only totals: no window kept an event, or it was saved with "
+               "--no-timeline\n",
+               reader.path());
+  }
   if (reader.run().status == "partial") {
     fmt::print(stderr, "rankscope: {} is partial; `rankscope report` says what is missing\n",
                reader.path());

@@ -187,6 +187,22 @@ def test_csv_resolves_names_in_any_table(solver):
     assert csv_rows(solver, "--table", "samples")[0]["stack"] == "main;Solver::run;Pair::compute"
 
 
+def test_csv_numbers_the_rows_that_other_tables_refer_to(solver):
+    assert [row["row"] for row in csv_rows(solver, "--table", "ranks", "--ranks", "1,3")] == [
+        "1", "3"]
+    tracks = {row["row"]: row["rank"] for row in csv_rows(solver, "--table=tracks", "--ranks=3")}
+    assert set(tracks.values()) == {"3"}
+    assert {row["track"] for row in csv_rows(solver, "--ranks=3")} == set(tracks)
+
+
+def test_an_output_never_replaces_another_profile(solver, tmp_path):
+    other = tmp_path / "other.h5"
+    other.write_bytes(solver.read_bytes())
+    for command in (["report", "--html"], ["export", "--format=csv", "-o"]):
+        assert "is an HDF5 file" in run(RANKSCOPE, *command, other, solver, status=2).stderr
+    assert other.read_bytes() == solver.read_bytes()
+
+
 def test_hostile_names_stay_text_in_csv(hostile):
     expected = ["'" * (text[0] in "=+-@") + scenes.escaped(text) for text in scenes.HOSTILE]
     rows = csv_rows(hostile)

@@ -305,6 +305,44 @@ def test_with_no_status_known_the_first_rank_to_end_is_named(analyse):
     assert cause(analyse(planted)) == ("ended-early", [2])
 
 
+def test_the_rank_that_aborted_is_named_though_all_ended_together(analyse):
+    planted = hung(2, "failed")
+    planted.tables["ranks"][0].update(exit_code=-1, signal=-1)
+    planted.tables["ranks"][1].update(exit_code=3, signal=-1)
+    planted.pending(0, "MPI_Barrier", S, comm=0)
+    planted.mpi(1, "MPI_Abort", 59 * S, S, flag_bits=UNFINISHED)
+    assert "rank 1 on node1 called MPI_Abort with status 3 at 59.0 s" in (
+        analyse(planted)["findings"][0]["text"])
+
+
+def test_a_rank_that_died_just_before_the_end_is_not_said_to_be_computing(analyse):
+    planted = hung(2, "failed")
+    for rank, row in enumerate(planted.tables["ranks"]):
+        row.update(exit_code=-1, signal=-1, end_ns=60 * S - rank * S)
+    planted.pending(0, "MPI_Barrier", S, comm=0)
+    assert analyse(planted)["findings"][0]["text"].endswith("which ended abruptly at 59.0 s.")
+
+
+def test_the_launches_of_a_script_add_up(analyse):
+    planted = Synthetic(2, wall_ns=20 * S)
+    for start in (0, 10 * S):
+        for rank in range(2):
+            planted.mpi(rank, "MPI_Init", start, S)
+            planted.mpi(rank, "MPI_Finalize", start + 5 * S, S)
+        planted.collective("MPI_Barrier", [start + 3 * S, start + 5 * S - US], start + 5 * S)
+    result = analyse(planted)
+    assert result["efficiency"]["cpu"]["time_ns"] == 8 * S
+    assert result["findings"][0]["share"] == pytest.approx(0.25, abs=0.001)
+
+
+def test_waits_that_the_timeline_cannot_show_are_not_called_transfer(analyse):
+    planted = stepped(lambda rank, step: (50 if rank == step % 2 else 1) * MS, ranks=2)
+    planted.tables["ranks"][1].update(traced=0)
+    (text,) = [finding["text"] for finding in analyse(planted)["findings"]
+               if finding["kind"] == "communication"]
+    assert "including waits that the timeline does not show" in text
+
+
 def test_a_rank_on_a_lost_node_is_not_said_to_be_computing(analyse):
     planted = hung(2, "node_fail")
     planted.tables["ranks"][1].update(exit_code=-1, signal=-1)

@@ -113,9 +113,12 @@ def test_a_record_keeps_its_annotations_and_masks_secrets(profile, store):
 def test_a_record_without_its_timeline_keeps_the_totals(profile):
     path = profile(15, [1])
     record("save", path, "--no-timeline")
-    kept, whole = report(json.loads(record("show", "nightly", "--json"))["profile"]), report(path)
+    copy = json.loads(record("show", "nightly", "--json"))["profile"]
+    kept, whole = report(copy), report(path)
     assert kept["run"]["events"] == 0 and kept["names"] == whole["names"]
     assert compare("nightly", path)["names"] == []
+    assert "only totals" in run(RANKSCOPE, "report", copy).stdout
+    assert "only totals" in run(RANKSCOPE, "export", copy, "--format=csv", "-o", "-").stderr
 
 
 def test_jobs_can_save_at_the_same_time(profile, store):
@@ -138,3 +141,28 @@ def test_missing_and_damaged_records_are_named(profile, store):
     assert "damaged" in refusal("record", "show", "nightly@1")
     listed = run(RANKSCOPE, "record", "list")
     assert "nightly@2" in listed.stdout and "damaged" in listed.stderr
+
+
+def test_a_series_starts_with_its_first_good_run_and_outlives_a_damaged_record(profile, store):
+    def gate(path, status=0):
+        return compare("nightly", path, "--allow-no-base", status=status)
+
+    assert "no good earlier run" in gate(profile())["warnings"][0]
+    assert "failed" in refusal("compare", "nightly", profile(outcome="failed"), "--allow-no-base")
+    record("save", profile(outcome="failed"))
+    assert "no good earlier run" in gate(profile())["warnings"][-1]
+    for _ in range(2):
+        record("save", profile())
+    (store / "nightly/3/record.json").write_text("{")
+    result = gate(profile(20), status=1)
+    assert result["base"] == ["nightly@2"] and "damaged" in result["warnings"][0]
+
+
+def test_a_changed_variable_is_kept_and_warned_of(tmp_path):
+    for threads in ("1", "8"):
+        planted = stepped(lambda rank, step: MS, name="threads")
+        planted.attrs["epoch_unix_ns"] += int(threads)
+        planted.add("environment", key="OMP_NUM_THREADS", value=threads)
+        record("save", planted.write(tmp_path / "p.h5"))
+    assert compare("threads@1", "threads@2")["warnings"] == [
+        'the runs differ in variable OMP_NUM_THREADS: was "1", now "8"']

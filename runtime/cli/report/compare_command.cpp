@@ -27,11 +27,15 @@ double threshold_option(const Arguments& arguments) {
   return percent / 100;
 }
 
+bool is_in_store(const Arguments& arguments, const std::string& text) {
+  const std::vector<std::string> names = store_option(arguments).names();
+  return std::find(names.begin(), names.end(), Reference(text).name) != names.end();
+}
+
 // A record may share its name with a folder or with the program that was run.
 bool names_a_record(const Arguments& arguments, const std::string& text) {
   if (text.ends_with(".h5") && std::filesystem::exists(text)) return false;
-  const std::vector<std::string> names = store_option(arguments).names();
-  if (std::find(names.begin(), names.end(), Reference(text).name) != names.end()) return true;
+  if (is_in_store(arguments, text)) return true;
   if (std::filesystem::exists(text)) return false;
   throw std::runtime_error(fmt::format("{} is neither a file nor a record in {}", text,
                                        store_option(arguments).folder().string()));
@@ -55,6 +59,13 @@ Record new_run(const Arguments& arguments) {
 std::vector<Record> base_runs(const Arguments& arguments, const Record& now,
                               std::vector<std::string>& warnings) {
   const std::string text = arguments.get("BASE").value();
+  const bool may_lack_base = arguments.has("--allow-no-base");
+  const auto itself = [&]() -> std::vector<Record> {
+    warnings.push_back(text + " has no good earlier run, so the new one is compared with itself");
+    return {now};
+  };
+  const bool is_file = text.ends_with(".h5") && std::filesystem::exists(text);
+  if (may_lack_base && !is_file && !is_in_store(arguments, text)) return itself();
   if (!names_a_record(arguments, text)) return {from_file(text)};
   const analysis::Store store = store_option(arguments);
   const Reference reference(text);
@@ -63,15 +74,24 @@ std::vector<Record> base_runs(const Arguments& arguments, const Record& now,
       count_option(arguments, "--last", reference.first > 0 ? numbers.size() : kBaseRuns);
   std::vector<Record> runs;
   for (auto number = numbers.rbegin(); number != numbers.rend() && runs.size() < most; ++number) {
-    Record run = store.load(reference.name, *number);
+    Record run;
+    try {
+      run = store.load(reference.name, *number);
+    } catch (const std::runtime_error& error) {
+      warnings.emplace_back(error.what());
+      continue;
+    }
     if (!run.ended_well()) {
       warnings.push_back(run.label() + " is left out, as it failed or is partial");
     } else if (run.epoch_unix_ns != now.epoch_unix_ns || run.wall_ns != now.wall_ns) {
       runs.insert(runs.begin(), std::move(run));
     }
   }
-  if (runs.empty()) runs.push_back(store.load(reference.name, numbers.back()));
-  return runs;
+  if (!runs.empty()) return runs;
+  if (may_lack_base) return itself();
+  // It is the new run itself, or it is refused with its reason.
+  Record newest = store.load(reference.name, numbers.back());
+  return newest.ended_well() ? itself() : std::vector{std::move(newest)};
 }
 
 int compare(const Arguments& arguments) {
@@ -105,6 +125,9 @@ const Registration kCompare({
                    {.name = "--last",
                     .help = "How many of BASE's newest records to use (default 5)",
                     .value_name = "N"},
+                   {.name = "--allow-no-base",
+                    .help = "Pass if BASE has no good run yet, as at the start of a series",
+                    .arity = Arity::kFlag},
                    json_parameter(),
                    top_parameter(),
                    store_parameter()},
