@@ -76,10 +76,18 @@ Plugin& plugin() {
   return *state;
 }
 
+std::optional<std::string> tag_flags(const options::Lookup& lookup) {
+  const auto flag = plugin().flags.find("tag");
+  if (flag == plugin().flags.end()) return std::nullopt;
+  const auto earlier = lookup(kTagsVariable);
+  return earlier ? *earlier + "," + flag->second : flag->second;
+}
+
 options::Settings job_settings(const options::Lookup& lookup) {
   options::Settings settings = step::site_settings(plugin().site_arguments);
   settings.read_variables(lookup);
   for (const auto& [name, value] : plugin().flags) settings.set(name, value, "--profile-" + name);
+  if (const auto tags = tag_flags(lookup)) settings.set("tag", *tags, "--profile-tag");
   return settings;
 }
 

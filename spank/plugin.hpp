@@ -25,6 +25,10 @@ struct Plugin {
 
 Plugin& plugin();
 
+// Slurm passes on only the last of a repeated flag, so sbatch and salloc put all the tags here.
+constexpr const char* kTagsVariable = "SLURM_RANKSCOPE_TAGS";
+std::optional<std::string> tag_flags(const options::Lookup& lookup);
+
 // The site's defaults, then the job's variables, then the flags. Throws options::BadValue.
 options::Settings job_settings(const options::Lookup& lookup);
 

@@ -27,6 +27,7 @@ struct ProfiledStep {
 };
 ProfiledStep* profiled_step = nullptr;  // never freed, as it is used from an exit handler
 bool user_set_cpu_bind = false;
+bool is_inside_job = false;
 
 bool is_set(const char* name) { return std::getenv(name) != nullptr; }
 
@@ -74,8 +75,35 @@ bool srun_is_asked(const Words& own_words) {
 }
 
 std::filesystem::path working_folder(const Words& own_words) {
-  const auto chosen = value_of(own_words, "--chdir");
-  return std::filesystem::current_path() / chosen.value_or(value_of(own_words, "-D").value_or(""));
+  std::optional<std::string> chosen = value_of(own_words, "--chdir");
+  if (!chosen) chosen = value_of(own_words, "-D");
+  for (const std::string& word : own_words) {
+    if (!chosen && word.starts_with("-D")) chosen = word.substr(2);
+  }
+  return std::filesystem::current_path() / chosen.value_or("");
+}
+
+bool is_profile_flag(const std::string& word) { return word.starts_with("--profile"); }
+
+// The job has waited in the queue, so it must not fail for the sake of its profile.
+bool only_inherits_profiling(const Words& own_words) {
+  return is_inside_job && std::ranges::none_of(own_words, is_profile_flag);
+}
+
+// Only what is sure to fail: a field may stand for a folder that exists, inside one that the user
+// cannot write, and the nodes of a queued job may have folders that this one lacks.
+void check_output_early(const std::string& output, const std::filesystem::path& working) {
+  const std::string fixed_part = output.substr(0, output.find('%'));
+  if (output.starts_with('~') || output.find("%q") != std::string::npos ||
+      output.find('/', fixed_part.size()) != std::string::npos) {
+    return;
+  }
+  const std::filesystem::path path = working / fixed_part;
+  std::error_code unreadable;
+  const std::filesystem::path folder = is_directory(path, unreadable) ? path : path.parent_path();
+  const bool runs_later = spank_context() != S_CTX_LOCAL;
+  if (runs_later && !(output.starts_with('/') && is_directory(folder, unreadable))) return;
+  step::check_folder(folder, working / output);
 }
 
 bool user_chose_binding(const Words& own_words) {
@@ -110,61 +138,18 @@ void tell_mpirun_user(const std::string& line) {
   step::say(line, parents ? parents.get() : STDERR_FILENO);
 }
 
-}  // namespace
-
-// Before the job waits in the queue. prepare_step() checks again, knowing more.
-void check_submission() {
-  // Later, srun sets this variable itself, and in tasks it comes with SLURM_CPU_BIND_TYPE.
-  user_set_cpu_bind = is_set("SLURM_CPU_BIND") && !is_set("SLURM_CPU_BIND_TYPE");
-  const Words words = command_line();
-  if (words.empty()) return;
-  const Words own_words(words.begin(),
-                        std::find_if(words.begin() + 1, words.end(), os::is_program));
-  if (spank_context() != S_CTX_LOCAL) {
-    std::optional<std::string> native = value_of(own_words, "--profile");
-    if (!native) native = options::own_variable("SBATCH_PROFILE");
-    if (!native) native = options::own_variable("SALLOC_PROFILE");
-    if (!native) native = value_of(script_directives(words), "--profile");
-    if (is_requested(native.value_or(""))) job_settings(options::own_variable);
-    return;
-  }
-  if (!srun_is_asked(own_words) || site_objection()) return;
-  const std::string output = job_settings(options::own_variable).output;
-  const std::string fixed_part = output.substr(0, output.find('%'));
-  // A field may stand for a folder that exists, inside one that the user cannot write.
-  if (output.find("%q") != std::string::npos ||
-      output.find('/', fixed_part.size()) != std::string::npos) {
-    return;
-  }
-  const std::filesystem::path path = working_folder(own_words) / fixed_part;
-  std::error_code unreadable;
-  step::check_folder(is_directory(path, unreadable) ? path : path.parent_path(),
-                     working_folder(own_words) / output);
+void check_allocation(const Words& words, const Words& own_words) {
+  std::optional<std::string> native = value_of(own_words, "--profile");
+  if (!native) native = options::own_variable("SBATCH_PROFILE");
+  if (!native) native = options::own_variable("SALLOC_PROFILE");
+  if (!native) native = value_of(script_directives(words), "--profile");
+  if (!is_requested(native.value_or(""))) return;
+  const options::Settings settings = job_settings(options::own_variable);
+  if (!site_objection()) check_output_early(settings.output, working_folder(own_words));
+  if (const auto tags = tag_flags(options::own_variable)) setenv(kTagsVariable, tags->c_str(), 1);
 }
 
-void prepare_step(spank_t handle) {
-  // Such as salloc's interactive step, whose inner steps have files of their own.
-  if (item<std::uint32_t>(handle, S_JOB_STEPID) > SLURM_MAX_NORMAL_STEP_ID) return;
-  const Words words = command_line();
-  const Words command = job_command(handle);
-  const Words own_words(words.begin(), words.end() - std::min(command.size(), words.size()));
-  const bool has_components = is_heterogeneous(words, own_words);
-  if (!srun_is_asked(has_components ? words : own_words)) return;
-
-  static std::atomic_flag has_been_called;  // Each component of a step comes here on a thread.
-  if (has_been_called.test_and_set()) return;
-  if (is_mpirun_daemon(command[0])) {
-    return tell_mpirun_user(
-        "the ranks that mpirun starts on other nodes are not profiled. Use `srun --profile=all "
-        "PROGRAM`, or `mpirun rankscope run -- PROGRAM`");
-  }
-  if (has_components) {
-    return step::say("this step runs unprofiled: heterogeneous steps are not supported");
-  }
-  if (const auto objection = site_objection()) {
-    return step::say("this step runs unprofiled: " + *objection);
-  }
-
+void issue_ticket(spank_t handle, const Words& own_words, const Words& command) {
   const options::Settings settings = job_settings(options::own_variable);
   step::Ticket ticket = step::make_ticket(
       settings, {.job_id = std::to_string(item<std::uint32_t>(handle, S_JOB_ID)),
@@ -192,6 +177,63 @@ void prepare_step(spank_t handle) {
                         .earlier_output = step::written_at(ticket.output),
                         .node_count = static_cast<int>(item<std::uint32_t>(handle, S_JOB_NNODES)),
                         .patience_ns = settings.peer_timeout_ns}};
+}
+
+}  // namespace
+
+// Before the job waits in the queue. prepare_step() checks again, knowing more.
+void check_submission() {
+  // Later, srun sets these variables itself. In tasks, the first comes with SLURM_CPU_BIND_TYPE.
+  user_set_cpu_bind = is_set("SLURM_CPU_BIND") && !is_set("SLURM_CPU_BIND_TYPE");
+  is_inside_job = is_set("SLURM_JOB_ID");
+  const Words words = command_line();
+  if (words.empty()) return;
+  const auto program = std::find_if(words.begin() + 1, words.end(), os::is_program);
+  const Words own_words(words.begin(), program);
+  if (spank_context() != S_CTX_LOCAL) return check_allocation(words, own_words);
+  // What looked like the program may have been an option's value, as in "-J test".
+  const bool is_unsure = std::any_of(program, words.end(), [](const std::string& word) {
+    return is_profile_flag(word) || word.starts_with("--chdir") || word.starts_with("-D");
+  });
+  if (is_unsure || only_inherits_profiling(own_words)) return;
+  if (!srun_is_asked(own_words) || site_objection()) return;
+  check_output_early(job_settings(options::own_variable).output, working_folder(own_words));
+}
+
+void prepare_step(spank_t handle) {
+  // Such as salloc's interactive step, whose inner steps have files of their own.
+  if (item<std::uint32_t>(handle, S_JOB_STEPID) > SLURM_MAX_NORMAL_STEP_ID) return;
+  const Words words = command_line();
+  Words command = job_command(handle);
+  // For --multi-prog, srun puts the file's text after its name.
+  const auto is_multi_prog = [](const std::string& word) { return word.starts_with("--mul"); };
+  if (command.size() > 1 && std::ranges::any_of(words, is_multi_prog) &&
+      std::ranges::find(words, command[1]) == words.end()) {
+    command.erase(command.begin() + 1);
+  }
+  const Words own_words(words.begin(), words.end() - std::min(command.size(), words.size()));
+  const bool has_components = is_heterogeneous(words, own_words);
+  if (!srun_is_asked(has_components ? words : own_words)) return;
+
+  static std::atomic_flag has_been_called;  // Each component of a step comes here on a thread.
+  if (has_been_called.test_and_set()) return;
+  if (is_mpirun_daemon(command[0])) {
+    return tell_mpirun_user(
+        "the ranks that mpirun starts on other nodes are not profiled. Use `srun --profile=all "
+        "PROGRAM`, or `mpirun rankscope run -- PROGRAM`");
+  }
+  if (has_components) {
+    return step::say("this step runs unprofiled: heterogeneous steps are not supported");
+  }
+  if (const auto objection = site_objection()) {
+    return step::say("this step runs unprofiled: " + *objection);
+  }
+  try {
+    issue_ticket(handle, own_words, command);
+  } catch (const std::exception& error) {
+    if (!only_inherits_profiling(own_words)) throw;
+    step::say(std::string("this step runs unprofiled: ") + error.what());
+  }
 }
 
 void wait_for_profile() {

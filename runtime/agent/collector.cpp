@@ -107,11 +107,12 @@ void Collector::enforce_limits(std::int64_t now_ns) {
   if (is_past_max_size_ || !settings.max_size_bytes || writer_.bytes() < *settings.max_size_bytes)
     return;
   is_past_max_size_ = true;
-  session_.ranks().stop_timelines(now_ns);
-  recording_.note(wire::Severity::kWarning, "max-size-reached",
-                  "a node's spool reached max-size, " + os::format_bytes(*settings.max_size_bytes) +
-                      ", after " + os::format_duration(now_ns - assignment_.launch.start_ns) +
-                      "; its timeline stops there, and totals cover the whole run");
+  session_.stop_growing(now_ns);
+  recording_.note(
+      wire::Severity::kWarning, "max-size-reached",
+      "a node's spool reached max-size, " + os::format_bytes(*settings.max_size_bytes) +
+          ", after " + os::format_duration(now_ns - assignment_.launch.start_ns) +
+          "; its timeline stops there, metrics thin out, and totals cover the whole run");
 }
 
 void Collector::finish() {

@@ -90,6 +90,10 @@ Verdict Keeper::run_agent(step::Channel tasks, const std::vector<std::string>& n
   const fs::path session_path = step::session_folder(assignment_.settings, assignment_.ticket.key);
   step::remove_leftovers(assignment_.settings);
   session_lock_ = make_locked_folder(session_path);
+  if (fs::exists(assignment_.spool_folder() / "catalog")) {
+    throw std::runtime_error("an earlier run of this step left its data in " +
+                             assignment_.spool_folder().string() + "; merge it, then remove it");
+  }
   spool_lock_ = make_locked_folder(assignment_.spool_folder());
   const drain::SessionFolder session(session_path);
 
@@ -115,9 +119,11 @@ Verdict Keeper::run_agent(step::Channel tasks, const std::vector<std::string>& n
 Verdict Keeper::watch(pid_t agent, step::Channel& link) {
   const std::string whose = "the agent on " + os::host_name();
   const options::Settings& settings = assignment_.settings;
-  std::int64_t heard_ns = wire::clock_ns();
+  // Waits are counted, not the clock: the keeper may have been suspended along with the agent.
+  const std::int64_t wait_ns = assignment_.beat_ns();
+  std::int64_t silent_ns = 0;
   while (true) {
-    auto message = link.receive(static_cast<int>(assignment_.beat_ns() / 1'000'000) * 2);
+    auto message = link.receive(static_cast<int>(wait_ns / 1'000'000));
     if (!link.is_open()) {
       siginfo_t end{};
       waitid(P_PID, agent, &end, WEXITED | WNOWAIT);
@@ -125,11 +131,12 @@ Verdict Keeper::watch(pid_t agent, step::Channel& link) {
       return {{whose + " " + os::describe_status(status)}, true};
     }
     if (!message) {
-      if (wire::clock_ns() - heard_ns < settings.peer_timeout_ns) continue;
+      silent_ns += wait_ns;
+      if (silent_ns < settings.peer_timeout_ns) continue;
       return {{whose + " stopped answering, and was ended"}, true};
     }
 
-    heard_ns = wire::clock_ns();
+    silent_ns = 0;
     const step::Fields& fields = message->fields;
     if (fields.kind() == Verdict::kKind) return step::from_fields<Verdict>(fields);
     if (fields.kind() == "listener")

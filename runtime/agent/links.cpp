@@ -156,9 +156,13 @@ void Links::take_pong(const step::Fields& pong, std::int64_t arrival_ns) {
 
 // UCX reports a killed peer at once, but not a stopped one or a cut link.
 void Links::check_pulses() {
-  const std::int64_t oldest_ns = wire::clock_ns() - assignment_.settings.peer_timeout_ns;
-  for (const auto& [index, link] : links_) {
-    if (link.heard_ns < oldest_ns) lose(index);
+  const std::int64_t now_ns = wire::clock_ns();
+  const std::int64_t timeout_ns = assignment_.settings.peer_timeout_ns;
+  // If this agent was suspended, so were the others.
+  const bool was_suspended = now_ns - std::exchange(checked_ns_, now_ns) > timeout_ns / 2;
+  for (auto& [index, link] : links_) {
+    if (was_suspended) link.heard_ns = now_ns;
+    if (link.heard_ns < now_ns - timeout_ns) lose(index);
     send(index, step::Fields("beat"));
   }
 }

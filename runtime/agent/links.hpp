@@ -68,6 +68,7 @@ class Links {
 
   ClockProbe probe_;
   std::optional<spool::ClockBurst> latest_burst_;
+  std::int64_t checked_ns_ = 0;
   std::int64_t ping_sent_ns_ = 0;  // 0 between bursts
   std::function<void()> on_measured_;
 };

@@ -1,11 +1,13 @@
 #include "runtime/cli/launcher.hpp"
 
+#include <fcntl.h>
 #include <unistd.h>
 
 #include <algorithm>
 #include <filesystem>
 
 #include "runtime/os/file.hpp"
+#include "runtime/os/process.hpp"
 #include "runtime/os/text.hpp"
 
 namespace rankscope::cli {
@@ -38,16 +40,24 @@ int tasks_on_node(const std::string& list, int node) {
   throw std::runtime_error("SLURM_STEP_TASKS_PER_NODE does not list this node");
 }
 
+std::string process_file(int pid, const char* name) {
+  return os::read_file("/proc/" + std::to_string(pid) + "/" + name).value_or("");
+}
+
+// Typed at the shell of `srun --pty`, where the step's other tasks run nothing. The tasks of an
+// srun that was started there inherit the variable, but not the terminal.
+bool is_typed_in_a_step() {
+  return is_set("SLURM_PTY_PORT") && os::open_file("/dev/tty", O_RDONLY | O_NOCTTY) &&
+         process_file(getppid(), "comm") != "slurmstepd\n";
+}
+
 // Hydra tells only its proxies, on their command lines, what run they belong to.
 std::string hydra_run() {
-  for (std::string pid = std::to_string(getppid()); pid != "0" && !pid.empty();) {
-    const std::string command = os::read_file("/proc/" + pid + "/cmdline").value_or("");
+  for (int pid = getppid(); pid > 0; pid = os::parent_of(pid).value_or(0)) {
+    const std::string command = process_file(pid, "cmdline");
     const auto words = os::split(command, '\0');
     const auto flag = std::ranges::find(words, "--control-port");
     if (words.end() - flag > 1) return std::string(flag[1]);
-    const std::string stat = os::read_file("/proc/" + pid + "/stat").value_or("");
-    const auto fields = os::split(std::string_view(stat).substr(stat.rfind(')') + 1), ' ');
-    pid = fields.size() > 2 ? fields[2] : "";
   }
   throw std::runtime_error("cannot find Hydra's proxy among this process's ancestors");
 }
@@ -96,7 +106,7 @@ Launched read_launcher() {
     read_mpirun(launched, "PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS");
     launched.key = digest(hydra_run());
     launched.binder = "unknown";
-  } else if (is_set("SLURM_STEP_NUM_TASKS") && is_set("SLURM_PROCID")) {
+  } else if (is_set("SLURM_STEP_NUM_TASKS") && is_set("SLURM_PROCID") && !is_typed_in_a_step()) {
     read_srun(launched);
   } else if (!launched.job_id.empty()) {
     launched.step_id = "run" + std::to_string(getpid());

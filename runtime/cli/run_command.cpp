@@ -9,6 +9,7 @@
 
 #include "runtime/cli/command.hpp"
 #include "runtime/cli/launcher.hpp"
+#include "runtime/cli/signal_relay.hpp"
 #include "runtime/os/spawn.hpp"
 #include "runtime/os/text.hpp"
 #include "runtime/step/board.hpp"
@@ -74,26 +75,39 @@ step::Channel reach_agent(const Launched& launched, const options::Settings& set
   _exit(cause == ENOENT ? 127 : 126);
 }
 
-struct End {
-  int wait_status = 0;
-  bool was_told_to_stop = false;
-};
+SignalRelay::End run_to_its_end(const std::vector<std::string>& command, const step::Channel& agent,
+                                int task) {
+  const SignalRelay relay;
+  const pid_t child = fork();
+  if (child < 0) os::throw_errno("fork");
+  if (child == 0) {
+    relay.restore_inherited();
+    become_command(command, agent, task);
+  }
+  const SignalRelay::End end = relay.supervise(child);
+  step::report_task_exit(agent, task, end.wait_status, end.was_told_to_stop);
+  return end;
+}
 
-// Passes signals on until the child ends.
-End supervise(pid_t child, const sigset_t& signals, bool is_launched) {
-  End end;
-  while (true) {
-    siginfo_t signal{};
-    if (sigwaitinfo(&signals, &signal) < 0) continue;
-    // A terminal or a launcher signals the whole group, so the child has it already.
-    const bool reached_child =
-        signal.si_code == SI_KERNEL || (is_launched && signal.si_pid == getppid());
-    if (signal.si_signo == SIGTERM || signal.si_signo == SIGINT) end.was_told_to_stop = true;
-    if (signal.si_signo == SIGCHLD) {
-      if (waitpid(child, &end.wait_status, WNOHANG) == child) return end;
-    } else if (!reached_child) {
-      kill(child, signal.si_signo);
-    }
+// A script may run us twice in one step. The second run must not take over the first one's parts.
+step::Ticket make_own_ticket(const options::Settings& settings, const Launched& launched,
+                             const std::vector<std::string>& command) {
+  for (int repeat = 0;; ++repeat) {
+    const std::string key = launched.key + (repeat > 0 ? "r" + std::to_string(repeat) : "");
+    step::Ticket ticket = step::make_ticket(
+        settings, {launched.job_id, launched.step_id, key, command, step::words_of(environ)});
+    ticket.binder = launched.binder;
+    if (!step::Board(ticket.parts).has_saved_parts()) return ticket;
+  }
+}
+
+void require_one_output(const std::string& pattern) {
+  for (const char* name :
+       {"SLURM_PROCID", "SLURM_LOCALID", "SLURM_NODEID", "SLURMD_NODENAME", "OMPI_COMM_WORLD_RANK",
+        "OMPI_COMM_WORLD_LOCAL_RANK", "PMI_RANK", "PMIX_RANK"}) {
+    const std::string field = std::string("%q{") + name + "}";
+    if (pattern.find(field) == std::string::npos) continue;
+    throw std::runtime_error("all ranks go into one file, so the output cannot hold " + field);
   }
 }
 
@@ -136,39 +150,16 @@ int run(const Arguments& arguments) {
   step::leave_enclosing_step(kOwnEnvironment);
   Launched launched = read_launcher();
   const options::Settings settings = read_settings(arguments, launched.launch.site_arguments);
-  step::Ticket ticket = step::make_ticket(
-      settings,
-      {launched.job_id, launched.step_id, launched.key, command, step::words_of(environ)});
-  ticket.binder = launched.binder;
+  if (launched.launch.task_count > 1) require_one_output(settings.output);
+  const step::Ticket ticket = make_own_ticket(settings, launched, command);
   step::check_writable(ticket.output);
   if (std::filesystem::path(command[0]).filename() == "srun") {
     throw std::runtime_error("put srun first: srun [OPTIONS] rankscope run -- PROGRAM");
   }
 
-  const auto inherited_child_action = std::signal(SIGCHLD, SIG_DFL);
   step::Channel agent = reach_agent(launched, settings, ticket);
-  sigset_t signals;
-  sigset_t inherited;
-  sigemptyset(&signals);
-  for (const int signal :
-       {SIGCHLD, SIGHUP, SIGINT, SIGQUIT, SIGTERM, SIGUSR1, SIGUSR2, SIGALRM, SIGXCPU}) {
-    sigaddset(&signals, signal);
-  }
-  sigprocmask(SIG_BLOCK, &signals, &inherited);
-  const pid_t child = fork();
-  if (child < 0) os::throw_errno("fork");
-  if (child == 0) {
-    std::signal(SIGCHLD, inherited_child_action);
-    sigprocmask(SIG_SETMASK, &inherited, nullptr);
-    become_command(command, agent, launched.task);
-  }
-  const auto [status, was_told_to_stop] = supervise(child, signals, launched.launch.task_count > 1);
-  step::report_task_exit(agent, launched.task, status, was_told_to_stop);
-
-  // What came with the command's end is spent. Another signal ends the wait, but not the merge.
-  for (const timespec now{}; sigtimedwait(&signals, nullptr, &now) > 0;) {
-  }
-  sigprocmask(SIG_SETMASK, &inherited, nullptr);
+  const int status = run_to_its_end(command, agent, launched.task).wait_status;
+  // From here a signal ends the wait, but not the merge.
   relay_outcome(agent, ticket, step::spool_folder(settings, ticket.key), launched.task == 0);
   return end_as(status);
 }

@@ -45,6 +45,12 @@ std::string take_field(std::string_view& rest, const OutputFields& fields) {
 
 std::string substituted(std::string_view pattern, const OutputFields& fields) {
   std::string text;
+  // No shell expands this after "=", or in an #SBATCH line.
+  if (pattern == "~" || pattern.starts_with("~/")) {
+    std::string_view home = "q{HOME}";
+    text = take_field(home, fields);
+    pattern.remove_prefix(1);
+  }
   while (!pattern.empty()) {
     const char letter = pattern.front();
     pattern.remove_prefix(1);

@@ -19,6 +19,12 @@ std::int64_t parse_time_of_at_least(Text text, Text least) {
   return ns;
 }
 
+bool is_none(Text text) { return os::lower_case(os::trimmed(text)) == "none"; }
+
+std::optional<std::int64_t> parse_length(Text text) {
+  return is_none(text) ? std::nullopt : std::optional(parse_time_of_at_least(text, "1ns"));
+}
+
 std::string parse_absolute_path(Text text) {
   if (!text.starts_with('/')) throw BadValue("'" + os::valid_utf8(text) + "' is not a full path");
   return std::string(text);
@@ -45,19 +51,17 @@ constexpr std::array kOptions{
            Scope::kUser,
            [](Settings& settings, Text text) { settings.delay_ns = parse_duration_ns(text); }},
     Option{"duration", "TIME", nullptr, "End the timeline this long after the delay", Scope::kUser,
-           [](Settings& settings, Text text) {
-             settings.duration_ns = parse_time_of_at_least(text, "1ns");
-           }},
+           [](Settings& settings, Text text) { settings.duration_ns = parse_length(text); }},
     Option{"last", "TIME", nullptr, "Keep only this much of the timeline, back from the step's end",
            Scope::kUser,
-           [](Settings& settings, Text text) {
-             settings.last_ns = parse_time_of_at_least(text, "1ns");
-           }},
+           [](Settings& settings, Text text) { settings.last_ns = parse_length(text); }},
     Option{"capture", "TRIGGER", nullptr,
            "Keep the timeline only inside nvtx:RANGE[@DOMAIN][:SKIP[:COUNT]], cuda "
            "(cudaProfilerStart) or pcontrol (MPI_Pcontrol)",
            Scope::kUser,
-           [](Settings& settings, Text text) { settings.capture = Capture::parse(text); }},
+           [](Settings& settings, Text text) {
+             settings.capture = is_none(text) ? Capture{} : Capture::parse(text);
+           }},
     Option{"ranks", "LIST", "all", "The ranks that get a timeline, such as 0,4-7", Scope::kUser,
            [](Settings& settings, Text text) { settings.ranks = RankList::parse(text); }},
     Option{"interval", "TIME", "1s", "Time between metric samples", Scope::kUser,
@@ -67,7 +71,10 @@ constexpr std::array kOptions{
     Option{"max-size", "SIZE", nullptr,
            "Most spool per node, such as 500M; past it the timeline stops and totals go on",
            Scope::kUser,
-           [](Settings& settings, Text text) { settings.max_size_bytes = parse_size_bytes(text); }},
+           [](Settings& settings, Text text) {
+             settings.max_size_bytes =
+                 is_none(text) ? std::nullopt : std::optional(parse_size_bytes(text));
+           }},
     Option{"name", "NAME", nullptr, "The run's name (default: the job's)", Scope::kUser,
            [](Settings& settings, Text text) {
              if (os::trimmed(text).empty()) throw BadValue("it needs some text");
@@ -157,9 +164,9 @@ void Settings::set(std::string_view key, std::string_view value, std::string_vie
     throw BadValue(std::string(spelling) + ": " + error.what());
   }
   if (option->scope == Scope::kUser) effective[option->name] = value;
-  if (size_ceiling_bytes_ && max_size_bytes > size_ceiling_bytes_) {
+  if (size_ceiling_bytes_ && (!max_size_bytes || max_size_bytes > size_ceiling_bytes_)) {
     max_size_bytes = size_ceiling_bytes_;
-    effective["max-size"] = std::to_string(*size_ceiling_bytes_);
+    effective["max-size"] = std::to_string(*size_ceiling_bytes_) + "B";
   }
 }
 
@@ -171,6 +178,7 @@ void Settings::set_user_option(std::string_view key, std::string_view value) {
 void Settings::read_site_argument(std::string_view key_and_value) {
   const std::size_t equals = std::min(key_and_value.find('='), key_and_value.size());
   const std::string key(key_and_value.substr(0, equals));
+  if (key == "max-size") size_ceiling_bytes_.reset();
   set(key, key_and_value.substr(std::min(equals + 1, key_and_value.size())),
       "the key '" + key + "' in plugstack.conf");
   size_ceiling_bytes_ = max_size_bytes;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
 #include <cmath>
 #include <span>
 
@@ -75,9 +76,12 @@ std::int64_t parse_size_bytes(std::string_view text) {
   constexpr std::array<Unit, 5> kUnits{
       {{"", 1}, {"k", 0x1p10}, {"m", 0x1p20}, {"g", 0x1p30}, {"t", 0x1p40}}};
   std::string value = os::lower_case(os::trimmed(text));
+  // To Slurm a bare number is megabytes, and to most others bytes.
+  const bool has_unit =
+      !value.empty() && std::isalpha(static_cast<unsigned char>(value.back())) != 0;
   if (value.ends_with("b")) value.resize(value.size() - (value.ends_with("ib") ? 2 : 1));
   const auto bytes = to_quantity(value, kUnits);
-  if (!bytes || *bytes < 1) refuse(text, "a size such as 500M or 20G");
+  if (!has_unit || !bytes || *bytes < 1) refuse(text, "a size such as 500M or 20G");
   return std::llround(*bytes);
 }
 

@@ -16,22 +16,38 @@ bool is_word_letter(char letter) {
          letter == '.';
 }
 
-// By whole words, so that "--max-tokens" and "--tokenizer" stay readable.
-bool names_a_secret(std::string_view name) {
-  std::string words = lower_case(name);
-  std::ranges::replace_if(
-      words, [](unsigned char letter) { return std::isalpha(letter) == 0; }, ' ');
-  for (const std::string_view word : split(words, ' ')) {
-    for (const std::string_view ending :
-         {"password", "passwd", "passphrase", "secret", "secrets", "token", "apikey", "accesskey",
-          "secretkey", "privatekey", "credential", "credentials", "authorization"}) {
-      if (word.ends_with(ending)) return true;
-    }
-    for (const std::string_view whole : {"key", "pass", "pwd", "auth", "jwt", "cookie", "sig"}) {
-      if (word == whole) return true;
-    }
+// "apiKey" and "API_KEY" both give "api key".
+std::string words_in(std::string_view name) {
+  std::string words;
+  unsigned char previous = ' ';
+  for (const unsigned char letter : name) {
+    if (std::isupper(letter) != 0 && std::islower(previous) != 0) words += ' ';
+    words += std::isalpha(letter) != 0 ? static_cast<char>(std::tolower(letter)) : ' ';
+    previous = letter;
   }
-  return false;
+  return words;
+}
+
+bool is_short_number(std::string_view value) {
+  return !value.empty() && value.size() <= 5 && value.find_first_not_of("0123456789.") == kNowhere;
+}
+
+// By whole words, so that "--max-tokens" and "--tokenizer" stay readable. So does "--key-size 128".
+bool is_secret(std::string_view name, std::string_view value) {
+  const auto ends_with_any = [](std::string_view word, std::initializer_list<const char*> endings) {
+    return std::ranges::any_of(endings, [&](const char* ending) { return word.ends_with(ending); });
+  };
+  constexpr std::array kWholeWords{"key", "pass", "pwd", "auth", "jwt", "cookie", "sig"};
+  const std::string words = words_in(name);
+  return std::ranges::any_of(split(words, ' '), [&](std::string_view word) {
+    if (ends_with_any(word, {"password", "passwd", "passphrase", "secret", "secrets", "credential",
+                             "credentials", "authorization"})) {
+      return true;
+    }
+    return !is_short_number(value) &&
+           (ends_with_any(word, {"token", "apikey", "accesskey", "secretkey", "privatekey"}) ||
+            std::ranges::find(kWholeWords, word) != kWholeWords.end());
+  });
 }
 
 bool looks_like_a_token(std::string_view word) {
@@ -46,27 +62,41 @@ bool looks_like_a_token(std::string_view word) {
 }
 
 // Where the value that starts at `start` ends: at its closing quote, or the next separator.
-std::size_t end_of_value(std::string_view text, std::size_t start) {
+std::size_t end_of_value(std::string_view text, std::string_view name, std::size_t start) {
   if (text[start] == '"' || text[start] == '\'') {
     const std::size_t quote = text.find(text[start], start + 1);
     return quote == kNowhere ? text.size() : quote + 1;
   }
-  for (const std::string_view scheme : {"Bearer ", "Basic "}) {
-    if (text.substr(start).starts_with(scheme)) start += scheme.size();
-  }
-  return std::min(text.find_first_of(" \t\n&;\"'", start), text.size());
+  // A header's value starts with a scheme, such as "Bearer".
+  const std::string scheme = lower_case(text.substr(start, text.find(' ', start) - start));
+  const bool has_spaces =
+      lower_case(name).ends_with("authorization") || scheme == "bearer" || scheme == "basic";
+  return std::min(text.find_first_of(has_spaces ? "\n\"'" : " \t\n&;\"'", start), text.size());
 }
 
-// Where the value of the name that ends at `end` starts, if one follows: NAME=V, "NAME": V, -NAME
-// V.
+// Past spaces, tabs and a shell's continued lines.
+std::size_t after_blanks(std::string_view text, std::size_t at) {
+  while ((at = text.find_first_not_of(" \t", at)) != kNowhere && text.substr(at, 2) == "\\\n")
+    at += 2;
+  return at;
+}
+
+// Where the value starts, if the name that ends at `end` has one: NAME=V, "NAME": V or -NAME V.
 std::size_t start_of_value(std::string_view text, std::string_view name, std::size_t end) {
-  std::size_t next = end;
-  if (next < text.size() && (text[next] == '"' || text[next] == '\'')) ++next;
-  if (next < text.size() && (text[next] == '=' || text[next] == ':')) {
-    return text.find_first_not_of(' ', next + 1);
-  }
-  if (!name.starts_with('-') || end == text.size() || text[end] != ' ') return kNowhere;
-  return text.find_first_not_of(' ', end);
+  const bool is_quoted = end < text.size() && (text[end] == '"' || text[end] == '\'');
+  const std::size_t next = after_blanks(text, end + (is_quoted ? 1 : 0));
+  if (next == kNowhere) return kNowhere;
+  if (text[next] == '=' || text[next] == ':') return after_blanks(text, next + 1);
+  return name.starts_with('-') && !is_quoted && next > end ? next : kNowhere;
+}
+
+// The length of "USER:PASSWORD" at the start of what follows "://". The password may hold slashes.
+std::size_t length_of_login(std::string_view rest) {
+  const std::string_view authority = rest.substr(0, rest.find_first_of("/ "));
+  if (authority.find('@') != kNowhere) return authority.rfind('@');
+  const std::size_t colon = authority.find(':');
+  if (colon == kNowhere || is_short_number(authority.substr(colon + 1))) return kNowhere;
+  return rest.substr(0, rest.find_first_of(" \t\n\"'")).rfind('@');
 }
 
 // Free text, such as a URL or the script of `sh -c`.
@@ -74,8 +104,7 @@ std::string masked_text(std::string_view text) {
   std::string result;
   for (std::size_t at = 0; at < text.size();) {
     if (text.substr(at).starts_with("://")) {
-      const std::string_view rest = text.substr(at + 3);
-      const std::size_t user_end = rest.substr(0, rest.find_first_of("/ ")).rfind('@');
+      const std::size_t user_end = length_of_login(text.substr(at + 3));
       result += "://";
       at += 3;
       if (user_end == kNowhere) continue;
@@ -89,12 +118,14 @@ std::string masked_text(std::string_view text) {
       continue;
     }
     const std::string_view word = text.substr(at, end - at);
-    const std::size_t value = names_a_secret(word) ? start_of_value(text, word, end) : kNowhere;
+    const std::size_t value = is_secret(word, "") ? start_of_value(text, word, end) : kNowhere;
     result += looks_like_a_token(word) ? kMask : word;
     at = end;
     if (value == kNowhere) continue;
+    const std::size_t value_end = end_of_value(text, word, value);
+    if (!is_secret(word, text.substr(value, value_end - value))) continue;
     result.append(text.substr(end, value - end)).append(kMask);
-    at = end_of_value(text, value);
+    at = value_end;
   }
   return result;
 }
@@ -102,24 +133,24 @@ std::string masked_text(std::string_view text) {
 }  // namespace
 
 std::string masked_value(std::string_view name, std::string_view value) {
-  return names_a_secret(name) ? std::string(kMask) : valid_utf8(masked_text(value));
+  return is_secret(name, value) ? std::string(kMask) : valid_utf8(masked_text(value));
 }
 
 std::string masked_command(const std::vector<std::string>& arguments) {
   std::vector<std::string> words;
-  bool follows_secret_flag = false;
+  std::string flag;  // the argument before, if this may be its value
   for (const std::string& argument : arguments) {
     const auto name_end = std::ranges::find_if_not(argument, is_word_letter);
     const std::string name(argument.begin(), name_end);
-    const bool is_secret_name = names_a_secret(name);
-    if (follows_secret_flag && !argument.starts_with("--")) {
+    const bool has_value = name_end != argument.end() && *name_end == '=';
+    if (!argument.starts_with("--") && is_secret(flag, argument)) {
       words.emplace_back(kMask);
-    } else if (is_secret_name && name_end != argument.end() && *name_end == '=') {
+    } else if (has_value && is_secret(name, argument.substr(name.size() + 1))) {
       words.push_back(name + "=" + std::string(kMask));
     } else {
       words.push_back(shell_quoted(masked_text(argument)));
     }
-    follows_secret_flag = is_secret_name && name.starts_with('-') && name_end == argument.end();
+    flag = name.starts_with('-') && name_end == argument.end() ? name : "";
   }
   return valid_utf8(joined(words, " "));
 }

@@ -141,6 +141,8 @@ std::optional<Fields> Board::read(const std::string& name) const {
   return has(name) ? Fields::decode(os::read_file(folder_ / name).value_or("")) : std::nullopt;
 }
 
+bool Board::has_saved_parts() const { return look_at(*this).saved_nodes > 0; }
+
 std::string Board::merge_advice() const {
   return "to write the profile from the saved data, run: rankscope merge " +
          os::shell_quoted(folder_.string());
@@ -173,7 +175,7 @@ std::vector<std::string> wait_for_outcome(const Board& board, const Wait& wait) 
   const bool was_there = board.has("status");
   // The first node clears the board if srun is a long time coming.
   if (!was_there && written_at(wait.output) > wait.earlier_output)
-    return {"wrote " + wait.shown_output};
+    return {"wrote " + wait.shown_output + "; `rankscope report` shows any warnings"};
   board.post("ended");
 
   ProgressLine progress;

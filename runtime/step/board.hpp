@@ -53,6 +53,7 @@ class Board {
   [[nodiscard]] bool has(const std::string& name) const;
   [[nodiscard]] std::optional<Fields> read(const std::string& name) const;
 
+  [[nodiscard]] bool has_saved_parts() const;
   [[nodiscard]] std::string merge_advice() const;
 
  private:

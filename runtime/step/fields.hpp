@@ -52,10 +52,12 @@ Fields to_fields(const Message& message) {
   return fields;
 }
 
+// What a sender of another release leaves out keeps its default.
 template <typename Message>
 Message from_fields(const Fields& fields) {
   Message message;
   Message::each_field(message, [&]<typename Member>(std::string_view name, Member& member) {
+    if (!fields.has(name)) return;
     if constexpr (std::is_integral_v<Member>) {
       member = static_cast<Member>(fields.number(name));
     } else if constexpr (std::is_same_v<Member, std::string>) {

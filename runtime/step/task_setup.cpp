@@ -58,15 +58,18 @@ void append(const TaskEnvironment& environment, const std::string& name, std::st
   environment.set(name, (old.empty() ? "" : old + ":") + std::string(item));
 }
 
+// The user may have joined their own items to ours with any of the `separators`.
 void remove_items(const TaskEnvironment& environment, const std::string& name,
-                  std::string_view ending) {
+                  std::string_view ending, std::string_view separators = ": ") {
   const std::string old = environment.get(name).value_or("");
   if (old.find(ending) == std::string::npos) return;
-  std::vector<std::string> kept;
-  for (const std::string_view item : os::split(old, ':')) {
-    if (!item.ends_with(ending)) kept.emplace_back(item);
+  std::string kept;
+  for (std::size_t start = 0, end = 0; end < old.size(); start = end + 1) {
+    end = std::min(old.find_first_of(separators, start), old.size());
+    const std::string item = old.substr(start, end - start);
+    if (!item.ends_with(ending)) kept += (kept.empty() ? "" : old.substr(start - 1, 1)) + item;
   }
-  environment.set(name, kept.empty() ? std::nullopt : std::optional(os::joined(kept, ":")));
+  environment.set(name, kept.empty() ? std::nullopt : std::optional(kept));
 }
 
 void load_recorder(const TaskEnvironment& environment, std::uint32_t sources) {
@@ -131,7 +134,7 @@ void leave_enclosing_step(const TaskEnvironment& environment) {
   environment.set(wire::kSessionVariable, std::nullopt);
   environment.set("RANKSCOPE_NEAREST_GPU", std::nullopt);
   remove_items(environment, "LD_PRELOAD", kRecorder);
-  remove_items(environment, "ASAN_OPTIONS", kAsanOption);
+  remove_items(environment, "ASAN_OPTIONS", kAsanOption, ": ,");
   for (const auto& [variable, source] : kInjections) remove_items(environment, variable, kRecorder);
 }
 

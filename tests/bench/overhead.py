@@ -148,7 +148,8 @@ def report(workload, samples):
         print(line)
     for tool in (EZTRACE, FLOOR):
         if tool in samples:
-            print(f"  added time over {tool}'s: {median_with_bounds(added(RANKSCOPE) / added(tool))}")
+            ratios = added(RANKSCOPE) / added(tool)
+            print(f"  added time over {tool}'s: {median_with_bounds(ratios)}")
     print(f"  file: {median_with_bounds(samples[RANKSCOPE]['file'], 2)} bytes a call\n", flush=True)
 
 

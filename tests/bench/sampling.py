@@ -99,7 +99,8 @@ def measure_lammps(folder):
     print(f"LAMMPS melt, {rounds} rounds of {spread(base, 's')}; ratios within a round")
     for case, taken in seconds.items():
         ratios = [ours / theirs for ours, theirs in zip(taken, base)]
-        print(f"  {case:16}{median_with_bounds(ratios)}, all {min(ratios):.3f} to {max(ratios):.3f}")
+        print(f"  {case:16}{median_with_bounds(ratios)}, "
+              f"all {min(ratios):.3f} to {max(ratios):.3f}")
 
 
 for part in ARGUMENTS.parts:

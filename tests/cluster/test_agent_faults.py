@@ -12,17 +12,10 @@ from steps import (QUICK_TIMEOUTS, SCENARIO, Step, assert_nothing_left, leftover
 AGENT = "rankscope-agent"
 
 
-@pytest.fixture(scope="module")
-def shared_cluster():
-    with Cluster() as cluster:
-        yield cluster
-
-
 @pytest.fixture
-def cluster(shared_cluster):
-    shared_cluster.set_plugin_args(f"{QUICK_TIMEOUTS} merge-timeout=60s")
-    yield shared_cluster
-    assert_nothing_left(shared_cluster)
+def cluster(cluster):
+    cluster.set_plugin_args(f"{QUICK_TIMEOUTS} merge-timeout=60s")
+    return cluster
 
 
 def paused_step(cluster, *flags, then=()):

@@ -5,23 +5,11 @@ import time
 
 import pytest
 
-from cluster import Cluster, wait_for
+from cluster import wait_for
 from harness import Profile
-from steps import SCENARIO, Step, assert_nothing_left, names_in
+from steps import SCENARIO, Step, names_in
 
 HANG = (SCENARIO, "allreduce=100", "push=stuck", "say=ready", "receive")
-
-
-@pytest.fixture(scope="module")
-def shared_cluster():
-    with Cluster() as cluster:
-        yield cluster
-
-
-@pytest.fixture
-def cluster(shared_cluster):
-    yield shared_cluster
-    assert_nothing_left(shared_cluster)
 
 
 def ends(profile):

@@ -132,7 +132,7 @@ def test_flags_beat_variables_which_beat_the_site(cluster):
     options = json.loads(profile.run["options"])
     assert profile.run["name"] == "flag"
     assert (options["interval"], options["trace"]) == ("5s", " NVTX , mpi")
-    assert int(options["max-size"]) == 1 << 30
+    assert options["max-size"] == f"{1 << 30}B"
     assert json.loads(profile.run["tags"]) == {"a": "1", "api_token": "***"}
     variables = profile.table("environment").set_index("key")["value"]
     assert (variables["OMP_NUM_THREADS"], variables["NCCL_SECRET"]) == ("3", "***")

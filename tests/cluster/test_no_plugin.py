@@ -57,3 +57,26 @@ def test_a_crash_reaches_mpirun_and_the_file_still_comes(cluster):
     profile = Profile(folder / "p.h5")
     assert profile.run["outcome"] == "failed" and profile.table("ranks")["signal"][1] == 11
     assert list(profile.named("pending")["text"]) == ["MPI_Recv"]
+
+
+def test_a_second_run_in_a_step_leaves_the_first_ones_saved_parts(cluster):
+    folder = cluster.folder("twice")
+    cluster.run("srun", "-N2", "sh", "-c", "rankscope run -o p.h5 --merge-timeout=1ms -- true; "
+                "rankscope run -o p.h5 -- sleep 0", cwd=folder)
+    cluster.run("rankscope", "merge", "p.h5.parts", "-o", "first.h5", cwd=folder)
+    assert [(Profile(folder / name).run["command"], Profile(folder / name).attrs["status"])
+            for name in ("first.h5", "p.h5")] == [("true", "complete"), ("sleep 0", "complete")]
+
+
+def test_typed_at_a_steps_shell_it_does_not_wait_for_the_other_tasks(cluster):
+    folder = cluster.folder("typed")
+    shell = "srun -N2 --pty sh -c '[ $SLURM_PROCID != 0 ] || rankscope run -o p.h5 -- true; true'"
+    cluster.run("script", "--quiet", "--return", "--command", shell, "/dev/null", cwd=folder)
+    profile = Profile(folder / "p.h5")
+    assert profile.attrs["status"] == "complete" and len(profile.table("ranks")) == 1
+
+
+def test_an_output_for_each_rank_is_refused(cluster):
+    result = cluster.run("srun", "-N2", "rankscope", "run", "-o", "p%q{SLURM_PROCID}.h5", "--",
+                         "true", status=2)
+    assert "all ranks go into one file" in result.stderr

@@ -52,3 +52,7 @@ def test_the_profile_is_written_after_scancel(results):
     assert profile.run["outcome"] == "cancelled"
     assert_file_matches(profile, ONE_TASK_ON_EACH_NODE)
     assert (results / "state.txt").read_text() == "idle\n"
+
+
+def test_without_the_plugin_a_signal_reaches_the_command(results):
+    assert list(Profile(results / "warned.h5").table("ranks")["signal"]) == [15, 15]

@@ -20,13 +20,6 @@ def shared_cluster():
         yield cluster
 
 
-@pytest.fixture
-def cluster(shared_cluster):
-    yield shared_cluster
-    assert_nothing_left(shared_cluster)
-    shared_cluster.set_plugin_args()
-
-
 def test_native_off_leaves_slurms_flag_alone(cluster):
     cluster.set_plugin_args("native=off")
     folder = cluster.folder("native")

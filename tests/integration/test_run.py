@@ -34,6 +34,54 @@ def test_a_signal_reaches_the_command_and_ends_us_the_same_way(tmp_path):
     assert result.run["outcome"] == "cancelled" and list(result.table("ranks")["signal"]) == [15]
 
 
+COUNT_SIGNALS = """
+import signal
+signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGRTMIN, signal.SIGRTMIN + 1])
+print(flush=True)
+count = 0
+while signal.sigwaitinfo([signal.SIGRTMIN, signal.SIGRTMIN + 1]).si_signo == signal.SIGRTMIN:
+    count += 1
+print(count)"""
+
+
+@pytest.mark.parametrize("send", [os.kill, os.killpg], ids=["task", "group"])
+def test_a_launchers_signal_arrives_once(tmp_path, send):
+    """Slurm signals the task alone under proctrack/cgroup. These signals queue, lowest first."""
+    as_a_rank = {f"OMPI_COMM_WORLD_{name}": value for name, value in
+                 {"RANK": "0", "SIZE": "2", "LOCAL_RANK": "0", "LOCAL_SIZE": "1"}.items()}
+    process = subprocess.Popen(
+        [RANKSCOPE, "run", "--peer-timeout=1s", "--env=UCX_NET_DEVICES=lo", "--",
+         sys.executable, "-c", COUNT_SIGNALS],
+        cwd=tmp_path, stdout=subprocess.PIPE, start_new_session=True, env=as_a_rank)
+    process.stdout.readline()
+    send(process.pid, signal.SIGRTMIN)
+    os.kill(process.pid, signal.SIGRTMIN + 1)
+    assert process.communicate(timeout=60)[0] == b"1\n"
+
+
+def test_a_suspended_job_is_recorded_to_its_end(tmp_path):
+    script = """for process in /proc/[0-9]*; do
+      grep -qsF "${RANKSCOPE_SESSION##*,}/control" $process/maps &&
+        grep -qsx rankscope-agent $process/comm && agents="$agents ${process#/proc/}"
+    done; kill -STOP $agents; sleep 3; kill -CONT $agents; sleep 0.5; echo $agents"""
+    result, process = profile(tmp_path, "sh", "-c", script, options=["--peer-timeout=2s"])
+    assert len(process.stdout.split()) == 2 and result.attrs["status"] == "complete"
+
+
+def test_the_users_additions_to_our_variables_outlive_them(tmp_path):
+    inner = f'{RANKSCOPE} run -o inner.h5 -- printenv LD_PRELOAD ASAN_OPTIONS'
+    _, process = profile(tmp_path, "sh", "-c", 'LD_PRELOAD="libm.so.6 $LD_PRELOAD" '
+                         f'ASAN_OPTIONS="verbosity=0,$ASAN_OPTIONS" {inner}')
+    assert re.fullmatch(r"libm.so.6:[^:]+/librankscope.so\nverbosity=0:verify_asan_link_order=0\n",
+                        process.stdout)
+
+
+def test_a_tilde_in_the_output_is_the_home_folder(tmp_path):
+    run(RANKSCOPE, "run", "--output=~/p.h5", "--", "true", cwd=tmp_path,
+        env={"HOME": str(tmp_path / "home")})
+    assert names_in(tmp_path) == ["home"] and names_in(tmp_path / "home") == ["p.h5"]
+
+
 def test_a_run_is_cancelled_also_when_the_command_traps_the_signal(tmp_path):
     result, _ = profile(tmp_path, "sh", "-c",
                         "trap 'exit 1' TERM; kill $PPID; while :; do sleep .1; done",

@@ -119,3 +119,9 @@ def test_past_max_size_the_timeline_stops_and_totals_go_on(tmp_path):
     assert kept_steps(result) == [0, 1] and result.calls(0).get("MPI_Send", 0) < 1000000
     assert result.calls(0, "summary")["MPI_Send"] == 1500000
     assert_whole_run_totals(result, 4)
+
+
+def test_past_max_size_metrics_thin_out_and_reach_the_end(tmp_path):
+    result, _ = profile(tmp_path, "sleep", "2", options=["--max-size=1K", "--interval=5ms"])
+    times = result.table("metrics")["time_ns"]
+    assert times[times > 10**9].nunique() < 10 and times.max() > 2 * 10**9

@@ -28,7 +28,7 @@ TEST(Values, Sizes) {
   EXPECT_EQ(parse_size_bytes("500M"), 500 << 20);
   EXPECT_EQ(parse_size_bytes("1.5 GiB"), 3LL << 29);
   EXPECT_EQ(parse_size_bytes("4096b"), 4096);
-  for (const char* text : {"", "0", "b", "5X", "-1G"}) {
+  for (const char* text : {"", "0M", "500", "b", "5X", "-1G"}) {
     EXPECT_THROW(parse_size_bytes(text), BadValue) << text;
   }
 }
@@ -79,6 +79,18 @@ TEST(Settings, TheSitesMaxSizeIsAlsoACeiling) {
   EXPECT_EQ(settings.max_size_bytes, 1 << 20);
   settings.set_user_option("max-size", "5G");
   EXPECT_EQ(settings.max_size_bytes, 1 << 30);
+  settings.set_user_option("max-size", "none");
+  EXPECT_EQ(settings.max_size_bytes, 1 << 30);
+}
+
+TEST(Settings, NoneUndoesAWindow) {
+  Settings settings;
+  for (const char* argument : {"last=1s", "duration=1s", "capture=cuda"}) {
+    settings.read_site_argument(argument);
+  }
+  for (const char* key : {"last", "duration", "capture"}) settings.set_user_option(key, "none");
+  EXPECT_FALSE(settings.last_ns || settings.duration_ns);
+  EXPECT_EQ(settings.capture.trigger, Trigger::kNone);
 }
 
 TEST(Settings, AUserCannotSetTheSitesKeys) {

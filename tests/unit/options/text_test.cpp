@@ -30,6 +30,12 @@ TEST(Secrets, AreMaskedInEveryUsualPlace) {
       {"fetch", "https://me:hunter2@example.org/data?auth=hunter2&x=1"},
       {"curl", "-H", "Authorization: Bearer hunter2"},
       {"train", R"({"wandb": {"apiKey": "hunter2"}})"},
+      {"curl", "-H", "Authorization: token hunter2"},
+      {"curl", "-H", "X-Auth: bearer hunter2"},
+      {"sh", "-c", "train --api-key \\\n  hunter2 --token\thunter2"},
+      {"train", "api_key = hunter2", R"({"password" : "hunter2"})"},
+      {"train", "--authKey=hunter2", "--dbPass", "hunter2", "Name=a;AccountKey=hunter2"},
+      {"train", "postgres://me:a/hunter2@example.org/db"},
       {"train", "ghp_hunter2AAAAAAAAAAAAAAAAAAAA"}};
   for (const auto& command : commands) {
     const std::string masked = masked_command(command);
@@ -42,6 +48,10 @@ TEST(Secrets, OrdinaryArgumentsStay) {
   EXPECT_EQ(
       masked_command({"train", "--max-tokens", "5", "--tokenizer=bpe", "https://example.org"}),
       "train --max-tokens 5 --tokenizer=bpe https://example.org");
+  EXPECT_EQ(masked_command({"sh", "--key-size=128", "--sig", "0.1", "--password", "1234", "-c",
+                            "get --max-token 512 http://example.org:80/a@b"}),
+            "sh --key-size=128 --sig 0.1 --password *** -c 'get --max-token 512 "
+            "http://example.org:80/a@b'");
 }
 
 TEST(Secrets, OnlyVariablesThatAffectPerformanceAreKept) {
