@@ -82,7 +82,7 @@ def check_samples(path, cpu_seconds):
 
 def measure_lammps(folder):
     """A rank on each of two cores. The second plain run shows what the method can resolve."""
-    rounds = ARGUMENTS.rounds or (1 if QUICK else 21)
+    rounds = ARGUMENTS.rounds or (1 if QUICK else 31)
     ranks = min(2, len(os.sched_getaffinity(0)))
     plain = mpirun(ranks, *melt(folder, 500 if QUICK else 2000))
     path = folder / "sampled.h5"
