@@ -2,12 +2,13 @@
 
 import itertools
 import json
+import shutil
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from pytest import approx
 
-from harness import RANKSCOPE, run
+from harness import RANKSCOPE, SOURCE, run
 from reporting import refusal, report, stepped
 from synthetic import MS
 
@@ -166,3 +167,13 @@ def test_a_changed_variable_is_kept_and_warned_of(tmp_path):
         record("save", planted.write(tmp_path / "p.h5"))
     assert compare("threads@1", "threads@2")["warnings"] == [
         'the runs differ in variable OMP_NUM_THREADS: was "1", now "8"']
+
+
+def test_a_store_of_version_1_opens_whole(store):
+    shutil.copytree(SOURCE / "tests" / "fixtures" / "records-1", store)
+    stored = json.loads((store / "nightly/1/record.json").read_text())
+    shown = json.loads(record("show", "nightly", "--json"))
+    copy = shown.pop("profile")
+    assert stored.pop("profile") == "profile.h5" and stored.pop("record_version") == 1
+    assert shown.items() >= {**stored, "number": 1}.items()
+    assert report(copy)["names"] == report(SOURCE / "tests/fixtures/version1.h5")["names"]
