@@ -5,23 +5,13 @@
 
 #include <cerrno>
 #include <cstdlib>
-#include <fstream>
 #include <system_error>
+
+#include "hdf5io/h5/h5.hpp"
 
 namespace rankscope::exporting {
 
 namespace fs = std::filesystem;
-
-namespace {
-
-// `report --html *.h5` gives one profile as the output of another.
-bool is_hdf5_file(const std::string& path) {
-  std::string start(4, ' ');
-  std::ifstream(path).read(start.data(), std::ssize(start));
-  return start == "\x89HDF";
-}
-
-}  // namespace
 
 ScratchFolder::ScratchFolder(const fs::path& parent) {
   std::error_code error;
@@ -48,7 +38,8 @@ OutputFile::OutputFile(const std::string& path, const std::string& profile) : na
     throw std::runtime_error(fmt::format("{} is the profile itself: choose another output", path));
   } else if (fs::exists(path, missing) && !fs::is_regular_file(path, missing)) {
     file_.reset(std::fopen(path.c_str(), "w"));
-  } else if (is_hdf5_file(path)) {
+  } else if (h5::is_hdf5_file(path)) {
+    // `report --html *.h5` gives one profile as the output of another.
     throw std::runtime_error(
         fmt::format("{} is an HDF5 file, which the output would replace", path));
   } else {

@@ -109,6 +109,11 @@ std::size_t sequence_length(std::string_view text) {
 
 void silence_errors() { H5Eset_auto2(H5E_DEFAULT, nullptr, nullptr); }
 
+bool is_hdf5_file(const std::string& path) {
+  silence_errors();
+  return H5Fis_hdf5(path.c_str()) > 0;
+}
+
 void fail(std::string_view operation, std::string_view object) {
   std::string message = "cannot " + std::string(operation);
   if (!object.empty()) message.append(" ").append(object);

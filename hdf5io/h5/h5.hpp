@@ -24,6 +24,9 @@ class Error : public std::runtime_error {
 // Stops HDF5 printing its error stack. Call it before any other HDF5 call.
 void silence_errors();
 
+// False also for a file that is missing or cannot be read.
+bool is_hdf5_file(const std::string& path);
+
 // Throws Error, with the innermost cause on HDF5's error stack.
 [[noreturn]] void fail(std::string_view operation, std::string_view object);
 

@@ -159,6 +159,11 @@ def test_a_series_starts_with_its_first_good_run_and_outlives_a_damaged_record(p
     assert result["base"] == ["nightly@2"] and "damaged" in result["warnings"][0]
 
 
+def test_a_base_file_of_any_name_is_not_taken_for_a_missing_base(profile, tmp_path):
+    base = profile().rename(tmp_path / "base.profile")
+    assert compare(base, profile(20), "--allow-no-base", status=1)["base"] == [str(base)]
+
+
 def test_a_changed_variable_is_kept_and_warned_of(tmp_path):
     for threads in ("1", "8"):
         planted = stepped(lambda rank, step: MS, name="threads")

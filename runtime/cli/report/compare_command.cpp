@@ -4,6 +4,7 @@
 #include <cstdlib>
 
 #include "hdf5io/analysis/compare.hpp"
+#include "hdf5io/h5/h5.hpp"
 #include "runtime/cli/profile.hpp"
 #include "runtime/cli/report/shared.hpp"
 
@@ -64,7 +65,8 @@ std::vector<Record> base_runs(const Arguments& arguments, const Record& now,
     warnings.push_back(text + " has no good earlier run, so the new one is compared with itself");
     return {now};
   };
-  const bool is_file = text.ends_with(".h5") && std::filesystem::exists(text);
+  const bool is_file =
+      text.ends_with(".h5") ? std::filesystem::exists(text) : h5::is_hdf5_file(text);
   if (may_lack_base && !is_file && !is_in_store(arguments, text)) return itself();
   if (!names_a_record(arguments, text)) return {from_file(text)};
   const analysis::Store store = store_option(arguments);
