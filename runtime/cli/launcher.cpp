@@ -40,21 +40,17 @@ int tasks_on_node(const std::string& list, int node) {
   throw std::runtime_error("SLURM_STEP_TASKS_PER_NODE does not list this node");
 }
 
-std::string process_file(int pid, const char* name) {
-  return os::read_file("/proc/" + std::to_string(pid) + "/" + name).value_or("");
-}
-
 // Typed at the shell of `srun --pty`, where the step's other tasks run nothing. The tasks of an
 // srun that was started there inherit the variable, but not the terminal.
 bool is_typed_in_a_step() {
   return is_set("SLURM_PTY_PORT") && os::open_file("/dev/tty", O_RDONLY | O_NOCTTY) &&
-         process_file(getppid(), "comm") != "slurmstepd\n";
+         os::process_file(getppid(), "comm") != "slurmstepd\n";
 }
 
 // Hydra tells only its proxies, on their command lines, what run they belong to.
 std::string hydra_run() {
   for (int pid = getppid(); pid > 0; pid = os::parent_of(pid).value_or(0)) {
-    const std::string command = process_file(pid, "cmdline");
+    const std::string command = os::process_file(pid, "cmdline");
     const auto words = os::split(command, '\0');
     const auto flag = std::ranges::find(words, "--control-port");
     if (words.end() - flag > 1) return std::string(flag[1]);

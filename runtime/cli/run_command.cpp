@@ -75,8 +75,8 @@ step::Channel reach_agent(const Launched& launched, const options::Settings& set
   _exit(cause == ENOENT ? 127 : 126);
 }
 
-SignalRelay::End run_to_its_end(const std::vector<std::string>& command, const step::Channel& agent,
-                                int task) {
+// Gives its wait status.
+int run_to_its_end(const std::vector<std::string>& command, const step::Channel& agent, int task) {
   const SignalRelay relay;
   const pid_t child = fork();
   if (child < 0) os::throw_errno("fork");
@@ -86,7 +86,7 @@ SignalRelay::End run_to_its_end(const std::vector<std::string>& command, const s
   }
   const SignalRelay::End end = relay.supervise(child);
   step::report_task_exit(agent, task, end.wait_status, end.was_told_to_stop);
-  return end;
+  return end.wait_status;
 }
 
 // A script may run us twice in one step. The second run must not take over the first one's parts.
@@ -158,7 +158,7 @@ int run(const Arguments& arguments) {
   }
 
   step::Channel agent = reach_agent(launched, settings, ticket);
-  const int status = run_to_its_end(command, agent, launched.task).wait_status;
+  const int status = run_to_its_end(command, agent, launched.task);
   // From here a signal ends the wait, but not the merge.
   relay_outcome(agent, ticket, step::spool_folder(settings, ticket.key), launched.task == 0);
   return end_as(status);

@@ -9,12 +9,16 @@ namespace {
 constexpr std::size_t kState = 0, kParent = 1, kStartTime = 19;
 
 std::vector<std::string> read_stat(int pid) {
-  const std::string stat = read_file("/proc/" + std::to_string(pid) + "/stat").value_or("");
+  const std::string stat = process_file(pid, "stat");
   const auto fields = split(trimmed(stat_fields(stat)), ' ');
   return {fields.begin(), fields.end()};
 }
 
 }  // namespace
+
+std::string process_file(int pid, const char* name) {
+  return read_file("/proc/" + std::to_string(pid) + "/" + name).value_or("");
+}
 
 std::string_view stat_fields(std::string_view stat) {
   const std::size_t name_end = stat.rfind(')');

@@ -1,4 +1,4 @@
-// What /proc/PID/stat says of a process.
+// What /proc says of a process.
 #pragma once
 
 #include <optional>
@@ -7,7 +7,10 @@
 
 namespace rankscope::os {
 
-// The text after the command's name, which comes first and may hold spaces and brackets.
+// /proc/PID/NAME. Empty if it cannot be read.
+std::string process_file(int pid, const char* name);
+
+// `stat` after the command's name, which comes first and may hold spaces and brackets.
 std::string_view stat_fields(std::string_view stat);
 
 std::optional<int> parent_of(int pid);  // empty once it has been reaped

@@ -3,7 +3,6 @@
 
 #include <errno.h>
 #include <pthread.h>
-#include <setjmp.h>
 #include <signal.h>
 #include <string.h>
 #include <unistd.h>
@@ -62,8 +61,8 @@ static void many_requests(void) {
   for (int at = 0; at < 2 * kCount; ++at) MPI_Request_free(&requests[at]);
 }
 
-static jmp_buf escape;
-static void leave_by_longjmp(MPI_Comm* comm, int* code, ...) {
+jmp_buf escape;
+void leave_by_longjmp(MPI_Comm* comm, int* code, ...) {
   (void)comm;
   (void)code;
   longjmp(escape, 1);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <mpi.h>
+#include <setjmp.h>
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -13,6 +14,10 @@
   } while (0)
 
 extern int rank, size;
+
+// An error handler that jumps to `escape`.
+extern jmp_buf escape;
+void leave_by_longjmp(MPI_Comm* comm, int* code, ...);
 
 void matching(void);
 void collectives(void);

@@ -1,6 +1,5 @@
 // Cases in which something goes wrong around an MPI call, or in another thread.
 #include <pthread.h>
-#include <setjmp.h>
 #include <stdatomic.h>
 #include <string.h>
 #include <unistd.h>
@@ -30,13 +29,6 @@ void truncations(void) {
   if (rank == 1) MPI_Recv(values, 16, MPI_INT, 0, 7, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
 }
 
-static jmp_buf way_out;
-static void jump_out(MPI_Comm* comm, int* code, ...) {
-  (void)comm;
-  (void)code;
-  longjmp(way_out, 1);
-}
-
 static void call_from_deeper(void) {
   char filler[1024];
   memset(filler, 1, sizeof(filler));
@@ -45,9 +37,9 @@ static void call_from_deeper(void) {
 
 void deeper_after_escape(void) {
   MPI_Errhandler handler;
-  MPI_Comm_create_errhandler(jump_out, &handler);
+  MPI_Comm_create_errhandler(leave_by_longjmp, &handler);
   MPI_Comm_set_errhandler(MPI_COMM_WORLD, handler);
-  if (setjmp(way_out) == 0) MPI_Ssend(&rank, 1, MPI_INT, size, 0, MPI_COMM_WORLD);
+  if (setjmp(escape) == 0) MPI_Ssend(&rank, 1, MPI_INT, size, 0, MPI_COMM_WORLD);
   call_from_deeper();
 }
 
