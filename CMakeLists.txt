@@ -6,11 +6,16 @@ list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/share/cmake")
 include(Conventions)
 include(Dependencies)
 
-# In dependency order. Each folder is one target, and uses only what it links.
-rankscope_add_folders(
-  runtime/os runtime/options runtime/step runtime/placement runtime/spool runtime/recorder
-  include hdf5io/h5 hdf5io/write hdf5io/read hdf5io/analysis hdf5io/export
-  runtime/drain runtime/sampling runtime/agent runtime/merge runtime/cli spank share)
+# In dependency order. A folder's target can include only the folders that it links.
+foreach(folder
+    include runtime/os
+    hdf5io/vocabulary hdf5io/h5 hdf5io/write hdf5io/read hdf5io/model
+    runtime/wire runtime/options runtime/ipc runtime/step runtime/launch spank
+    runtime/recorder runtime/spool runtime/drain runtime/placement runtime/sampling runtime/agent
+    runtime/sort runtime/merge
+    runtime/analysis runtime/export runtime/report runtime/records runtime/cli share)
+  add_subdirectory(${folder})
+endforeach()
 
 option(BUILD_TESTING "Build the tests and benchmarks" ON)
 if(BUILD_TESTING)
@@ -18,4 +23,4 @@ if(BUILD_TESTING)
   add_subdirectory(tests)
 endif()
 
-rankscope_report_left_out()
+

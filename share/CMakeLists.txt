@@ -1,4 +1,6 @@
-rankscope_add_folders(examples python man)
+add_subdirectory(examples)
+add_subdirectory(python)
+add_subdirectory(man)
 include(Packaging)
 
 configure_file(scripts/entrypoint "${PROJECT_BINARY_DIR}/share/rankscope/entrypoint" COPYONLY)

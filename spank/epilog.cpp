@@ -10,7 +10,7 @@
 #include "runtime/os/file.hpp"
 #include "runtime/os/text.hpp"
 #include "runtime/step/node_folders.hpp"
-#include "runtime/step/ticket.hpp"
+#include "runtime/step/step_config.hpp"
 #include "runtime/wire/layout.hpp"
 #include "spank/plugin.hpp"
 
@@ -39,14 +39,14 @@ bool wait_for_locks(std::vector<AgentLock>& locks, std::int64_t timeout_ns) {
 
 // Signals and removals are the user's own, so a recycled id or a planted link can harm no one else.
 void as_job_user(spank_t handle, auto work) {
-  constexpr unsigned kMostSeconds = 10;
+  constexpr unsigned kMaxSeconds = 10;
   uid_t uid = 0;
   if (spank_get_item(handle, S_JOB_UID, &uid) != ESPANK_SUCCESS) return;
   constexpr gid_t kNoGroup = 65534;
   const pid_t child = fork();
   if (child != 0) {
     // The user can stop the child, so it is not waited for without end.
-    const std::int64_t deadline_ns = wire::clock_ns() + kMostSeconds * 1'000'000'000L;
+    const std::int64_t deadline_ns = wire::clock_ns() + kMaxSeconds * 1'000'000'000L;
     while (child > 0 && waitpid(child, nullptr, WNOHANG) == 0) {
       if (wire::clock_ns() > deadline_ns) return static_cast<void>(kill(child, SIGKILL));
       usleep(1000);

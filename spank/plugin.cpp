@@ -8,7 +8,7 @@
 #include <exception>
 
 #include "runtime/os/text.hpp"
-#include "runtime/step/ticket.hpp"
+#include "runtime/step/step_config.hpp"
 
 namespace rankscope::spank {
 namespace {

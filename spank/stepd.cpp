@@ -1,8 +1,10 @@
 // The plugin in slurmstepd. As root it only starts the agent and sends it messages: it opens no
-// path of the user's, does not read the ticket, and never waits for an answer.
+// path of the user's, does not read the step configuration, and never waits for an answer.
 #include <slurm/slurm.h>
 
+#include "runtime/os/console.hpp"
 #include "runtime/os/paths.hpp"
+#include "runtime/os/text.hpp"
 #include "runtime/step/start_agent.hpp"
 #include "runtime/step/task_setup.hpp"
 #include "spank/plugin.hpp"
@@ -11,7 +13,7 @@ namespace rankscope::spank {
 namespace {
 
 struct Node {
-  step::Channel agent;
+  ipc::Channel agent;
   bool is_batch = false;
   std::string objection;  // why a step that asked for profiling runs without
 };
@@ -29,7 +31,7 @@ std::string text(spank_t handle, spank_item_t name) {
 std::string job_id(spank_t handle) { return std::to_string(item<std::uint32_t>(handle, S_JOB_ID)); }
 
 std::vector<std::string> job_environment(spank_t handle) {
-  return step::words_of(item<char**>(handle, S_JOB_ENV));
+  return os::words_of(item<char**>(handle, S_JOB_ENV));
 }
 
 step::TaskEnvironment task_environment(spank_t handle) {
@@ -60,17 +62,18 @@ step::JobUser job_user(spank_t handle) {
   return user;
 }
 
-// The batch script's ticket is made here, in its task: as the user, and in its working folder.
-void send_batch_ticket(spank_t handle, const step::TaskEnvironment& environment) {
-  step::Ticket ticket =
-      step::make_ticket(job_settings(environment.get), {.job_id = job_id(handle),
-                                                        .step_id = "batch",
-                                                        .key_suffix = os::random_token(4),
-                                                        .command = job_command(handle),
-                                                        .environment = job_environment(handle)});
-  ticket.binder = "inner";
-  step::check_writable(ticket.output);
-  node->agent.send(step::to_fields(ticket), STDERR_FILENO);
+// The batch script's step configuration is made here, in its task: as the user, and in its working
+// folder.
+void send_batch_step_config(spank_t handle, const step::TaskEnvironment& environment) {
+  step::StepConfig step_config = step::make_step_config(job_settings(environment.get),
+                                                        {.job_id = job_id(handle),
+                                                         .step_id = "batch",
+                                                         .key_suffix = os::random_token(4),
+                                                         .command = job_command(handle),
+                                                         .environment = job_environment(handle)});
+  step_config.binder = "inner";
+  step::check_writable(step_config.output);
+  node->agent.send(ipc::to_fields(step_config), STDERR_FILENO);
 }
 
 }  // namespace
@@ -79,9 +82,9 @@ void start_node(spank_t handle) {
   const auto step_id = item<std::uint32_t>(handle, S_JOB_STEPID);
   const bool is_batch = step_id == SLURM_BATCH_SCRIPT;
   const options::Lookup variable = task_environment(handle).get;
-  const auto ticket = variable(step::kTicketVariable);
+  const auto step_config = variable(step::kStepConfigVariable);
   if (is_batch ? !is_requested(variable("SLURM_PROFILE").value_or(""))
-               : step_id > SLURM_MAX_NORMAL_STEP_ID || !ticket) {
+               : step_id > SLURM_MAX_NORMAL_STEP_ID || !step_config) {
     return;
   }
   node = new Node{.is_batch = is_batch, .objection = site_objection().value_or("")};
@@ -105,19 +108,19 @@ void start_node(spank_t handle) {
   node->objection = "the agent could not be started; see slurmd's log";
   node->agent = step::start_agent(launch, job_user(handle));
   node->objection.clear();
-  if (!is_batch) node->agent.send(step::Fields::decode(*ticket).value_or(step::Fields()));
+  if (!is_batch) node->agent.send(ipc::Fields::decode(*step_config).value_or(ipc::Fields()));
 }
 
 // In the task's own process, as the user, just before exec.
 void start_task(spank_t handle) {
   const step::TaskEnvironment environment = task_environment(handle);
   step::leave_enclosing_step(environment);
-  environment.set(step::kTicketVariable, std::nullopt);
+  environment.set(step::kStepConfigVariable, std::nullopt);
   if (node == nullptr) return;
 
   std::string objection = node->objection;
   try {
-    if (objection.empty() && node->is_batch) send_batch_ticket(handle, environment);
+    if (objection.empty() && node->is_batch) send_batch_step_config(handle, environment);
     const int task = node->is_batch ? 0 : count(handle, S_TASK_GLOBAL_ID);
     if (objection.empty() && step::join_step(node->agent, task, environment)) return;
     if (objection.empty()) objection = "the agent did not answer";
@@ -125,9 +128,9 @@ void start_task(spank_t handle) {
     objection = error.what();
   }
   if (item<int>(handle, S_TASK_ID) != 0) return;
-  step::say((node->is_batch ? "the batch script runs unprofiled: "
-                            : "the tasks on " + os::host_name() + " run unprofiled: ") +
-            objection);
+  os::print_message((node->is_batch ? "the batch script runs unprofiled: "
+                                    : "the tasks on " + os::host_name() + " run unprofiled: ") +
+                    objection);
 }
 
 void end_task(spank_t handle) {

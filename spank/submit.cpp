@@ -7,13 +7,14 @@
 #include <atomic>
 #include <cstdlib>
 
+#include "runtime/os/console.hpp"
 #include "runtime/os/file.hpp"
 #include "runtime/os/paths.hpp"
 #include "runtime/os/text.hpp"
-#include "runtime/step/board.hpp"
 #include "runtime/step/node_folders.hpp"
+#include "runtime/step/rendezvous.hpp"
+#include "runtime/step/step_config.hpp"
 #include "runtime/step/task_setup.hpp"
-#include "runtime/step/ticket.hpp"
 #include "spank/plugin.hpp"
 
 namespace rankscope::spank {
@@ -22,7 +23,7 @@ namespace {
 using Words = std::vector<std::string>;
 
 struct ProfiledStep {
-  step::Board board;
+  step::Rendezvous rendezvous;
   step::Wait wait;
 };
 ProfiledStep* profiled_step = nullptr;  // never freed, as it is used from an exit handler
@@ -135,7 +136,7 @@ void tell_mpirun_user(const std::string& line) {
   if (is_muted) {
     parents = os::open_file("/proc/" + std::to_string(getppid()) + "/fd/2", O_WRONLY | O_APPEND);
   }
-  step::say(line, parents ? parents.get() : STDERR_FILENO);
+  os::print_message(line, parents ? parents.get() : STDERR_FILENO);
 }
 
 void check_allocation(const Words& words, const Words& own_words) {
@@ -149,34 +150,34 @@ void check_allocation(const Words& words, const Words& own_words) {
   if (const auto tags = tag_flags(options::own_variable)) setenv(kTagsVariable, tags->c_str(), 1);
 }
 
-void issue_ticket(spank_t handle, const Words& own_words, const Words& command) {
+void issue_step_config(spank_t handle, const Words& own_words, const Words& command) {
   const options::Settings settings = job_settings(options::own_variable);
-  step::Ticket ticket = step::make_ticket(
+  step::StepConfig step_config = step::make_step_config(
       settings, {.job_id = std::to_string(item<std::uint32_t>(handle, S_JOB_ID)),
                  .step_id = std::to_string(item<std::uint32_t>(handle, S_JOB_STEPID)),
                  .key_suffix = os::random_token(4),
                  .command = command,
-                 .environment = step::words_of(environ),
+                 .environment = os::words_of(environ),
                  .folder = working_folder(own_words)});
-  if (user_chose_binding(own_words)) ticket.binder = "user";
+  if (user_chose_binding(own_words)) step_config.binder = "user";
 
-  step::check_writable(ticket.output);
-  const step::Board board(ticket.parts);
-  if (!board.write_status({})) {
+  step::check_writable(step_config.output);
+  const step::Rendezvous rendezvous(step_config.parts);
+  if (!rendezvous.write_status({})) {
     const int cause = errno;
-    board.remove();
+    rendezvous.remove();
     errno = cause;
-    os::throw_errno("cannot write the profile to " + ticket.output);
+    os::throw_errno("cannot write the profile to " + step_config.output);
   }
-  setenv(step::kTicketVariable, step::to_fields(ticket).encode().c_str(), 1);
+  setenv(step::kStepConfigVariable, ipc::to_fields(step_config).encode().c_str(), 1);
   profiled_step =
-      new ProfiledStep{board,
-                       {.shown_output = ticket.shown_output,
-                        .output = ticket.output,
-                        .spool_pattern = step::spool_pattern(settings, ticket.key),
-                        .earlier_output = step::written_at(ticket.output),
+      new ProfiledStep{rendezvous,
+                       {.shown_output = step_config.shown_output,
+                        .output = step_config.output,
+                        .spool_pattern = step::spool_pattern(settings, step_config.key),
+                        .earlier_output = step::written_at(step_config.output),
                         .node_count = static_cast<int>(item<std::uint32_t>(handle, S_JOB_NNODES)),
-                        .patience_ns = settings.peer_timeout_ns}};
+                        .timeout_ns = settings.peer_timeout_ns}};
 }
 
 }  // namespace
@@ -223,24 +224,24 @@ void prepare_step(spank_t handle) {
         "PROGRAM`, or `mpirun rankscope run -- PROGRAM`");
   }
   if (has_components) {
-    return step::say("this step runs unprofiled: heterogeneous steps are not supported");
+    return os::print_message("this step runs unprofiled: heterogeneous steps are not supported");
   }
   if (const auto objection = site_objection()) {
-    return step::say("this step runs unprofiled: " + *objection);
+    return os::print_message("this step runs unprofiled: " + *objection);
   }
   try {
-    issue_ticket(handle, own_words, command);
+    issue_step_config(handle, own_words, command);
   } catch (const std::exception& error) {
     if (!only_inherits_profiling(own_words)) throw;
-    step::say(std::string("this step runs unprofiled: ") + error.what());
+    os::print_message(std::string("this step runs unprofiled: ") + error.what());
   }
 }
 
 void wait_for_profile() {
   if (profiled_step == nullptr) return;
   for (const std::string& line :
-       step::wait_for_outcome(profiled_step->board, profiled_step->wait)) {
-    step::say(line);
+       step::wait_for_outcome(profiled_step->rendezvous, profiled_step->wait)) {
+    os::print_message(line);
   }
 }
 

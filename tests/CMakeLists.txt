@@ -1,4 +1,5 @@
 find_package(GTest REQUIRED)
+include_directories("${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/include")
 
 # Test programs and benchmarks land here, where tests/conftest.py looks for them.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/tests/bin")

@@ -4,6 +4,8 @@
 #include <cstring>
 #include <vector>
 
+#include "runtime/os/text.hpp"
+
 namespace rankscope::h5 {
 namespace {
 
@@ -75,7 +77,7 @@ void read_text(hid_t stored_type, std::span<std::string> values, Read read) {
     std::vector<char*> pointers(values.size());
     read(type, pointers.data());
     for (std::size_t row = 0; row < values.size(); ++row) {
-      values[row] = valid_utf8(pointers[row] != nullptr ? pointers[row] : "");
+      values[row] = os::valid_utf8(pointers[row] != nullptr ? pointers[row] : "");
       H5free_memory(pointers[row]);
     }
     return;
@@ -85,24 +87,8 @@ void read_text(hid_t stored_type, std::span<std::string> values, Read read) {
   read(stored_type, characters.data());
   for (std::size_t row = 0; row < values.size(); ++row) {
     const char* text = characters.data() + row * width;
-    values[row] = valid_utf8({text, strnlen(text, width)});
+    values[row] = os::valid_utf8({text, strnlen(text, width)});
   }
-}
-
-// The length of the UTF-8 sequence that starts the text, or 0 if it is not valid.
-std::size_t sequence_length(std::string_view text) {
-  const auto lead = static_cast<unsigned char>(text[0]);
-  if (lead < 0x80) return lead == 0 ? 0 : 1;
-  const std::size_t length = lead >= 0xF0 ? 4 : lead >= 0xE0 ? 3 : 2;
-  if (lead < 0xC2 || lead > 0xF4 || text.size() < length) return 0;
-  std::uint32_t code = lead & (0xFFU >> (length + 1));
-  for (const char next : text.substr(1, length - 1)) {
-    if ((next & 0xC0) != 0x80) return 0;
-    code = code << 6 | (next & 0x3F);
-  }
-  constexpr std::uint32_t kLeast[] = {0, 0, 0x80, 0x800, 0x10000};
-  const bool surrogate = code >= 0xD800 && code <= 0xDFFF;
-  return code < kLeast[length] || code > 0x10FFFF || surrogate ? 0 : length;
 }
 
 }  // namespace
@@ -184,7 +170,7 @@ void write_attribute(hid_t object, std::string_view name, std::int64_t value) {
 }
 
 void write_attribute(hid_t object, std::string_view name, std::string_view text) {
-  const std::string valid = valid_utf8(text);
+  const std::string valid = os::valid_utf8(text);
   const char* pointer = valid.c_str();
   write_scalar(object, name, schema::Type::kText, &pointer);
 }
@@ -249,7 +235,7 @@ void write_text_rows(hid_t dataset, hsize_t first, std::span<const std::string> 
   std::vector<std::string> valid(values.size());
   std::vector<const char*> pointers(values.size());
   for (std::size_t row = 0; row < values.size(); ++row) {
-    valid[row] = valid_utf8(values[row]);
+    valid[row] = os::valid_utf8(values[row]);
     pointers[row] = valid[row].c_str();
   }
   write_rows(dataset, schema::Type::kText, first, values.size(), pointers.data());
@@ -262,17 +248,6 @@ void read_text_rows(hid_t dataset, hsize_t first, std::span<std::string> values)
                            select_rows(dataset, first, values.size()), H5P_DEFAULT, buffer),
                    "read", dataset);
   });
-}
-
-std::string valid_utf8(std::string_view text) {
-  std::string valid;
-  valid.reserve(text.size());
-  while (!text.empty()) {
-    const std::size_t length = sequence_length(text);
-    valid += length == 0 ? "\uFFFD" : text.substr(0, length);
-    text.remove_prefix(std::max<std::size_t>(length, 1));
-  }
-  return valid;
 }
 
 }  // namespace rankscope::h5

@@ -1,4 +1,5 @@
-// Owned HDF5 handles and checked calls, for the reader and the writer.
+// Owned HDF5 handles and checked calls, for the reader and the writer. All text that they write
+// or read is made valid UTF-8.
 #pragma once
 
 #include <hdf5.h>
@@ -96,9 +97,5 @@ void write_rows(hid_t dataset, schema::Type type, hsize_t first, hsize_t count, 
 void read_rows(hid_t dataset, schema::Type type, hsize_t first, hsize_t count, void* values);
 void write_text_rows(hid_t dataset, hsize_t first, std::span<const std::string> values);
 void read_text_rows(hid_t dataset, hsize_t first, std::span<std::string> values);
-
-// The text with every byte that is not part of valid UTF-8, and every NUL, replaced by U+FFFD.
-// The functions above apply it to all text they write and read.
-std::string valid_utf8(std::string_view text);
 
 }  // namespace rankscope::h5

@@ -8,7 +8,7 @@ namespace rankscope::write {
 namespace {
 
 // Below this, a chunk's index and filters take more room than they save.
-constexpr std::size_t kLeastCompressedRows = 64;
+constexpr std::size_t kMinCompressedRows = 64;
 constexpr hsize_t kChunkRows = 65'536;
 
 // A column that the batch lacks is added as not applying, so that the table stays rectangular.
@@ -24,7 +24,7 @@ hsize_t rows_in(hid_t dataset) {
 }
 
 h5::Handle create(hid_t group, const schema::Column& column, std::size_t rows) {
-  return h5::create_column(group, column, rows, rows < kLeastCompressedRows ? 0 : kChunkRows);
+  return h5::create_column(group, column, rows, rows < kMinCompressedRows ? 0 : kChunkRows);
 }
 
 }  // namespace

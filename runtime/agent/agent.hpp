@@ -3,19 +3,19 @@
 #include <string>
 #include <vector>
 
-#include "runtime/agent/assignment.hpp"
+#include "runtime/agent/agent_config.hpp"
 #include "runtime/drain/session_folder.hpp"
-#include "runtime/step/channel.hpp"
+#include "runtime/ipc/channel.hpp"
 
 namespace rankscope::agent {
 
 // For the files of PMIx and Open MPI, in the session folder or the spool's.
 constexpr const char* kScratchFolder = "scratch";
 
-// One node's part in a profiled step, from the plan to the merge. It ends by sending the keeper a
-// Verdict, and exits: its threads and libraries are not taken down.
-[[noreturn]] void run_agent(Assignment assignment, const drain::SessionFolder& session,
-                            step::Channel tasks, const step::Channel& keeper,
+// One node's part in a profiled step, from the plan to the merge. It ends by sending the supervisor
+// a AgentResult, and exits: its threads and libraries are not taken down.
+[[noreturn]] void run_agent(AgentConfig config, const drain::SessionFolder& session,
+                            ipc::Channel tasks, const ipc::Channel& supervisor,
                             const std::vector<std::string>& notices);
 
 }  // namespace rankscope::agent

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/agent/assignment.hpp"
+#include "runtime/agent/agent_config.hpp"
 #include "runtime/placement/topology.hpp"
 #include "runtime/spool/catalog.hpp"
 #include "runtime/step/task_setup.hpp"
@@ -11,13 +11,13 @@
 namespace rankscope::agent {
 
 struct TaskBinding {
-  step::TaskOrders orders;
+  step::TaskReply reply;
   spool::Rank row;
 };
 
 struct NodeBinding {
   placement::CpuSet step_cpus, shared_pool;
-  std::vector<TaskBinding> tasks;  // in the order of the hellos
+  std::vector<TaskBinding> tasks;  // in the order of the requests
   std::string failure;             // why no plan could be made, if so
 };
 
@@ -25,7 +25,7 @@ placement::CpuSet cpus_of_mask(const std::string& mask);
 
 // Plans inside the CPUs that the launcher gave this node's tasks, and so never outside the step's
 // allocation. With `may_move` false, it only describes where they are.
-NodeBinding bind_tasks(const placement::Topology& topology, const Assignment& assignment,
-                       const std::vector<step::TaskHello>& hellos, bool may_move);
+NodeBinding bind_tasks(const placement::Topology& topology, const AgentConfig& config,
+                       const std::vector<step::TaskRequest>& requests, bool may_move);
 
 }  // namespace rankscope::agent

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <future>
 
+#include "runtime/agent/affinity.hpp"
 #include "runtime/agent/description.hpp"
-#include "runtime/agent/evidence.hpp"
-#include "runtime/os/text.hpp"
+#include "runtime/os/format.hpp"
 #include "runtime/sampling/observers.hpp"
 
 namespace rankscope::agent {
@@ -14,23 +14,23 @@ namespace {
 constexpr std::int64_t kPassPeriodNs = 250'000'000;
 constexpr std::int64_t kCheckpointPeriodNs = 5'000'000'000;
 
-drain::Recording& described(drain::Recording& recording, const Assignment& assignment,
+drain::Recording& described(drain::Recording& recording, const AgentConfig& config,
                             const placement::Topology& topology) {
-  recording.catalog().run = describe_run(assignment);
-  recording.catalog().node = describe_node(assignment, topology);
+  recording.catalog().run = describe_run(config);
+  recording.catalog().node = describe_node(config, topology);
   return recording;
 }
 
 }  // namespace
 
-Collector::Collector(const Assignment& assignment, const drain::SessionFolder& folder,
+Collector::Collector(const AgentConfig& config, const drain::SessionFolder& folder,
                      const placement::Topology& topology)
-    : assignment_(assignment),
+    : config_(config),
       folder_(folder),
       topology_(topology),
-      writer_(assignment.spool_folder()),
+      writer_(config.spool_folder()),
       recording_(writer_),
-      session_(folder, described(recording_, assignment, topology), assignment.settings) {}
+      session_(folder, described(recording_, config, topology), config.settings) {}
 
 void Collector::post(Job job) {
   if (!thread_.joinable()) return job(session_, recording_);
@@ -57,7 +57,7 @@ void Collector::start(const placement::CpuSet& step_cpus) {
 }
 
 void Collector::run(const placement::CpuSet& step_cpus) {
-  const options::Settings& settings = assignment_.settings;
+  const options::Settings& settings = config_.settings;
   session_.add_observer(make_affinity_observer());
   if ((settings.sources & wire::kMetrics) != 0) {
     session_.add_observer(
@@ -70,8 +70,8 @@ void Collector::run(const placement::CpuSet& step_cpus) {
   std::packaged_task list_gpus(sampling::list_nvml_gpus);
   auto gpus = list_gpus.get_future();
   std::thread(std::move(list_gpus)).detach();
-  const auto take_gpus = [&](std::chrono::seconds patience) {
-    if (!gpus.valid() || gpus.wait_for(patience) != std::future_status::ready) return;
+  const auto take_gpus = [&](std::chrono::seconds timeout) {
+    if (!gpus.valid() || gpus.wait_for(timeout) != std::future_status::ready) return;
     for (const spool::Gpu& gpu : gpus.get()) recording_.gpu(gpu);
   };
 
@@ -88,7 +88,7 @@ void Collector::run(const placement::CpuSet& step_cpus) {
       const std::int64_t cpu_ns = wire::clock_ns(CLOCK_THREAD_CPUTIME_ID);
       checkpoint();
       const std::int64_t cost_ns = wire::clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
-      const std::int64_t age_ns = now_ns - assignment_.launch.start_ns;
+      const std::int64_t age_ns = now_ns - config_.launch.start_ns;
       checkpoint_ns =
           now_ns +
           std::max(std::clamp(age_ns / 2, 2 * kPassPeriodNs, kCheckpointPeriodNs), 200 * cost_ns);
@@ -102,7 +102,7 @@ void Collector::run(const placement::CpuSet& step_cpus) {
 }
 
 void Collector::enforce_limits(std::int64_t now_ns) {
-  const options::Settings& settings = assignment_.settings;
+  const options::Settings& settings = config_.settings;
   if (settings.last_ns) writer_.forget_before(now_ns - *settings.last_ns);
   if (is_past_max_size_ || !settings.max_size_bytes || writer_.bytes() < *settings.max_size_bytes)
     return;
@@ -111,7 +111,7 @@ void Collector::enforce_limits(std::int64_t now_ns) {
   recording_.note(
       wire::Severity::kWarning, "max-size-reached",
       "a node's spool reached max-size, " + os::format_bytes(*settings.max_size_bytes) +
-          ", after " + os::format_duration(now_ns - assignment_.launch.start_ns) +
+          ", after " + os::format_duration(now_ns - config_.launch.start_ns) +
           "; its timeline stops there, metrics thin out, and totals cover the whole run");
 }
 
@@ -134,7 +134,7 @@ void Collector::checkpoint() {
   }
   session_.publish(losses);
   add_placement_evidence(topology_, catalog());
-  note_ranks_elsewhere(assignment_, session_.ranks(), catalog());
+  note_ranks_elsewhere(config_, session_.ranks(), catalog());
   if (!controllers_outcome_.empty()) {
     catalog().node.ending = {controllers_outcome_, catalog().node.end_ns, true};
   }

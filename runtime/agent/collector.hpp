@@ -6,7 +6,7 @@
 #include <thread>
 #include <vector>
 
-#include "runtime/agent/assignment.hpp"
+#include "runtime/agent/agent_config.hpp"
 #include "runtime/drain/session.hpp"
 #include "runtime/placement/topology.hpp"
 #include "runtime/spool/writer.hpp"
@@ -19,7 +19,7 @@ class Collector {
  public:
   using Job = std::function<void(drain::Session&, drain::Recording&)>;
 
-  Collector(const Assignment& assignment, const drain::SessionFolder& folder,
+  Collector(const AgentConfig& config, const drain::SessionFolder& folder,
             const placement::Topology& topology);
 
   // Runs on the collector's thread while that is running, and otherwise at once.
@@ -41,7 +41,7 @@ class Collector {
   void run_jobs();
   void enforce_limits(std::int64_t now_ns);
 
-  const Assignment& assignment_;
+  const AgentConfig& config_;
   const drain::SessionFolder& folder_;
   const placement::Topology& topology_;
   spool::Writer writer_;

@@ -21,7 +21,7 @@ std::string ask(std::vector<std::string> ids) {
   const os::UniqueFd answer(ends[0]);
   os::UniqueFd theirs(ends[1]);
   ids.insert(ids.begin(), program);
-  const pid_t child = os::spawn({ids, step::words_of(environ), {{theirs.get(), STDOUT_FILENO}}});
+  const pid_t child = os::spawn({ids, os::words_of(environ), {{theirs.get(), STDOUT_FILENO}}});
   theirs.reset();
   std::string text = os::read_all(answer.get());
   os::wait_for(child);
@@ -30,21 +30,20 @@ std::string ask(std::vector<std::string> ids) {
 
 }  // namespace
 
-Controller::Controller(Loop& loop, const Assignment& assignment) : assignment_(assignment) {
-  if (!assignment.is_first() || !os::to_integer(assignment.ticket.step_id)) return;
+Controller::Controller(Loop& loop, const AgentConfig& config) : config_(config) {
+  if (!config.is_first() || !os::to_integer(config.step.step_id)) return;
   // The controller forgets a step as soon as it has ended.
   loop.after(kMinuteNs * 3 / 4, [this] {
-    step_limit_minutes_ =
-        os::to_integer(ask({assignment_.ticket.job_id, assignment_.ticket.step_id}));
+    step_limit_minutes_ = os::to_integer(ask({config_.step.job_id, config_.step.step_id}));
   });
 }
 
 std::string Controller::outcome(const spool::Ending& as_seen_here) const {
   constexpr std::int64_t kLaunchDelayNs = 2'000'000'000;
-  const std::int64_t age_ns = as_seen_here.at_ns - assignment_.launch.start_ns + kLaunchDelayNs;
+  const std::int64_t age_ns = as_seen_here.at_ns - config_.launch.start_ns + kLaunchDelayNs;
   const bool met_own_limit = step_limit_minutes_ && as_seen_here.outcome != "ok" &&
                              age_ns >= *step_limit_minutes_ * kMinuteNs;
-  return met_own_limit ? "timeout" : ask({assignment_.ticket.job_id});
+  return met_own_limit ? "timeout" : ask({config_.step.job_id});
 }
 
 }  // namespace rankscope::agent

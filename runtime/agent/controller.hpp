@@ -3,7 +3,7 @@
 #include <optional>
 #include <string>
 
-#include "runtime/agent/assignment.hpp"
+#include "runtime/agent/agent_config.hpp"
 #include "runtime/agent/loop.hpp"
 #include "runtime/spool/catalog.hpp"
 
@@ -13,13 +13,13 @@ namespace rankscope::agent {
 // and once more in a step that lasts long enough to meet a limit of its own.
 class Controller {
  public:
-  Controller(Loop& loop, const Assignment& assignment);
+  Controller(Loop& loop, const AgentConfig& config);
 
   // "" if the controller ended nothing, or cannot be asked.
   [[nodiscard]] std::string outcome(const spool::Ending& as_seen_here) const;
 
  private:
-  const Assignment& assignment_;
+  const AgentConfig& config_;
   std::optional<std::int64_t> step_limit_minutes_;
 };
 

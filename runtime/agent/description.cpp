@@ -10,16 +10,16 @@
 
 namespace rankscope::agent {
 
-spool::Run describe_run(const Assignment& assignment) {
-  const auto& [launch, ticket, settings, is_alone] = assignment;
-  spool::Run run{.key = ticket.key,
-                 .output = ticket.output,
-                 .name = ticket.name,
-                 .command = ticket.command,
-                 .job_id = ticket.job_id,
-                 .step_id = ticket.step_id,
-                 .restart_count = ticket.restart_count,
-                 .node_count = assignment.spans_nodes() ? launch.node_count : 1,
+spool::Run describe_run(const AgentConfig& config) {
+  const auto& [launch, step_config, settings, is_alone] = config;
+  spool::Run run{.key = step_config.key,
+                 .output = step_config.output,
+                 .name = step_config.name,
+                 .command = step_config.command,
+                 .job_id = step_config.job_id,
+                 .step_id = step_config.step_id,
+                 .restart_count = step_config.restart_count,
+                 .node_count = config.spans_nodes() ? launch.node_count : 1,
                  .task_count = launch.task_count,
                  .delay_ns = settings.delay_ns,
                  .last_ns = settings.last_ns.value_or(spool::kNone)};
@@ -29,14 +29,14 @@ spool::Run describe_run(const Assignment& assignment) {
   for (const auto& [key, value] : settings.tags) {
     run.tags.emplace_back(os::valid_utf8(key), os::masked_value(key, value));
   }
-  for (const std::string& variable : ticket.environment) {
-    run.environment.push_back(step::split_assignment(variable));
+  for (const std::string& variable : step_config.environment) {
+    run.environment.push_back(os::split_assignment(variable));
   }
   return run;
 }
 
-spool::Node describe_node(const Assignment& assignment, const placement::Topology& topology) {
-  const step::Launch& launch = assignment.launch;
+spool::Node describe_node(const AgentConfig& config, const placement::Topology& topology) {
+  const step::Launch& launch = config.launch;
   spool::Node node{.index = launch.node_index,
                    .hostname = os::host_name(),
                    .hwloc_xml = topology.to_xml(),
@@ -55,13 +55,13 @@ spool::Node describe_node(const Assignment& assignment, const placement::Topolog
   }
   if (utsname system{}; uname(&system) == 0) node.versions.emplace_back("kernel", system.release);
   if (!launch.slurm_version.empty()) node.versions.emplace_back("slurm", launch.slurm_version);
-  if (assignment.is_first()) node.bursts.push_back({.local_ns = launch.start_ns});
+  if (config.is_first()) node.bursts.push_back({.local_ns = launch.start_ns});
   return node;
 }
 
-void note_ranks_elsewhere(const Assignment& assignment, const drain::Ranks& ranks,
+void note_ranks_elsewhere(const AgentConfig& config, const drain::Ranks& ranks,
                           spool::Catalog& catalog) {
-  if (assignment.launch.task_count > 1) return;
+  if (config.launch.task_count > 1) return;
   int world_size = 0;
   for (const auto& process : ranks.processes())
     world_size = std::max(world_size, process->world().size);

@@ -23,9 +23,9 @@ bool is_same_token(const std::string& given, const std::string& known) {
 
 }  // namespace
 
-Links::Links(Loop& loop, const Assignment& assignment, Handlers handlers)
+Links::Links(Loop& loop, const AgentConfig& config, Handlers handlers)
     : loop_(loop),
-      assignment_(assignment),
+      config_(config),
       handlers_(std::move(handlers)),
       transport_(loop,
                  {[this](const auto& message, auto arrival_ns) { receive(message, arrival_ns); },
@@ -34,44 +34,44 @@ Links::Links(Loop& loop, const Assignment& assignment, Handlers handlers)
                       if (link.peer == failed) lose(index);
                     }
                   }}) {
-  if (assignment.is_first() || !expected_children().empty()) {
+  if (config.is_first() || !expected_children().empty()) {
     own_token_ = os::random_token(kTokenBytes);
-    const auto card = step::Fields().add("address", transport_.address()).add("token", own_token_);
-    if (!assignment.board().post(address_file(assignment.launch.node_index), card)) {
-      os::throw_errno("cannot write in " + assignment.board().folder().string());
+    const auto address =
+        ipc::Fields().add("address", transport_.address()).add("token", own_token_);
+    if (!config.rendezvous().post(address_file(config.launch.node_index), address)) {
+      os::throw_errno("cannot write in " + config.rendezvous().folder().string());
     }
   }
-  if (assignment.is_first()) {
+  if (config.is_first()) {
     latest_burst_.emplace();
-    loop.every(kClockPeriodNs, [this] { send_to_children(step::Fields("measure")); });
+    loop.every(kClockPeriodNs, [this] { send_to_children(ipc::Fields("measure")); });
   } else {
     look_for_parent(2'000'000);
   }
-  loop.every(assignment.beat_ns(), [this] { check_pulses(); });
+  loop.every(config.beat_ns(), [this] { check_pulses(); });
 }
 
 std::vector<int> Links::expected_children() const {
   std::vector<int> children;
-  const int first = assignment_.launch.node_index * kFanOut + 1;
-  for (int child = first; child < std::min(first + kFanOut, assignment_.launch.node_count);
-       ++child) {
+  const int first = config_.launch.node_index * kFanOut + 1;
+  for (int child = first; child < std::min(first + kFanOut, config_.launch.node_count); ++child) {
     children.push_back(child);
   }
   return children;
 }
 
 void Links::look_for_parent(std::int64_t pause_ns) {
-  const step::Launch& launch = assignment_.launch;
+  const step::Launch& launch = config_.launch;
   const int parent = launch.node_count == 0 ? 0 : (launch.node_index - 1) / kFanOut;
-  if (const auto card = assignment_.board().read(address_file(parent))) {
-    parent_token_ = card->text("token");
-    parent_peer_ = transport_.connect(card->text("address"));
+  if (const auto address = config_.rendezvous().read(address_file(parent))) {
+    parent_token_ = address->text("token");
+    parent_peer_ = transport_.connect(address->text("address"));
   }
   if (parent_peer_ == nullptr) {
-    const std::int64_t next_ns = std::min(pause_ns * 3 / 2, assignment_.beat_ns() / 2);
+    const std::int64_t next_ns = std::min(pause_ns * 3 / 2, config_.beat_ns() / 2);
     return loop_.after(pause_ns, [this, next_ns] { look_for_parent(next_ns); });
   }
-  transport_.send(parent_peer_, step::Fields("hello")
+  transport_.send(parent_peer_, ipc::Fields("hello")
                                     .add("token", parent_token_)
                                     .add("from", launch.node_index)
                                     .add("host", os::host_name())
@@ -79,30 +79,30 @@ void Links::look_for_parent(std::int64_t pause_ns) {
                                     .add("address", transport_.address()));
 }
 
-void Links::send(int to, step::Fields message) {
+void Links::send(int to, ipc::Fields message) {
   const auto link = links_.find(to);
   if (link == links_.end() || link->second.is_lost) return;
   message.add("token", to == kParent ? parent_token_ : own_token_);
-  transport_.send(link->second.peer, message.add("from", assignment_.launch.node_index));
+  transport_.send(link->second.peer, message.add("from", config_.launch.node_index));
 }
 
-void Links::send_to_children(const step::Fields& message) {
+void Links::send_to_children(const ipc::Fields& message) {
   for (const auto& [index, link] : links_) {
     if (index != kParent) send(index, message);
   }
 }
 
-void Links::admit_child(int index, const step::Fields& hello) {
+void Links::admit_child(int index, const ipc::Fields& hello) {
   if (index <= 0 || links_.contains(index)) return;
   const Transport::Peer peer = transport_.connect(hello.text("address"));
   if (peer == nullptr) return;
   links_[index] = {peer, hello.text("host"), static_cast<int>(hello.number("tasks")),
                    wire::clock_ns()};
   // A child can measure its clock only against one that is itself measured.
-  send(index, step::Fields(latest_burst_ ? "measure" : "beat").add("host", os::host_name()));
+  send(index, ipc::Fields(latest_burst_ ? "measure" : "beat").add("host", os::host_name()));
 }
 
-void Links::receive(const step::Fields& message, std::int64_t arrival_ns) {
+void Links::receive(const ipc::Fields& message, std::int64_t arrival_ns) {
   const std::string kind = message.kind();
   const std::string token = message.text("token");
   int from = static_cast<int>(message.number("from"));
@@ -120,7 +120,7 @@ void Links::receive(const step::Fields& message, std::int64_t arrival_ns) {
   link->second.heard_ns = arrival_ns;
 
   if (kind == "ping" && latest_burst_) {
-    send(from, step::Fields("pong")
+    send(from, ipc::Fields("pong")
                    .add("error", latest_burst_->error_ns)
                    .add("received", arrival_ns - latest_burst_->offset_ns)
                    .add("replied", wire::clock_ns() - latest_burst_->offset_ns));
@@ -128,7 +128,7 @@ void Links::receive(const step::Fields& message, std::int64_t arrival_ns) {
     take_pong(message, arrival_ns);
   } else if (kind == "measure") {
     // From the top down, so that each node measures against a fresh offset.
-    if (ping_sent_ns_ == 0) measure_clock([this] { send_to_children(step::Fields("measure")); });
+    if (ping_sent_ns_ == 0) measure_clock([this] { send_to_children(ipc::Fields("measure")); });
   } else if (kind != "beat") {
     handlers_.on_message(from, message);
   }
@@ -141,12 +141,12 @@ void Links::measure_clock(std::function<void()> on_done) {
 
 void Links::ping() {
   ping_sent_ns_ = wire::clock_ns();
-  send(kParent, step::Fields("ping"));
+  send(kParent, ipc::Fields("ping"));
 }
 
-void Links::take_pong(const step::Fields& pong, std::int64_t arrival_ns) {
-  const auto burst = probe_.add({ping_sent_ns_, arrival_ns, pong.number("received"),
-                                 pong.number("replied"), pong.number("error")});
+void Links::take_pong(const ipc::Fields& pong, std::int64_t arrival_ns) {
+  const auto burst = clock_sync_.add({ping_sent_ns_, arrival_ns, pong.number("received"),
+                                      pong.number("replied"), pong.number("error")});
   if (!burst) return ping();
   ping_sent_ns_ = 0;
   latest_burst_ = burst;
@@ -157,13 +157,13 @@ void Links::take_pong(const step::Fields& pong, std::int64_t arrival_ns) {
 // UCX reports a killed peer at once, but not a stopped one or a cut link.
 void Links::check_pulses() {
   const std::int64_t now_ns = wire::clock_ns();
-  const std::int64_t timeout_ns = assignment_.settings.peer_timeout_ns;
+  const std::int64_t timeout_ns = config_.settings.peer_timeout_ns;
   // If this agent was suspended, so were the others.
   const bool was_suspended = now_ns - std::exchange(checked_ns_, now_ns) > timeout_ns / 2;
   for (auto& [index, link] : links_) {
     if (was_suspended) link.heard_ns = now_ns;
     if (link.heard_ns < now_ns - timeout_ns) lose(index);
-    send(index, step::Fields("beat"));
+    send(index, ipc::Fields("beat"));
   }
 }
 

@@ -5,8 +5,8 @@
 #include <optional>
 #include <string>
 
-#include "runtime/agent/assignment.hpp"
-#include "runtime/agent/clock_probe.hpp"
+#include "runtime/agent/agent_config.hpp"
+#include "runtime/agent/clock_sync.hpp"
 #include "runtime/agent/transport.hpp"
 
 namespace rankscope::agent {
@@ -29,12 +29,12 @@ class Links {
   };
 
   struct Handlers {
-    std::function<void(int from, const step::Fields& message)> on_message;
+    std::function<void(int from, const ipc::Fields& message)> on_message;
     std::function<void(int lost)> on_loss;
     std::function<void(const spool::ClockBurst& burst)> on_burst;
   };
 
-  Links(Loop& loop, const Assignment& assignment, Handlers handlers);
+  Links(Loop& loop, const AgentConfig& config, Handlers handlers);
 
   // By node index, and kParent. A link exists once the other end has been heard from.
   [[nodiscard]] const std::map<int, Link>& all() const { return links_; }
@@ -42,23 +42,23 @@ class Links {
   [[nodiscard]] bool has_seen_parents_address() const { return parent_peer_ != nullptr; }
   [[nodiscard]] int refused_messages() const { return refused_messages_; }
 
-  void send(int to, step::Fields message);
-  void send_to_children(const step::Fields& message);
+  void send(int to, ipc::Fields message);
+  void send_to_children(const ipc::Fields& message);
 
   // Measures this node's clock against the parent's, then calls `on_done`.
   void measure_clock(std::function<void()> on_done);
 
  private:
   void look_for_parent(std::int64_t pause_ns);
-  void receive(const step::Fields& message, std::int64_t arrival_ns);
-  void admit_child(int index, const step::Fields& hello);
+  void receive(const ipc::Fields& message, std::int64_t arrival_ns);
+  void admit_child(int index, const ipc::Fields& hello);
   void ping();
-  void take_pong(const step::Fields& pong, std::int64_t arrival_ns);
+  void take_pong(const ipc::Fields& pong, std::int64_t arrival_ns);
   void check_pulses();
   void lose(int index);
 
   Loop& loop_;
-  const Assignment& assignment_;
+  const AgentConfig& config_;
   Handlers handlers_;
   Transport transport_;
   std::string own_token_, parent_token_;
@@ -66,7 +66,7 @@ class Links {
   std::map<int, Link> links_;
   int refused_messages_ = 0;
 
-  ClockProbe probe_;
+  ClockSync clock_sync_;
   std::optional<spool::ClockBurst> latest_burst_;
   std::int64_t checked_ns_ = 0;
   std::int64_t ping_sent_ns_ = 0;  // 0 between bursts

@@ -5,7 +5,9 @@
 
 #include <csignal>
 
-#include "runtime/agent/keeper.hpp"
+#include "runtime/agent/supervisor.hpp"
+#include "runtime/os/console.hpp"
+#include "runtime/os/text.hpp"
 #include "runtime/step/start_agent.hpp"
 #include "runtime/step/task_setup.hpp"
 
@@ -14,25 +16,26 @@ namespace {
 
 int start() {
   for (const int fd : {step::kAgentChannelFd, step::kAgentLockFd}) fcntl(fd, F_SETFD, FD_CLOEXEC);
-  step::Channel tasks{os::UniqueFd(step::kAgentChannelFd)};
+  ipc::Channel tasks{os::UniqueFd(step::kAgentChannelFd)};
   const auto launch = tasks.receive(-1);
   if (!launch || launch->fields.kind() != step::Launch::kKind) {
-    step::say("rankscope-agent is started by the plugin or by `rankscope run`, not by hand");
+    os::print_message(
+        "rankscope-agent is started by the plugin or by `rankscope run`, not by hand");
     return 2;
   }
-  auto ticket = tasks.receive(-1);
-  if (!ticket || ticket->fields.kind() != step::Ticket::kKind) return 0;
+  auto step_config = tasks.receive(-1);
+  if (!step_config || step_config->fields.kind() != step::StepConfig::kKind) return 0;
 
-  Assignment assignment{step::from_fields<step::Launch>(launch->fields),
-                        step::from_fields<step::Ticket>(ticket->fields)};
-  assignment.settings = step::site_settings(assignment.launch.site_arguments);
-  for (const std::string& option : assignment.ticket.options) {
-    const auto [name, value] = step::split_assignment(option);
-    assignment.settings.set_user_option(name, value);
+  AgentConfig config{ipc::from_fields<step::Launch>(launch->fields),
+                     ipc::from_fields<step::StepConfig>(step_config->fields)};
+  config.settings = step::site_settings(config.launch.site_arguments);
+  for (const std::string& option : config.step.options) {
+    const auto [name, value] = os::split_assignment(option);
+    config.settings.set_user_option(name, value);
   }
-  if (assignment.ticket.key.find('/') != std::string::npos) throw std::runtime_error("bad ticket");
-  umask(assignment.ticket.umask);
-  keep(std::move(assignment), std::move(tasks), std::move(ticket->descriptor));
+  if (config.step.key.find('/') != std::string::npos) throw std::runtime_error("bad ticket");
+  umask(config.step.umask);
+  supervise(std::move(config), std::move(tasks), std::move(step_config->descriptor));
   return 0;
 }
 

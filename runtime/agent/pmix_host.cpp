@@ -13,7 +13,7 @@ namespace {
 
 // PMIx gives its callbacks no context.
 Loop* host_loop = nullptr;
-Team* host_team = nullptr;
+AgentTree* host_tree = nullptr;
 
 void check(pmix_status_t status, const std::string& what) {
   if (status == PMIX_SUCCESS || status == PMIX_OPERATION_SUCCEEDED) return;
@@ -25,7 +25,7 @@ pmix_status_t fence(const pmix_proc_t* /*procs*/, std::size_t /*proc_count*/,
                     const pmix_info_t* /*info*/, std::size_t /*info_count*/, char* data,
                     std::size_t bytes, pmix_modex_cbfunc_t on_done, void* context) {
   host_loop->post([own = std::string(data == nullptr ? "" : data, bytes), on_done, context] {
-    host_team->fence(own, [on_done, context](const std::string& all) {
+    host_tree->fence(own, [on_done, context](const std::string& all) {
       auto* kept = new std::string(all);
       on_done(
           PMIX_SUCCESS, kept->data(), kept->size(), context,
@@ -59,11 +59,11 @@ class InfoList {
 
 }  // namespace
 
-PmixHost::PmixHost(Loop& loop, Team& team, const Roster& roster, int own_node,
+PmixHost::PmixHost(Loop& loop, AgentTree& tree, const Roster& roster, int own_node,
                    const std::string& key, const std::filesystem::path& scratch)
     : namespace_("rankscope." + key) {
   host_loop = &loop;
-  host_team = &team;
+  host_tree = &tree;
   std::vector<std::string> hosts;
   std::vector<std::string> ranks_by_host;
   std::string own_host;
@@ -120,7 +120,7 @@ std::vector<std::string> PmixHost::admit(int rank) const {
         "register a writer");
   char** variables = nullptr;
   check(PMIx_server_setup_fork(&writer, &variables), "prepare a writer");
-  return step::words_of(variables);
+  return os::words_of(variables);
 }
 
 }  // namespace rankscope::agent

@@ -75,7 +75,7 @@ bool Transport::progress() {
   }
   const bool has_news = !arrivals_.empty() || !failures_.empty();
   for (const Arrival& arrival : std::exchange(arrivals_, {})) {
-    handlers_.on_message(step::Fields::decode(arrival.bytes).value_or(step::Fields()),
+    handlers_.on_message(ipc::Fields::decode(arrival.bytes).value_or(ipc::Fields()),
                          arrival.time_ns);
   }
   for (const Peer peer : std::exchange(failures_, {})) handlers_.on_failure(peer);
@@ -96,7 +96,7 @@ Transport::Peer Transport::connect(const std::string& address) {
   return !address.empty() && ucp_ep_create(worker_, &parameters, &peer) == UCS_OK ? peer : nullptr;
 }
 
-void Transport::send(Peer peer, const step::Fields& message) {
+void Transport::send(Peer peer, const ipc::Fields& message) {
   auto bytes = std::make_unique<std::string>(message.encode());
   ucp_request_param_t how{.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA |
                                           UCP_OP_ATTR_FIELD_FLAGS,

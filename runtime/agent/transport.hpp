@@ -9,7 +9,7 @@
 #include <vector>
 
 #include "runtime/agent/loop.hpp"
-#include "runtime/step/fields.hpp"
+#include "runtime/ipc/fields.hpp"
 
 namespace rankscope::agent {
 
@@ -19,7 +19,7 @@ class Transport {
   using Peer = ucp_ep_h;
 
   struct Handlers {
-    std::function<void(const step::Fields& message, std::int64_t arrival_ns)> on_message;
+    std::function<void(const ipc::Fields& message, std::int64_t arrival_ns)> on_message;
     std::function<void(Peer)> on_failure;
   };
 
@@ -28,7 +28,7 @@ class Transport {
   [[nodiscard]] const std::string& address() const { return address_; }
 
   Peer connect(const std::string& address);  // nullptr if it cannot be reached
-  void send(Peer peer, const step::Fields& message);
+  void send(Peer peer, const ipc::Fields& message);
 
  private:
   struct Arrival {

@@ -15,15 +15,15 @@ namespace rankscope::agent {
 namespace {
 
 constexpr std::int64_t kMiB = 1 << 20;
-constexpr std::int64_t kLeastWriterBytes = 96 * kMiB;
+constexpr std::int64_t kMinWriterBytes = 96 * kMiB;
 
-std::int64_t writers_memory(const Assignment& assignment) {
-  return assignment.settings.agent_memory_bytes / 4 * 3;
+std::int64_t writers_memory(const AgentConfig& config) {
+  return config.settings.agent_memory_bytes / 4 * 3;
 }
 
 }  // namespace
 
-void set_library_defaults(const Assignment& assignment) {
+void set_library_defaults(const AgentConfig& config) {
   const std::initializer_list<std::pair<const char*, const char*>> defaults{
       {"PMIX_MCA_gds", "hash"},
       {"PMIX_MCA_psec", "native"},
@@ -41,35 +41,35 @@ void set_library_defaults(const Assignment& assignment) {
       {"HWLOC_COMPONENTS", "-gl,-opencl,-cuda,-nvml,-rsmi,-levelzero"},
       {"HDF5_USE_FILE_LOCKING", "FALSE"}};
   for (const auto& [name, value] : defaults) setenv(name, value, 0);
-  if (!assignment.has_peers()) setenv("UCX_TLS", "self,sm", 0);
+  if (!config.has_peers()) setenv("UCX_TLS", "self,sm", 0);
 }
 
-int writer_count(const Assignment& assignment, int cpu_count, int rank_count,
+int writer_count(const AgentConfig& config, int cpu_count, int rank_count,
                  std::int64_t spool_bytes) {
   constexpr std::int64_t kBytesPerWriter = 4 * kMiB;  // about a million events
-  const std::int64_t least = !assignment.has_peers() && rank_count > 1 ? 2 : 1;
+  const std::int64_t least = !config.has_peers() && rank_count > 1 ? 2 : 1;
   const std::int64_t wanted = std::max(least, 1 + spool_bytes / kBytesPerWriter);
-  const std::int64_t affordable = writers_memory(assignment) / kLeastWriterBytes;
+  const std::int64_t affordable = writers_memory(config) / kMinWriterBytes;
   return static_cast<int>(
       std::max<std::int64_t>(1, std::min({wanted, affordable, 0L + cpu_count})));
 }
 
-Writers::Writers(Loop& loop, const Assignment& assignment, const PmixHost& host, int count,
+Writers::Writers(Loop& loop, const AgentConfig& config, const PmixHost& host, int count,
                  const std::filesystem::path& scratch)
     : loop_(loop) {
   for (int index = 0; index < count; ++index) {
     std::vector<std::string> environment = host.admit(host.first_rank() + index);
-    const std::vector<std::string> own = step::words_of(environ);
+    const std::vector<std::string> own = os::words_of(environ);
     environment.insert(environment.end(), own.begin(), own.end());
     environment.push_back("TMPDIR=" + scratch.string());
     environment.push_back("HOME=" + scratch.string());
-    start({os::private_file("rankscope-writer"),                            //
-           "--output", assignment.ticket.output,                            //
-           "--shown-as", assignment.ticket.shown_output,                    //
-           "--memory", std::to_string(writers_memory(assignment) / count),  //
-           "--expect-writers", std::to_string(host.world_size()),           //
-           "--part", assignment.spool_folder(),                             //
-           "--share", std::to_string(index) + "/" + std::to_string(count)},
+    start({os::private_file("rankscope-writer"),                        //
+           "--output", config.step.output,                              //
+           "--shown-as", config.step.shown_output,                      //
+           "--memory", std::to_string(writers_memory(config) / count),  //
+           "--expect-writers", std::to_string(host.world_size()),       //
+           "--part", config.spool_folder(),                             //
+           "--partition", std::to_string(index) + "/" + std::to_string(count)},
           environment);
   }
 }

@@ -12,16 +12,16 @@
 namespace rankscope::agent {
 
 // Sets what PMIx, UCX and Open MPI need, unless the site has. Call it before any thread starts.
-void set_library_defaults(const Assignment& assignment);
+void set_library_defaults(const AgentConfig& config);
 
 // How many writers a node of this size starts.
-int writer_count(const Assignment& assignment, int cpu_count, int rank_count,
+int writer_count(const AgentConfig& config, int cpu_count, int rank_count,
                  std::int64_t spool_bytes);
 
 // This node's writer processes. They die with the agent.
 class Writers {
  public:
-  Writers(Loop& loop, const Assignment& assignment, const PmixHost& host, int count,
+  Writers(Loop& loop, const AgentConfig& config, const PmixHost& host, int count,
           const std::filesystem::path& scratch);
 
   [[nodiscard]] bool have_ended() const { return running_.empty(); }

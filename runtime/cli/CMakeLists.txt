@@ -1,9 +1,9 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+list(FILTER sources EXCLUDE REGEX describe.cpp)
 add_executable(rankscope ${sources})
-target_link_libraries(rankscope PRIVATE CLI11::CLI11 fmt::fmt nlohmann_json::nlohmann_json)
-foreach(library os options step placement spool write read analysis export)
-  target_link_libraries(rankscope PRIVATE $<TARGET_NAME_IF_EXISTS:rankscope_${library}>)
-endforeach()
+rankscope_export_headers(rankscope PRIVATE)
+target_link_libraries(rankscope PRIVATE
+  rankscope_step rankscope_placement rankscope_records CLI11::CLI11)
 set_target_properties(rankscope PROPERTIES RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 install(TARGETS rankscope RUNTIME DESTINATION bin)
 

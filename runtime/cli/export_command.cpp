@@ -2,11 +2,11 @@
 
 #include <cstdio>
 
-#include "hdf5io/export/export.hpp"
 #include "rankscope/schema.hpp"
 #include "runtime/cli/command.hpp"
 #include "runtime/cli/profile.hpp"
 #include "runtime/cli/progress.hpp"
+#include "runtime/export/export.hpp"
 #include "runtime/options/values.hpp"
 
 namespace rankscope::cli {
@@ -59,14 +59,13 @@ void write(const std::string& format, const std::string& table, const Reader& re
            const exporting::Request& request) {
   if (format == "csv") return exporting::write_csv(reader, request, table);
   if (format == "folded") return exporting::write_folded(reader, request);
-#ifdef RANKSCOPE_HAVE_PERFETTO
+
   if (format == "perfetto") return exporting::write_perfetto(reader, request);
-#endif
+
 #ifdef RANKSCOPE_HAVE_OTF2
   if (format == "otf2") return exporting::write_otf2(reader, request);
 #endif
-  throw std::runtime_error(fmt::format("this rankscope was built without {}, which {} needs",
-                                       format == "otf2" ? "libotf2" : "protozero", format));
+  throw std::runtime_error("this rankscope was built without libotf2, which otf2 needs");
 }
 
 int run_export(const Arguments& arguments) {

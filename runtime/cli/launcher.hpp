@@ -3,7 +3,7 @@
 
 #include <string>
 
-#include "runtime/step/ticket.hpp"
+#include "runtime/step/step_config.hpp"
 
 namespace rankscope::cli {
 

@@ -10,10 +10,11 @@
 #include "runtime/cli/command.hpp"
 #include "runtime/cli/launcher.hpp"
 #include "runtime/cli/signal_relay.hpp"
+#include "runtime/os/console.hpp"
 #include "runtime/os/spawn.hpp"
 #include "runtime/os/text.hpp"
-#include "runtime/step/board.hpp"
 #include "runtime/step/node_folders.hpp"
+#include "runtime/step/rendezvous.hpp"
 #include "runtime/step/start_agent.hpp"
 #include "runtime/step/task_setup.hpp"
 #include "runtime/wire/layout.hpp"
@@ -48,35 +49,35 @@ options::Settings read_settings(const Arguments& arguments,
   return settings;
 }
 
-step::Channel reach_agent(const Launched& launched, const options::Settings& settings,
-                          const step::Ticket& ticket) {
+ipc::Channel reach_agent(const Launched& launched, const options::Settings& settings,
+                         const step::StepConfig& step_config) {
   if (launched.local_task == 0) {
-    step::Channel agent = step::start_agent(launched.launch, std::nullopt);
-    agent.send(step::to_fields(ticket));
+    ipc::Channel agent = step::start_agent(launched.launch, std::nullopt);
+    agent.send(ipc::to_fields(step_config));
     return agent;
   }
   const std::int64_t deadline_ns = wire::clock_ns() + settings.peer_timeout_ns / 2;
   while (true) {
-    step::Channel agent = step::Channel::connect(step::session_folder(settings, ticket.key));
+    ipc::Channel agent = ipc::Channel::connect(step::session_folder(settings, step_config.key));
     if (agent.is_open() || wire::clock_ns() > deadline_ns) return agent;
     usleep(2000);
   }
 }
 
-[[noreturn]] void become_command(const std::vector<std::string>& command,
-                                 const step::Channel& agent, int task) {
+[[noreturn]] void become_command(const std::vector<std::string>& command, const ipc::Channel& agent,
+                                 int task) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
   if (!step::join_step(agent, task, kOwnEnvironment)) {
-    step::say("this task runs unprofiled: the agent did not answer");
+    os::print_message("this task runs unprofiled: the agent did not answer");
   }
   execvp(command[0].c_str(), os::c_strings(command).data());
   const int cause = errno;
-  step::say("cannot run " + command[0] + ": " + std::strerror(cause));
+  os::print_message("cannot run " + command[0] + ": " + std::strerror(cause));
   _exit(cause == ENOENT ? 127 : 126);
 }
 
 // Gives its wait status.
-int run_to_its_end(const std::vector<std::string>& command, const step::Channel& agent, int task) {
+int run_to_its_end(const std::vector<std::string>& command, const ipc::Channel& agent, int task) {
   const SignalRelay relay;
   const pid_t child = fork();
   if (child < 0) os::throw_errno("fork");
@@ -90,14 +91,14 @@ int run_to_its_end(const std::vector<std::string>& command, const step::Channel&
 }
 
 // A script may run us twice in one step. The second run must not take over the first one's parts.
-step::Ticket make_own_ticket(const options::Settings& settings, const Launched& launched,
-                             const std::vector<std::string>& command) {
+step::StepConfig make_own_step_config(const options::Settings& settings, const Launched& launched,
+                                      const std::vector<std::string>& command) {
   for (int repeat = 0;; ++repeat) {
     const std::string key = launched.key + (repeat > 0 ? "r" + std::to_string(repeat) : "");
-    step::Ticket ticket = step::make_ticket(
-        settings, {launched.job_id, launched.step_id, key, command, step::words_of(environ)});
-    ticket.binder = launched.binder;
-    if (!step::Board(ticket.parts).has_saved_parts()) return ticket;
+    step::StepConfig step_config = step::make_step_config(
+        settings, {launched.job_id, launched.step_id, key, command, os::words_of(environ)});
+    step_config.binder = launched.binder;
+    if (!step::Rendezvous(step_config.parts).has_saved_parts()) return step_config;
   }
 }
 
@@ -111,25 +112,25 @@ void require_one_output(const std::string& pattern) {
   }
 }
 
-void relay_outcome(step::Channel& agent, const step::Ticket& ticket,
+void relay_outcome(ipc::Channel& agent, const step::StepConfig& step_config,
                    const std::filesystem::path& spool, bool is_first_task) {
-  std::optional<step::ProgressLine> progress(std::in_place);
+  std::optional<os::ProgressLine> progress(std::in_place, "writing the profile", true);
   bool has_closed = false;
   while (const auto message = agent.receive(-1)) {
     const std::string kind = message->fields.kind();
     if (kind == "release") {
-      return step::say("a rank ended before the others; " + ticket.shown_output +
-                       " will be written once they have all ended");
+      return os::print_message("a rank ended before the others; " + step_config.shown_output +
+                               " will be written once they have all ended");
     }
     if (kind == "progress" && progress)
       progress->show(static_cast<int>(message->fields.number("percent")));
     if (kind != "closing") continue;
     progress.reset();
     has_closed = true;
-    for (const std::string& line : message->fields.all("line")) step::say(line);
+    for (const std::string& line : message->fields.all("line")) os::print_message(line);
   }
   if (!has_closed && is_first_task) {
-    step::say(
+    os::print_message(
         "no profile was written: the agent was lost. What it had recorded stays for a week; run: "
         "rankscope merge " +
         spool.string());
@@ -151,16 +152,17 @@ int run(const Arguments& arguments) {
   Launched launched = read_launcher();
   const options::Settings settings = read_settings(arguments, launched.launch.site_arguments);
   if (launched.launch.task_count > 1) require_one_output(settings.output);
-  const step::Ticket ticket = make_own_ticket(settings, launched, command);
-  step::check_writable(ticket.output);
+  const step::StepConfig step_config = make_own_step_config(settings, launched, command);
+  step::check_writable(step_config.output);
   if (std::filesystem::path(command[0]).filename() == "srun") {
     throw std::runtime_error("put srun first: srun [OPTIONS] rankscope run -- PROGRAM");
   }
 
-  step::Channel agent = reach_agent(launched, settings, ticket);
+  ipc::Channel agent = reach_agent(launched, settings, step_config);
   const int status = run_to_its_end(command, agent, launched.task);
   // From here a signal ends the wait, but not the merge.
-  relay_outcome(agent, ticket, step::spool_folder(settings, ticket.key), launched.task == 0);
+  relay_outcome(agent, step_config, step::spool_folder(settings, step_config.key),
+                launched.task == 0);
   return end_as(status);
 }
 

@@ -1,1 +1,1 @@
-rankscope_library(drain LINK rankscope_options)
+rankscope_library(drain LINK rankscope_options rankscope_spool)

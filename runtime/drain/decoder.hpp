@@ -17,7 +17,7 @@ class Track;
 
 // A record whose size is sound. Its fields may hold anything, and may change while they are read:
 // copy them out with read(), then check every count and index.
-struct Record {
+struct RingRecord {
   wire::RecordHeader header;
   std::span<const std::byte> bytes;  // header included
   std::int64_t time_ns;              // header.ticks on the node's clock
@@ -48,7 +48,7 @@ class Decoder {
   virtual ~Decoder() = default;
 
   // False for a record that makes no sense, which is then counted as lost.
-  [[nodiscard]] virtual bool decode(Track& thread, const Record& record) = 0;
+  [[nodiscard]] virtual bool decode(Track& thread, const RingRecord& record) = 0;
 
   // After each pass over the process's rings, a few times a second.
   virtual void pass_ended(std::int64_t /*now_ns*/) {}

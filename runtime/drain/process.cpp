@@ -89,16 +89,16 @@ void Process::join_comm(int comm, int comm_rank) {
 }
 
 void Process::lose(std::int64_t events, std::string_view code, std::string_view why) {
-  constexpr std::int64_t kMostAtOnce = 1LL << 40;
+  constexpr std::int64_t kMaxAtOnce = 1LL << 40;
   if (events <= 0) return;
   auto loss = losses_.find(code);
   if (loss == losses_.end()) loss = losses_.emplace(code, Loss{std::string(why)}).first;
-  add(loss->second.events, std::min(events, kMostAtOnce));
+  add(loss->second.events, std::min(events, kMaxAtOnce));
 }
 
 void Process::set_world(World world) {
-  constexpr int kMostRanks = 1 << 24;
-  if (world.rank < 0 || world.rank >= world.size || world.size > kMostRanks) return;
+  constexpr int kMaxRanks = 1 << 24;
+  if (world.rank < 0 || world.rank >= world.size || world.size > kMaxRanks) return;
   world_ = world;
   if (on_world_) on_world_();
 }

@@ -78,7 +78,7 @@ void ProcessReader::decode_until(std::uint64_t until_ticks, bool is_last) {
 
 void ProcessReader::decode_turn(Ring& ring, std::uint64_t until_ticks) {
   Track& track = *ring.track;
-  ring.reader.take_run(ring.next, until_ticks, [&](Record& record) {
+  ring.reader.take_run(ring.next, until_ticks, [&](RingRecord& record) {
     record.time_ns = process_.to_ns(record.header.ticks);
     Decoder* decoder = decoders_[record.header.kind / wire::kKindsPerSource].get();
     if (!(decoder != nullptr ? decoder->decode(track, record) : decode_first(track, record))) {
@@ -88,14 +88,14 @@ void ProcessReader::decode_turn(Ring& ring, std::uint64_t until_ticks) {
   });
 }
 
-bool ProcessReader::decode_first(Track& track, const Record& record) {
+bool ProcessReader::decode_first(Track& track, const RingRecord& record) {
   const int source = record.header.kind / wire::kKindsPerSource;
   std::unique_ptr<Decoder>& decoder = decoders_[source];
   if (source != 0) decoder = make_decoder(source * wire::kKindsPerSource, process_);
   return decoder ? decoder->decode(track, record) : decode_core(track, record);
 }
 
-bool ProcessReader::decode_core(Track& track, const Record& record) {
+bool ProcessReader::decode_core(Track& track, const RingRecord& record) {
   if (record.header.kind == wire::kNote) {
     const std::string tail(record.tail<wire::RecordHeader>());
     const std::size_t code_end = tail.find('\0');

@@ -36,13 +36,13 @@ class ProcessReader {
     Track* track;
     std::function<void()> on_drained;
     std::uint64_t end_ticks = 0;
-    Record next{};
+    RingRecord next{};
   };
 
   void decode_until(std::uint64_t until_ticks, bool is_last);
   [[gnu::noinline]] void decode_turn(Ring& ring, std::uint64_t until_ticks);
-  [[gnu::noinline]] bool decode_first(Track& track, const Record& record);
-  bool decode_core(Track& track, const Record& record);
+  [[gnu::noinline]] bool decode_first(Track& track, const RingRecord& record);
+  bool decode_core(Track& track, const RingRecord& record);
   void end_thread(Ring& ring, std::int64_t end_ns);
 
   Process& process_;

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <csignal>
 
+#include "runtime/os/format.hpp"
 #include "runtime/os/text.hpp"
 
 namespace rankscope::drain {

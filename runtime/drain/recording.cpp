@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 
+#include "runtime/os/format.hpp"
 #include "runtime/os/text.hpp"
 
 namespace rankscope::drain {

@@ -25,7 +25,7 @@ class RingReader {
 
   // Finds the next record, if there is one, without taking it. `time_ns` is not filled in.
   // Ticks after `newest_ticks` have not happened yet, so they are damage.
-  bool peek(Record& record, std::uint64_t newest_ticks) {
+  bool peek(RingRecord& record, std::uint64_t newest_ticks) {
     while (position_ < head_) {
       if (read(record, data_ + position_ % wire::kRingBytes, room(), newest_ticks)) return true;
       skip();
@@ -33,11 +33,11 @@ class RingReader {
     return false;
   }
 
-  void take(const Record& record) { position_ += record.bytes.size(); }
+  void take(const RingRecord& record) { position_ += record.bytes.size(); }
 
   // Takes the record that peek() found, and those after it in its chunk up to `until_ticks`.
   template <typename Use>
-  [[gnu::always_inline]] void take_run(Record record, std::uint64_t until_ticks, Use use) {
+  [[gnu::always_inline]] void take_run(RingRecord record, std::uint64_t until_ticks, Use use) {
     const std::byte* const first = record.bytes.data();
     const std::byte* const end = first + room();
     const std::byte* place = first;
@@ -64,8 +64,8 @@ class RingReader {
     return std::min<std::size_t>(head_ - position_, in_chunk - sizeof(std::uint64_t));
   }
 
-  [[gnu::always_inline]] static bool read(Record& record, const std::byte* place, std::size_t room,
-                                          std::uint64_t newest_ticks) {
+  [[gnu::always_inline]] static bool read(RingRecord& record, const std::byte* place,
+                                          std::size_t room, std::uint64_t newest_ticks) {
     if (room < sizeof(wire::RecordHeader)) return false;
     std::memcpy(&record.header, place, sizeof(wire::RecordHeader));
     const std::size_t bytes = record.header.bytes;

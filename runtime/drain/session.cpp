@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "runtime/os/format.hpp"
 #include "runtime/os/process.hpp"
 #include "runtime/os/secrets.hpp"
 #include "runtime/os/text.hpp"
@@ -15,7 +16,7 @@ namespace rankscope::drain {
 namespace {
 
 constexpr std::int64_t kPhaseHistoryNs = 10'000'000'000;
-constexpr int kMostRanks = 1 << 24;
+constexpr int kMaxRanks = 1 << 24;
 
 bool is_unlocked(const os::UniqueFd& file) { return flock(file.get(), LOCK_EX | LOCK_NB) == 0; }
 
@@ -26,7 +27,7 @@ std::string command_of(const wire::ProcessPage& page) {
   return os::masked_command({arguments.begin(), arguments.end()});
 }
 
-int rank_or_none(int rank) { return rank >= 0 && rank < kMostRanks ? rank : spool::kNone; }
+int rank_or_none(int rank) { return rank >= 0 && rank < kMaxRanks ? rank : spool::kNone; }
 
 }  // namespace
 
@@ -117,7 +118,7 @@ void Session::attach_process(std::uint32_t id) {
   }
 
   const bool is_new = live.process == nullptr;
-  const Identity identity{std::clamp(page->task, 0, kMostRanks), rank_or_none(page->launcher_rank),
+  const Identity identity{std::clamp(page->task, 0, kMaxRanks), rank_or_none(page->launcher_rank),
                           rank_or_none(page->worker_rank)};
   // A process that sets its rank and then execs, as a wrapper script does, has become another.
   if (!is_new && identity != live.identity) end_process(live, start_ns);
@@ -268,11 +269,12 @@ void Session::publish(const std::vector<std::int64_t>& spool_losses) {
     catalog.node.end_ns = std::max(catalog.node.end_ns, process.end_ns);
   }
   ranks_.publish(catalog.node.end_ns, spool_losses);
-  const auto homeless = static_cast<std::int64_t>(folder_.control().homeless.load() % (1ULL << 48));
-  if (homeless == 0) return;
-  catalog.node.lost_events += homeless;
+  const auto unattached_events =
+      static_cast<std::int64_t>(folder_.control().unattached_events.load() % (1ULL << 48));
+  if (unattached_events == 0) return;
+  catalog.node.lost_events += unattached_events;
   catalog.notes.push_back({"error", "events-dropped",
-                           os::format_count(homeless) +
+                           os::format_count(unattached_events) +
                                " events were lost: no file could be made in " +
                                settings_.chunk_dir + ", which may be full"});
 }

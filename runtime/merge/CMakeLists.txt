@@ -1,5 +1,5 @@
 rankscope_library(merge EXCLUDE main.cpp
-  LINK rankscope_os rankscope_spool rankscope_write fmt::fmt nlohmann_json::nlohmann_json
+  LINK rankscope_ipc rankscope_sort rankscope_write fmt::fmt nlohmann_json::nlohmann_json
     ${CMAKE_DL_LIBS})
 target_compile_definitions(rankscope_merge PRIVATE RANKSCOPE_UCX_VERSION="${UCX_VERSION}")
 

@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <string>
 
+#include "runtime/os/console.hpp"
 #include "runtime/os/file.hpp"
 #include "runtime/os/text.hpp"
 
@@ -14,17 +15,6 @@ namespace rankscope::merge {
 namespace {
 
 constexpr double kSecondsBetweenProgress = 0.5;
-
-// Text from a part must not break the line, or reach the terminal as an escape.
-std::string one_line(std::string_view text) {
-  std::string line = os::valid_utf8(text);
-  for (std::size_t at = 0; at < line.size(); ++at) {
-    const auto byte = static_cast<unsigned char>(line[at]);
-    if (byte < ' ' || byte == 0x7F) line[at] = ' ';
-    if (byte == 0xC2 && static_cast<unsigned char>(line[at + 1]) < 0xA0) line.replace(at, 2, " ");
-  }
-  return line + "\n";
-}
 
 }  // namespace
 
@@ -54,13 +44,14 @@ void Console::clear() {
 }
 
 void Console::line(std::string_view text) {
-  if (audience_ == Audience::kAgent) os::write_all(STDOUT_FILENO, "line " + one_line(text));
+  if (audience_ == Audience::kAgent)
+    os::write_all(STDOUT_FILENO, "line " + os::printable(text) + "\n");
   if (audience_ == Audience::kPerson) error(text);
 }
 
 void Console::error(std::string_view text) {
   clear();
-  os::write_all(STDERR_FILENO, "rankscope: " + one_line(text));
+  os::print_message(os::printable(text));
 }
 
 }  // namespace rankscope::merge

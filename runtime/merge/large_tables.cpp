@@ -6,7 +6,7 @@
 #include <optional>
 
 #include "hdf5io/write/parallel_file.hpp"
-#include "runtime/merge/deal.hpp"
+#include "runtime/merge/distributed_sort.hpp"
 #include "runtime/merge/matcher.hpp"
 #include "runtime/os/file.hpp"
 #include "runtime/os/paths.hpp"
@@ -17,14 +17,14 @@ namespace rankscope::merge {
 namespace {
 
 // In HDF5 1.10 every writer indexes every chunk, so more of them stop helping.
-constexpr int kMostReceivers = 64;
+constexpr int kMaxReceivers = 64;
 constexpr std::int64_t kEventsPerReceiver = 1 << 18;
-constexpr std::int64_t kLeastChunkRows = 1 << 10;
-constexpr std::int64_t kMostChunkRows = 1 << 16;
-constexpr std::int64_t kMostSliceRows = 1 << 17;
+constexpr std::int64_t kMinChunkRows = 1 << 10;
+constexpr std::int64_t kMaxChunkRows = 1 << 16;
+constexpr std::int64_t kMaxSliceRows = 1 << 17;
 // What MPI, HDF5 and the catalogs take before any row is held.
 constexpr std::int64_t kReservedBytes = 48 << 20;
-constexpr std::int64_t kLeastWorkingBytes = 1 << 20;
+constexpr std::int64_t kMinWorkingBytes = 1 << 20;
 constexpr double kSecondsBetweenAgreements = 0.5;
 
 struct IndexBlock {
@@ -41,7 +41,7 @@ bool mpi_io_can_open(const std::string& name) {
 
 // A tile at a time, so that each row is fetched from memory once for all its columns.
 template <typename Row>
-void transpose(const Ordering<Row>& rows, write::Batch& batch) {
+void transpose(const sort::Ordering<Row>& rows, write::Batch& batch) {
   constexpr std::size_t kTileRows = 128;
   static constexpr auto kMembers = Row::members();
   batch.resize(rows.size());
@@ -59,14 +59,14 @@ void transpose(const Ordering<Row>& rows, write::Batch& batch) {
 
 class LargeTables {
  public:
-  LargeTables(Team& team, Console& console, const Workload& work)
-      : team_(team),
+  LargeTables(WriterGroup& group, Console& console, const Workload& work)
+      : group_(group),
         console_(console),
         work_(work),
-        working_bytes_(std::max(work.memory - kReservedBytes, kLeastWorkingBytes)) {
+        working_bytes_(std::max(work.memory - kReservedBytes, kMinWorkingBytes)) {
     const std::int64_t wanted = std::max<std::int64_t>(2, work.events / kEventsPerReceiver);
     receivers_.count =
-        static_cast<int>(std::min<std::int64_t>({wanted, team.size(), kMostReceivers}));
+        static_cast<int>(std::min<std::int64_t>({wanted, group.size(), kMaxReceivers}));
     if (!mpi_io_can_open(work.path.filename())) receivers_.count = 1;
     written_.writers = receivers_.count;
     written_.rows_understood.resize(work.node_count);
@@ -79,22 +79,22 @@ class LargeTables {
     write_stream<spool::Metric, MetricRow>(false);
     write_stream<spool::Sample, SampleRow>(true);
     write_events();
-    team_.together([&] { file_ ? file_->close() : void(); });
-    team_.sum(written_.rows_understood);
+    group_.together([&] { file_ ? file_->close() : void(); });
+    group_.sum(written_.rows_understood);
     gather_index();
     return std::move(written_);
   }
 
  private:
   template <typename Row>
-  [[nodiscard]] Sorter<Row> sorter(int sixteenths_of_memory) const {
+  [[nodiscard]] sort::Sorter<Row> sorter(int sixteenths_of_memory) const {
     return {work_.scratch_folders,
             static_cast<std::size_t>(working_bytes_ * sixteenths_of_memory / 16)};
   }
 
   void open_file() {
-    MPI_Comm comm = team_.subset(receivers_.mine(team_) >= 0);
-    team_.together([&] {
+    MPI_Comm comm = group_.subset(receivers_.mine(group_) >= 0);
+    group_.together([&] {
       if (comm == MPI_COMM_NULL) return;
       const std::filesystem::path folder = work_.path.parent_path();
       os::list_folder(folder);  // NFS caches absent names.
@@ -102,7 +102,7 @@ class LargeTables {
         os::throw_errno(os::host_name() + " cannot reach " + work_.path.string());
       }
     });
-    team_.together([&] {
+    group_.together([&] {
       if (comm != MPI_COMM_NULL) file_.emplace(comm, work_.path.filename());
     });
   }
@@ -111,11 +111,11 @@ class LargeTables {
   // a failure ends them soon, and progress shows whichever of them is slowest.
   void in_step(const std::function<bool()>& step, const std::function<double()>& fraction) {
     for (bool finished = false;;) {
-      team_.together([&] {
+      group_.together([&] {
         const double until = MPI_Wtime() + kSecondsBetweenAgreements;
         while (!finished && MPI_Wtime() < until) finished = step();
       });
-      if (team_.sum(finished ? 0 : 1) == 0) return;
+      if (group_.sum(finished ? 0 : 1) == 0) return;
       console_.progress(fraction());
     }
   }
@@ -123,21 +123,21 @@ class LargeTables {
   // Calls take(stored, translated, block number, cut) for each sound row of this writer's blocks.
   template <typename Stored, typename Row, typename Take>
   void read_spools(Take take) {
-    auto next_share = work_.shares.begin();
-    const MappedShare* current = nullptr;
+    auto next_partition = work_.partitions.begin();
+    const MappedPartition* current = nullptr;
     std::optional<spool::Blocks> blocks;
     std::uint32_t number = 0;
     std::vector<Stored> stored;
     std::int64_t rows_read = 0;
     const auto step = [&] {
       if (!blocks || !blocks->next()) {
-        if (next_share == work_.shares.end()) return true;
-        current = &*next_share++;
-        blocks.emplace(current->share.folder, spool::Layout<Stored>::kStream);
+        if (next_partition == work_.partitions.end()) return true;
+        current = &*next_partition++;
+        blocks.emplace(current->partition.folder, spool::Layout<Stored>::kStream);
         number = 0;
         return false;
       }
-      if (!current->share.has_block(number++)) return false;
+      if (!current->partition.has_block(number++)) return false;
       blocks->read(stored);
       Translator translate(current->mapping, work_.members);
       std::int64_t understood = 0;
@@ -152,40 +152,42 @@ class LargeTables {
       return false;
     };
     in_step(step, [&] {
-      return static_cast<double>(team_.sum(rows_read)) / static_cast<double>(work_.events + 1);
+      return static_cast<double>(group_.sum(rows_read)) / static_cast<double>(work_.events + 1);
     });
   }
 
   template <typename Row>
-  DealSizes prepare(Sorter<Row>& rows) {
-    const std::int64_t total = team_.sum(rows.rows());
+  SliceSizes prepare(sort::Sorter<Row>& rows) {
+    const std::int64_t total = group_.sum(rows.rows());
     if (total > 0) in_step([&] { return rows.prepare(); }, [] { return 0.0; });
     const auto fitting = [&](std::uint64_t rows, std::int64_t most) {
-      return std::clamp(static_cast<std::int64_t>(std::bit_floor(rows)), kLeastChunkRows, most);
+      return std::clamp(static_cast<std::int64_t>(std::bit_floor(rows)), kMinChunkRows, most);
     };
     // Half the memory; beside the rows are their columns, and a chunk's copies inside HDF5.
     const std::int64_t slice =
-        fitting(working_bytes_ / 2 / (Deal<Row>::kBytesPerSliceRow + sizeof(Row)), kMostSliceRows);
-    return {total, fitting(total / receivers_.count, std::min(slice, kMostChunkRows)), slice};
+        fitting(working_bytes_ / 2 / (DistributedSort<Row>::kBytesPerSliceRow + sizeof(Row)),
+                kMaxSliceRows);
+    return {total, fitting(total / receivers_.count, std::min(slice, kMaxChunkRows)), slice};
   }
 
   // Gives how many rows the table has. `visit` sees each of this writer's slices.
   template <typename Row>
-  std::int64_t write_table(Sorter<Row>& rows,
-                           const std::function<void(const Deal<Row>&, std::int64_t)>& visit = {}) {
-    const DealSizes sizes = prepare(rows);
+  std::int64_t write_table(
+      sort::Sorter<Row>& rows,
+      const std::function<void(const DistributedSort<Row>&, std::int64_t)>& visit = {}) {
+    const SliceSizes sizes = prepare(rows);
     if (sizes.total_rows == 0) return 0;
     write::Batch batch(Row::kTable, Row::kColumns);
-    team_.together([&] {
+    group_.together([&] {
       if (file_) file_->begin_table(batch, sizes.total_rows, sizes.chunk_rows, optional_columns_);
     });
-    for (Deal<Row> deal(team_, rows, receivers_, sizes); deal.next();) {
-      team_.together([&] {
-        transpose(deal.rows(), batch);
-        if (visit) visit(deal, sizes.chunk_rows);
+    for (DistributedSort<Row> sorted(group_, rows, receivers_, sizes); sorted.next();) {
+      group_.together([&] {
+        transpose(sorted.rows(), batch);
+        if (visit) visit(sorted, sizes.chunk_rows);
       });
-      team_.together([&] { file_ ? file_->write(deal.first_row(), batch) : void(); });
-      console_.progress(deal.fraction_done());
+      group_.together([&] { file_ ? file_->write(sorted.first_row(), batch) : void(); });
+      console_.progress(sorted.fraction_done());
     }
     return sizes.total_rows;
   }
@@ -193,12 +195,12 @@ class LargeTables {
   void write_totals() {
     auto summary = sorter<SummaryRow>(4);
     auto traffic = sorter<TrafficRow>(4);
-    auto next = work_.shares.begin();
+    auto next = work_.partitions.begin();
     const auto step = [&] {
-      if (next == work_.shares.end()) return true;
-      const auto& [share, mapping] = *next++;
-      if (!share.leads()) return false;
-      const spool::Catalog catalog = spool::read_checkpoint(share.folder).catalog;
+      if (next == work_.partitions.end()) return true;
+      const auto& [partition, mapping] = *next++;
+      if (!partition.leads()) return false;
+      const spool::Catalog catalog = spool::read_checkpoint(partition.folder).catalog;
       for (const SummaryRow& row : summary_of(catalog, mapping)) summary.add(row);
       for (const TrafficRow& row : traffic_of(catalog, mapping)) traffic.add(row);
       return false;
@@ -230,20 +232,20 @@ class LargeTables {
     write_timeline(matcher);
 
     console_.begin_stage(80, 85);
-    team_.together([&] { matcher.flush(); });
-    const DealSizes sizes = prepare(unpaired);
+    group_.together([&] { matcher.flush(); });
+    const SliceSizes sizes = prepare(unpaired);
     // Nothing is written here, so every writer can take a slice.
-    const Receivers pairers{std::min(team_.size(), kMostReceivers)};
-    for (Deal<MessageEnd> deal(team_, unpaired, pairers, sizes); deal.next();) {
-      matcher.pair_sorted(team_, deal.rows());
-      console_.progress(deal.fraction_done());
+    const Receivers pairers{std::min(group_.size(), kMaxReceivers)};
+    for (DistributedSort<MessageEnd> sorted(group_, unpaired, pairers, sizes); sorted.next();) {
+      matcher.pair_sorted(group_, sorted.rows());
+      console_.progress(sorted.fraction_done());
     }
-    team_.agree();
+    group_.agree();
 
     console_.begin_stage(85, 99);
     const std::int64_t matched = write_table(messages);
-    written_.unmatched_sends = team_.sum(matcher.sends()) - matched;
-    written_.unmatched_receives = team_.sum(matcher.receives()) - matched;
+    written_.unmatched_sends = group_.sum(matcher.sends()) - matched;
+    written_.unmatched_receives = group_.sum(matcher.receives()) - matched;
   }
 
   void write_timeline(Matcher& matcher) {
@@ -262,16 +264,16 @@ class LargeTables {
         matcher.add(row);
       }
     });
-    team_.sum(optional_cells);
+    group_.sum(optional_cells);
     if (optional_cells[0] > 0) optional_columns_.emplace_back("kernel_config");
     if (optional_cells[1] > 0) optional_columns_.emplace_back("payload");
 
     console_.begin_stage(25, 80);
     written_.events =
-        write_table<TimelineRow>(rows, [&](const auto& deal, std::int64_t chunk_rows) {
-          const Ordering<TimelineRow>& slice = deal.rows();
+        write_table<TimelineRow>(rows, [&](const auto& sorted, std::int64_t chunk_rows) {
+          const sort::Ordering<TimelineRow>& slice = sorted.rows();
           for (std::size_t first = 0; first < slice.size(); first += chunk_rows) {
-            IndexBlock block{deal.first_row() + static_cast<std::int64_t>(first),
+            IndexBlock block{sorted.first_row() + static_cast<std::int64_t>(first),
                              slice[first].start_ns, slice[first].start_ns};
             for (std::size_t at = first; at < std::min(slice.size(), first + chunk_rows); ++at) {
               const TimelineRow& row = slice[at];
@@ -285,7 +287,7 @@ class LargeTables {
 
   void gather_index() {
     std::vector<IndexBlock> blocks;
-    for (const std::string& bytes : team_.gather(spool::pack(index_))) {
+    for (const std::string& bytes : group_.gather(spool::pack(index_))) {
       const auto theirs = spool::unpack<std::vector<IndexBlock>>(bytes);
       blocks.insert(blocks.end(), theirs.begin(), theirs.end());
     }
@@ -297,7 +299,7 @@ class LargeTables {
     }
   }
 
-  Team& team_;
+  WriterGroup& group_;
   Console& console_;
   const Workload& work_;
   std::int64_t working_bytes_;
@@ -310,12 +312,13 @@ class LargeTables {
 
 }  // namespace
 
-Written write_large_tables(Team& team, Console& console, const Workload& work) {
-  LargeTables tables(team, console, work);
+Written write_large_tables(WriterGroup& group, Console& console, const Workload& work) {
+  LargeTables tables(group, console, work);
   try {
     return tables.write();
   } catch (const std::exception& error) {
-    team.abort(error.what());  // Before unwinding closes the file, which would wait for the others.
+    group.abort(
+        error.what());  // Before unwinding closes the file, which would wait for the others.
   }
 }
 

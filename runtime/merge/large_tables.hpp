@@ -9,13 +9,13 @@
 #include "hdf5io/write/batch.hpp"
 #include "runtime/merge/console.hpp"
 #include "runtime/merge/parts.hpp"
-#include "runtime/merge/team.hpp"
 #include "runtime/merge/translation.hpp"
+#include "runtime/merge/writer_group.hpp"
 
 namespace rankscope::merge {
 
-struct MappedShare {
-  Share share;
+struct MappedPartition {
+  Partition partition;
   Mapping mapping;
 };
 
@@ -25,7 +25,7 @@ struct Workload {
   std::vector<std::filesystem::path> scratch_folders;
   std::int64_t memory = 0;
   std::int64_t node_count = 0, events = 0;
-  std::vector<MappedShare> shares;  // this writer's
+  std::vector<MappedPartition> partitions;  // this writer's
   std::vector<Member> members;
 };
 
@@ -38,6 +38,6 @@ struct Written {
 };
 
 // Collective.
-Written write_large_tables(Team& team, Console& console, const Workload& work);
+Written write_large_tables(WriterGroup& group, Console& console, const Workload& work);
 
 }  // namespace rankscope::merge

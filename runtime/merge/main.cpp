@@ -17,7 +17,7 @@ namespace {
 
 constexpr const char* kUsage =
     "usage: rankscope-writer [--output FILE] [--shown-as TEXT] [--memory BYTES] "
-    "[--expect-writers N] [--by-hand] (--part DIR [--share I/N] | --parts DIR...)";
+    "[--expect-writers N] [--by-hand] (--part DIR [--partition I/N] | --parts DIR...)";
 
 char unfinished_file[PATH_MAX];
 
@@ -40,18 +40,18 @@ Integer number(std::string_view text, Integer least, std::string_view option) {
   throw std::invalid_argument(fmt::format("{} cannot take '{}'; {}", option, text, kUsage));
 }
 
-Share parse_share(const std::string& folder, std::string_view text) {
+Partition parse_partition(const std::string& folder, std::string_view text) {
   const std::size_t slash = std::min(text.find('/'), text.size());
-  const int index = number(text.substr(0, slash), 0, "--share");
-  const int count = number(text.substr(std::min(slash + 1, text.size())), 1, "--share");
-  if (index >= count) throw std::invalid_argument("--share counts from 0: I must be below N");
-  return equal_share(folder, index, count);
+  const int index = number(text.substr(0, slash), 0, "--partition");
+  const int count = number(text.substr(std::min(slash + 1, text.size())), 1, "--partition");
+  if (index >= count) throw std::invalid_argument("--partition counts from 0: I must be below N");
+  return equal_partition(folder, index, count);
 }
 
 Request parse(std::span<char*> words) {
   Request request;
   std::string part;
-  std::string share = "0/1";
+  std::string partition = "0/1";
   for (std::size_t at = 0; at < words.size(); ++at) {
     const std::string_view option = words[at];
     const auto value = [&]() -> std::string {
@@ -70,8 +70,8 @@ Request parse(std::span<char*> words) {
       request.by_hand = true;
     } else if (option == "--part") {
       part = value();
-    } else if (option == "--share") {
-      share = value();
+    } else if (option == "--partition") {
+      partition = value();
     } else if (option == "--parts") {
       do {
         request.places.push_back(value());
@@ -81,7 +81,7 @@ Request parse(std::span<char*> words) {
     }
   }
   if (part.empty() == request.places.empty()) throw std::invalid_argument(kUsage);
-  if (!part.empty()) request.share = parse_share(part, share);
+  if (!part.empty()) request.partition = parse_partition(part, partition);
   return request;
 }
 
@@ -98,10 +98,10 @@ void configure_open_mpi() {
 }
 
 // Under a launcher that Open MPI cannot hear, each process would merge everything alone.
-void check_world(const Team& team, const Request& request) {
-  if (request.expected_writers == 0 || request.expected_writers == team.size()) return;
+void check_world(const WriterGroup& group, const Request& request) {
+  if (request.expected_writers == 0 || request.expected_writers == group.size()) return;
   throw std::runtime_error(fmt::format("{} writers were started, but MPI joined {} of them",
-                                       request.expected_writers, team.size()));
+                                       request.expected_writers, group.size()));
 }
 
 int run(std::span<char*> words) {
@@ -116,25 +116,25 @@ int run(std::span<char*> words) {
   Console console(Console::Audience::kNobody);
   Request request;
   // An agent hears only its own node's writers, and reports the first that exits.
-  Team team({clean_up, [&](const std::string& message, bool mine) {
-               if (mine || request.share) console.error(message);
-             }});
-  team.together([&] {
+  WriterGroup group({clean_up, [&](const std::string& message, bool mine) {
+                       if (mine || request.partition) console.error(message);
+                     }});
+  group.together([&] {
     request = parse(words);
-    check_world(team, request);
+    check_world(group, request);
   });
-  if (team.leads()) {
+  if (group.leads()) {
     console = Console(request.by_hand ? Console::Audience::kPerson : Console::Audience::kAgent);
   }
   try {
-    merge(team, console, request, [](const std::string& path) {
+    merge(group, console, request, [](const std::string& path) {
       path.copy(unfinished_file, sizeof unfinished_file - 1);
       for (const int signal : {SIGHUP, SIGINT, SIGTERM}) {
         if (std::signal(signal, remove_unfinished_and_die) == SIG_IGN) std::signal(signal, SIG_IGN);
       }
     });
   } catch (const std::exception& error) {
-    team.abort(error.what());
+    group.abort(error.what());
   }
   MPI_Finalize();
   return 0;

@@ -59,17 +59,17 @@ void Matcher::flush() {
   }
 }
 
-void Matcher::pair_sorted(Team& team, const Ordering<MessageEnd>& ends) {
+void Matcher::pair_sorted(WriterGroup& group, const sort::Ordering<MessageEnd>& ends) {
   // A slice's first end may belong with the last of the slice before, on another writer.
   const MessageEnd my_last = ends.size() > 0 ? ends[ends.size() - 1] : MessageEnd{};
-  std::vector<MessageEnd> lasts(team.size());
-  team.gather_everywhere(&my_last, sizeof my_last, lasts.data());
+  std::vector<MessageEnd> lasts(group.size());
+  group.gather_everywhere(&my_last, sizeof my_last, lasts.data());
   MessageEnd previous;
-  for (int writer = 0; writer < team.size(); ++writer) {
-    if (writer == team.me()) previous = last_sorted_;
+  for (int writer = 0; writer < group.size(); ++writer) {
+    if (writer == group.me()) previous = last_sorted_;
     if (lasts[writer].role != MessageRole::kNeither) last_sorted_ = lasts[writer];
   }
-  team.attempt([&] {
+  group.attempt([&] {
     for (std::size_t place = 0; place < ends.size(); ++place) {
       pair(place == 0 ? previous : ends[place - 1], ends[place]);
     }

@@ -7,14 +7,14 @@
 #include <vector>
 
 #include "runtime/merge/rows.hpp"
-#include "runtime/merge/sorter.hpp"
-#include "runtime/merge/team.hpp"
+#include "runtime/merge/writer_group.hpp"
+#include "runtime/sort/sorter.hpp"
 
 namespace rankscope::merge {
 
 class Matcher {
  public:
-  Matcher(Sorter<MessageEnd>& unpaired, Sorter<MessageRow>& messages)
+  Matcher(sort::Sorter<MessageEnd>& unpaired, sort::Sorter<MessageRow>& messages)
       : unpaired_(unpaired), messages_(messages) {}
 
   // The row must have a role.
@@ -23,7 +23,7 @@ class Matcher {
   void flush();
 
   // Collective. Takes this writer's slice of one round of the unpaired ends.
-  void pair_sorted(Team& team, const Ordering<MessageEnd>& ends);
+  void pair_sorted(WriterGroup& group, const sort::Ordering<MessageEnd>& ends);
 
   [[nodiscard]] std::int64_t sends() const { return sends_; }
   [[nodiscard]] std::int64_t receives() const { return receives_; }
@@ -31,8 +31,8 @@ class Matcher {
  private:
   bool pair(const MessageEnd& send, const MessageEnd& receive);
 
-  Sorter<MessageEnd>& unpaired_;
-  Sorter<MessageRow>& messages_;
+  sort::Sorter<MessageEnd>& unpaired_;
+  sort::Sorter<MessageRow>& messages_;
   std::vector<MessageEnd> waiting_;
   MessageEnd last_sorted_;
   std::int64_t sends_ = 0, receives_ = 0;

@@ -6,7 +6,7 @@
 #include "runtime/merge/large_tables.hpp"
 #include "runtime/merge/output.hpp"
 #include "runtime/merge/tables.hpp"
-#include "runtime/os/text.hpp"
+#include "runtime/os/format.hpp"
 #include "runtime/spool/archive.hpp"
 #include "runtime/spool/reader.hpp"
 
@@ -17,15 +17,15 @@ namespace fs = std::filesystem;
 using spool::pack;
 using spool::unpack;
 
-// From writer 0, to one writer: do this with one of your shares.
+// From writer 0, to one writer: do this with one of your partitions.
 struct Order {
   enum Kind : std::int32_t { kDone, kSendCatalog, kKeepMapping };
   std::int32_t kind = kDone;
-  std::size_t share = 0;
+  std::size_t partition = 0;
   Mapping mapping;
 };
 
-void fields(auto& io, Order& it) { io(it.kind, it.share, it.mapping); }
+void fields(auto& io, Order& it) { io(it.kind, it.partition, it.mapping); }
 
 // From writer 0, to all.
 struct Plan {
@@ -40,18 +40,18 @@ void fields(auto& io, Plan& it) {
 
 class Merge {
  public:
-  Merge(Team& team, Console& console, const Request& request)
-      : team_(team), console_(console), request_(request) {}
+  Merge(WriterGroup& group, Console& console, const Request& request)
+      : group_(group), console_(console), request_(request) {}
 
   void run(const std::function<void(const std::string&)>& on_temporary) {
-    find_shares();
+    find_partitions();
     survey_parts();
-    team_.leads() ? unify_catalogs() : follow_orders();
-    team_.agree();
+    group_.leads() ? unify_catalogs() : follow_orders();
+    group_.agree();
     const Plan plan = share_plan();
     on_temporary(plan.temporary);
     on_leader([&] { prepare_output(output_, plan.temporary); });
-    const Written written = write_large_tables(team_, console_, workload(plan));
+    const Written written = write_large_tables(group_, console_, workload(plan));
     on_leader([&] {
       note_losses(written);
       write_small_tables(plan.temporary, written);
@@ -64,36 +64,36 @@ class Merge {
 
  private:
   void on_leader(const std::function<void()>& work) {
-    team_.together([&] { team_.leads() ? work() : void(); });
+    group_.together([&] { group_.leads() ? work() : void(); });
   }
 
-  void find_shares() {
-    if (request_.share) {
-      shares_ = {*request_.share};
+  void find_partitions() {
+    if (request_.partition) {
+      partitions_ = {*request_.partition};
       return;
     }
     std::string parts;
     on_leader([&] { parts = pack(find_parts(request_.places)); });
-    team_.broadcast(parts);
-    shares_ = shares_of(unpack<std::vector<FoundPart>>(parts), team_.me(), team_.size());
+    group_.broadcast(parts);
+    partitions_ = partitions_of(unpack<std::vector<FoundPart>>(parts), group_.me(), group_.size());
   }
 
   void survey_parts() {
-    std::vector<Heading> mine;
-    team_.together([&] {
-      for (const Share& share : shares_) {
-        mine.push_back(read_heading(share));
+    std::vector<PartHeader> mine;
+    group_.together([&] {
+      for (const Partition& partition : partitions_) {
+        mine.push_back(read_header(partition));
         console_.progress(0);
       }
     });
-    const std::vector<std::string> gathered = team_.gather(pack(mine));
+    const std::vector<std::string> gathered = group_.gather(pack(mine));
     on_leader([&] {
-      std::vector<std::vector<Heading>> headings;
-      headings.reserve(gathered.size());
+      std::vector<std::vector<PartHeader>> headers;
+      headers.reserve(gathered.size());
       for (const std::string& bytes : gathered) {
-        headings.push_back(unpack<std::vector<Heading>>(bytes));
+        headers.push_back(unpack<std::vector<PartHeader>>(bytes));
       }
-      overview_ = make_overview(headings, notes_);
+      overview_ = make_overview(headers, notes_);
       choose_output();
     });
   }
@@ -111,9 +111,10 @@ class Merge {
   }
 
   // Totals can be as many as ranks times names, so they go through the sort instead.
-  spool::Catalog catalog_of(std::size_t share) {
+  spool::Catalog catalog_of(std::size_t partition) {
     spool::Catalog catalog;
-    team_.attempt([&] { catalog = spool::read_checkpoint(shares_.at(share).folder).catalog; });
+    group_.attempt(
+        [&] { catalog = spool::read_checkpoint(partitions_.at(partition).folder).catalog; });
     catalog.totals = std::vector<spool::Total>();
     catalog.traffic = std::vector<spool::Traffic>();
     return catalog;
@@ -122,36 +123,38 @@ class Merge {
   // One catalog at a time, so that only what is distinct in them stays in memory.
   void unify_catalogs() {
     for (const Overview::Part& part : overview_.parts) {
-      const auto [leader, share] = part.readers.front();
-      if (leader != 0) team_.send(leader, pack(Order{Order::kSendCatalog, share}));
+      const auto [leader, partition] = part.readers.front();
+      if (leader != 0) group_.send(leader, pack(Order{Order::kSendCatalog, partition}));
       const spool::Catalog catalog =
-          leader == 0 ? catalog_of(share) : spool::decode_catalog(team_.receive(leader));
+          leader == 0 ? catalog_of(partition) : spool::decode_catalog(group_.receive(leader));
       Order order{Order::kKeepMapping};
-      team_.attempt([&] { order.mapping = tables_.add(catalog); });
+      group_.attempt([&] { order.mapping = tables_.add(catalog); });
       for (const Overview::Reader& reader : part.readers) {
-        order.share = reader.share;
-        reader.writer == 0 ? keep(order) : team_.send(reader.writer, pack(order));
+        order.partition = reader.partition;
+        reader.writer == 0 ? keep(order) : group_.send(reader.writer, pack(order));
       }
       console_.progress(0);
     }
-    for (int writer = 1; writer < team_.size(); ++writer) team_.send(writer, pack(Order{}));
+    for (int writer = 1; writer < group_.size(); ++writer) group_.send(writer, pack(Order{}));
   }
 
   void follow_orders() {
     while (true) {
-      const auto order = unpack<Order>(team_.receive(0));
+      const auto order = unpack<Order>(group_.receive(0));
       if (order.kind == Order::kDone) return;
       order.kind == Order::kKeepMapping
           ? keep(order)
-          : team_.send(0, spool::encode_catalog(catalog_of(order.share)));
+          : group_.send(0, spool::encode_catalog(catalog_of(order.partition)));
     }
   }
 
-  void keep(const Order& order) { mapped_.push_back({shares_.at(order.share), order.mapping}); }
+  void keep(const Order& order) {
+    mapped_.push_back({partitions_.at(order.partition), order.mapping});
+  }
 
   Plan share_plan() {
     std::string plan;
-    if (team_.leads()) {
+    if (group_.leads()) {
       // The agents know their name, to clear up after a killed writer. A merge by hand avoids it.
       const std::string key = overview_.run.key;
       const fs::path temporary =
@@ -159,18 +162,18 @@ class Merge {
       plan =
           pack(Plan{temporary, 0, std::ssize(overview_.parts), overview_.events, tables_.finish()});
     }
-    team_.broadcast(plan);
+    group_.broadcast(plan);
     Plan shared = unpack<Plan>(plan);
     // Slices are the same size everywhere, so they must fit the writer that has the least.
     shared.memory = request_.memory;
-    team_.keep_least(std::span(&shared.memory, 1));
+    group_.keep_least(std::span(&shared.memory, 1));
     return shared;
   }
 
   Workload workload(const Plan& plan) {
     // A node's own disk is best. /tmp comes last, since it is often memory.
     std::vector<fs::path> scratch = {fs::path(plan.temporary).parent_path()};
-    if (request_.share) scratch.insert(scratch.begin(), request_.share->folder);
+    if (request_.partition) scratch.insert(scratch.begin(), request_.partition->folder);
     std::error_code error;
     if (const fs::path folder = fs::temp_directory_path(error); !error)
       scratch.push_back(fs::absolute(folder));
@@ -187,15 +190,15 @@ class Merge {
       notes_.add({"error", "spool-damaged",
                   fmt::format("{} of {} could not be read: its spool is torn, or newer than its "
                               "catalog",
-                              counted(lost, "event"), part.node.hostname)},
+                              os::counted(lost, "event"), part.node.hostname)},
                  node);
     }
     overview_.partial = overview_.partial || tables_.partial();
     if (written.unmatched_sends + written.unmatched_receives == 0) return;
     notes_.add({tables_.windowed() ? "info" : "warning", "messages-unmatched",
                 fmt::format("/messages leaves out {} and {} whose other end {}",
-                            counted(written.unmatched_sends, "send"),
-                            counted(written.unmatched_receives, "receive"),
+                            os::counted(written.unmatched_sends, "send"),
+                            os::counted(written.unmatched_receives, "receive"),
                             tables_.windowed() ? "is outside the window or the chosen ranks"
                                                : "never completed or was not recorded")});
   }
@@ -213,10 +216,10 @@ class Merge {
   }
 
   void say_what_was_written(const Written& written, std::int64_t bytes) {
-    std::string line =
-        fmt::format("wrote {} ({}, {}, {}, {})", shown_as_, counted(tables_.rank_count(), "rank"),
-                    counted(std::ssize(overview_.parts), "node"), counted(written.events, "event"),
-                    os::format_bytes(bytes));
+    std::string line = fmt::format("wrote {} ({}, {}, {}, {})", shown_as_,
+                                   os::counted(tables_.rank_count(), "rank"),
+                                   os::counted(std::ssize(overview_.parts), "node"),
+                                   os::counted(written.events, "event"), os::format_bytes(bytes));
     if (overview_.partial) line += "; the profile is partial";
     if (overview_.outcome != "ok") line += "; outcome: " + overview_.outcome;
     console_.line(line);
@@ -227,11 +230,11 @@ class Merge {
     }
   }
 
-  Team& team_;
+  WriterGroup& group_;
   Console& console_;
   const Request& request_;
-  std::vector<Share> shares_;
-  std::vector<MappedShare> mapped_;
+  std::vector<Partition> partitions_;
+  std::vector<MappedPartition> mapped_;
 
   // On writer 0 only.
   Notes notes_;
@@ -243,9 +246,9 @@ class Merge {
 
 }  // namespace
 
-void merge(Team& team, Console& console, const Request& request,
+void merge(WriterGroup& group, Console& console, const Request& request,
            const std::function<void(const std::string&)>& on_temporary) {
-  Merge(team, console, request).run(on_temporary);
+  Merge(group, console, request).run(on_temporary);
 }
 
 }  // namespace rankscope::merge

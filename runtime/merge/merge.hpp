@@ -8,7 +8,7 @@
 
 #include "runtime/merge/console.hpp"
 #include "runtime/merge/parts.hpp"
-#include "runtime/merge/team.hpp"
+#include "runtime/merge/writer_group.hpp"
 
 namespace rankscope::merge {
 
@@ -17,14 +17,14 @@ struct Request {
   std::string shown_as;  // its name in messages
   std::int64_t memory = 192 << 20;
   int expected_writers = 0;
-  std::optional<Share> share;       // of a part that only this node's writers see
-  std::vector<std::string> places;  // or where all of them see all parts
+  std::optional<Partition> partition;  // of a part that only this node's writers see
+  std::vector<std::string> places;     // or where all of them see all parts
   bool by_hand = false;
 };
 
-// Collective. Returns with the profile in place, or ends the process as Team::agree() does.
+// Collective. Returns with the profile in place, or ends the process as WriterGroup::agree() does.
 // `on_temporary` hears the name of the unfinished file before that exists.
-void merge(Team& team, Console& console, const Request& request,
+void merge(WriterGroup& group, Console& console, const Request& request,
            const std::function<void(const std::string&)>& on_temporary);
 
 }  // namespace rankscope::merge

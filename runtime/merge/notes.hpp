@@ -12,11 +12,6 @@
 
 namespace rankscope::merge {
 
-// "1 rank", "1,024 ranks".
-std::string counted(std::int64_t count, std::string_view noun);
-// "rank 3", "ranks 0-3,8", cut short when the list is long.
-std::string listed(const std::set<int>& numbers, std::string_view noun);
-
 // The notes of all nodes and of the merge. What many ranks say alike becomes one row.
 class Notes {
  public:

@@ -6,6 +6,7 @@
 #include <map>
 
 #include "runtime/merge/clock.hpp"
+#include "runtime/os/format.hpp"
 #include "runtime/os/text.hpp"
 #include "runtime/spool/reader.hpp"
 
@@ -25,39 +26,39 @@ void require_one_run(const std::map<std::string, std::string>& folders_by_key) {
                                        folders.size(), os::joined(folders, ", ")));
 }
 
-void collect_parts(const std::vector<std::vector<Heading>>& headings, Overview& overview,
+void collect_parts(const std::vector<std::vector<PartHeader>>& headers, Overview& overview,
                    Notes& notes) {
   std::map<std::string, Part> by_node;
   std::map<std::string, std::string> folders_by_key;
   std::string failure = "no writer speaks for a part";
-  for (int writer = 0; writer < std::ssize(headings); ++writer) {
-    for (std::size_t share = 0; share < headings[writer].size(); ++share) {
-      const Heading& heading = headings[writer][share];
-      if (heading.leads && !heading.failure.empty()) {
-        failure = heading.failure;
+  for (int writer = 0; writer < std::ssize(headers); ++writer) {
+    for (std::size_t partition = 0; partition < headers[writer].size(); ++partition) {
+      const PartHeader& header = headers[writer][partition];
+      if (header.leads && !header.failure.empty()) {
+        failure = header.failure;
         overview.partial = true;
         notes.add({"error", "part-unreadable",
                    fmt::format("a node and its {} are left out: {}",
-                               counted(heading.events, "event"), failure)});
+                               os::counted(header.events, "event"), failure)});
       }
-      if (!heading.failure.empty()) continue;
-      Part& part = by_node[heading.node];
-      part.readers.insert(heading.leads ? part.readers.begin() : part.readers.end(),
-                          {writer, share});
-      if (!heading.leads) continue;
+      if (!header.failure.empty()) continue;
+      Part& part = by_node[header.node];
+      part.readers.insert(header.leads ? part.readers.begin() : part.readers.end(),
+                          {writer, partition});
+      if (!header.leads) continue;
       if (!part.folder.empty()) {
         throw std::runtime_error(
-            fmt::format("{} and {} are copies of one node's part", part.folder, heading.folder));
+            fmt::format("{} and {} are copies of one node's part", part.folder, header.folder));
       }
-      spool::Catalog catalog = spool::decode_catalog(heading.catalog);
-      part.folder = heading.folder;
+      spool::Catalog catalog = spool::decode_catalog(header.catalog);
+      part.folder = header.folder;
       part.node = std::move(catalog.node);
-      part.rows = heading.rows;
+      part.rows = header.rows;
       // An agent that died went on spooling after its last checkpoint.
-      if (!part.node.finished) part.node.end_ns = std::max(part.node.end_ns, heading.latest_ns);
-      overview.events += heading.events;
+      if (!part.node.finished) part.node.end_ns = std::max(part.node.end_ns, header.latest_ns);
+      overview.events += header.events;
       if (folders_by_key.empty()) overview.run = catalog.run;
-      folders_by_key.try_emplace(catalog.run.key, heading.folder);
+      folders_by_key.try_emplace(catalog.run.key, header.folder);
     }
   }
   if (folders_by_key.empty()) throw std::runtime_error(failure);
@@ -149,46 +150,47 @@ void check_nodes(Overview& overview, Notes& notes) {
   const std::int64_t missing = overview.run.node_count - std::ssize(overview.parts);
   if (missing <= 0) return;
   overview.partial = true;
-  notes.add({"error", "node-missing",
-             fmt::format("{} of {} {} missing from this profile", os::format_count(missing),
-                         counted(overview.run.node_count, "node"), missing == 1 ? "is" : "are")});
+  notes.add(
+      {"error", "node-missing",
+       fmt::format("{} of {} {} missing from this profile", os::format_count(missing),
+                   os::counted(overview.run.node_count, "node"), missing == 1 ? "is" : "are")});
 }
 
 }  // namespace
 
-Heading read_heading(const Share& share) {
-  Heading heading{.folder = share.folder, .leads = share.leads()};
+PartHeader read_header(const Partition& partition) {
+  PartHeader header{.folder = partition.folder, .leads = partition.leads()};
   try {
     std::array<spool::Survey, spool::kSegmentPrefixes.size()> surveys;
-    for (std::uint32_t stream = 0; share.leads() && stream < surveys.size(); ++stream) {
-      surveys[stream] = spool::survey(share.folder, stream);
+    for (std::uint32_t stream = 0; partition.leads() && stream < surveys.size(); ++stream) {
+      surveys[stream] = spool::survey(partition.folder, stream);
     }
-    heading.events = surveys[spool::Layout<spool::Event>::kStream].rows;
-    heading.latest_ns = surveys[spool::Layout<spool::Event>::kStream].latest_ns;
+    header.events = surveys[spool::Layout<spool::Event>::kStream].rows;
+    header.latest_ns = surveys[spool::Layout<spool::Event>::kStream].latest_ns;
 
-    auto [rows_written, catalog] = spool::read_checkpoint(share.folder);
+    auto [rows_written, catalog] = spool::read_checkpoint(partition.folder);
     spool::Node& node = catalog.node;
-    heading.node =
+    header.node =
         fmt::format("{} {} {} {}", catalog.run.key, node.index, node.hostname, node.start_ns);
-    if (!share.leads()) return heading;
+    if (!partition.leads()) return header;
     for (std::uint32_t stream = 0; stream < surveys.size(); ++stream) {
       const bool forgetting =
           catalog.run.last_ns >= 0 && stream != spool::Layout<spool::Metric>::kStream;
-      heading.rows +=
+      header.rows +=
           surveys[stream].rows + surveys[stream].missing(rows_written[stream], forgetting);
     }
     node.hwloc_xml.clear();
     node.cpus.clear();
-    heading.catalog = spool::encode_catalog({.run = catalog.run, .node = node});
+    header.catalog = spool::encode_catalog({.run = catalog.run, .node = node});
   } catch (const std::runtime_error& error) {
-    heading.failure = error.what();
+    header.failure = error.what();
   }
-  return heading;
+  return header;
 }
 
-Overview make_overview(const std::vector<std::vector<Heading>>& headings, Notes& notes) {
+Overview make_overview(const std::vector<std::vector<PartHeader>>& headers, Notes& notes) {
   Overview overview;
-  collect_parts(headings, overview, notes);
+  collect_parts(headers, overview, notes);
   settle_clocks(overview, notes);
   settle_ending(overview);
   settle_window(overview, notes);

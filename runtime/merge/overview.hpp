@@ -12,28 +12,28 @@
 
 namespace rankscope::merge {
 
-// What a writer says of one of its shares.
-struct Heading {
+// What a writer says of one of its partitions.
+struct PartHeader {
   std::string folder;
   bool leads = false;
   std::string failure;         // why the catalog cannot be read
-  std::string node;            // the same for all shares of one part
+  std::string node;            // the same for all partitions of one part
   std::string catalog;         // encoded: only the run and the node's times; from the leader
   std::int64_t events = 0;     // in blocks that are there
   std::int64_t rows = 0;       // of all kinds that the agent wrote, and that were not meant to go
   std::int64_t latest_ns = 0;  // the end of the last event
 };
 
-void fields(auto& io, Heading& it) {
+void fields(auto& io, PartHeader& it) {
   io(it.folder, it.leads, it.failure, it.node, it.catalog, it.events, it.rows, it.latest_ns);
 }
 
-Heading read_heading(const Share& share);
+PartHeader read_header(const Partition& partition);
 
 struct Overview {
   struct Reader {
     int writer = 0;
-    std::size_t share = 0;  // among that writer's
+    std::size_t partition = 0;  // among that writer's
   };
   struct Part {
     std::string folder;
@@ -52,7 +52,7 @@ struct Overview {
   bool partial = false;
 };
 
-// `headings` are by writer, then share. Throws if they are not the readable parts of one run.
-Overview make_overview(const std::vector<std::vector<Heading>>& headings, Notes& notes);
+// `headers` are by writer, then partition. Throws if they are not the readable parts of one run.
+Overview make_overview(const std::vector<std::vector<PartHeader>>& headers, Notes& notes);
 
 }  // namespace rankscope::merge

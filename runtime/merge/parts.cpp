@@ -60,26 +60,27 @@ std::vector<FoundPart> find_parts(const std::vector<std::string>& places) {
   return parts;
 }
 
-Share equal_share(const fs::path& folder, int index, int count) {
-  return {fs::absolute(folder), Share::kWhole * index / count, Share::kWhole * (index + 1) / count};
+Partition equal_partition(const fs::path& folder, int index, int count) {
+  return {fs::absolute(folder), Partition::kWhole * index / count,
+          Partition::kWhole * (index + 1) / count};
 }
 
-std::vector<Share> shares_of(const std::vector<FoundPart>& parts, int writer, int writers) {
+std::vector<Partition> partitions_of(const std::vector<FoundPart>& parts, int writer, int writers) {
   double total = 0;
   for (const FoundPart& part : parts) total += static_cast<double>(part.bytes);
-  std::vector<Share> shares;
+  std::vector<Partition> partitions;
   double before = 0;
   for (const FoundPart& part : parts) {
     const auto bytes = static_cast<double>(part.bytes);
     const auto edge = [&](int of) {
       const double fraction = of == writers ? 1 : (total * of / writers - before) / bytes;
-      return static_cast<std::uint64_t>(std::clamp(fraction, 0.0, 1.0) * Share::kWhole);
+      return static_cast<std::uint64_t>(std::clamp(fraction, 0.0, 1.0) * Partition::kWhole);
     };
-    const Share share{part.folder, edge(writer), edge(writer + 1)};
-    if (share.from < share.to) shares.push_back(share);
+    const Partition partition{part.folder, edge(writer), edge(writer + 1)};
+    if (partition.from < partition.to) partitions.push_back(partition);
     before += bytes;
   }
-  return shares;
+  return partitions;
 }
 
 }  // namespace rankscope::merge

@@ -20,13 +20,13 @@ std::vector<FoundPart> find_parts(const std::vector<std::string>& places);
 
 // One writer's piece of a part: the blocks whose scattered number lies in [from, to) of 2^32. So a
 // piece spans the whole run, and the writers that share a part stay busy together.
-struct Share {
+struct Partition {
   static constexpr std::uint64_t kWhole = std::uint64_t{1} << 32;
 
   std::filesystem::path folder;
   std::uint64_t from = 0, to = kWhole;
 
-  // One share of each part also speaks for its catalog.
+  // One partition of each part also speaks for its catalog.
   [[nodiscard]] bool leads() const { return from == 0; }
   [[nodiscard]] bool has_block(std::uint32_t number) const {
     const std::uint32_t scattered = number * 2'654'435'769U;  // the golden ratio
@@ -34,9 +34,9 @@ struct Share {
   }
 };
 
-Share equal_share(const std::filesystem::path& folder, int index, int count);
+Partition equal_partition(const std::filesystem::path& folder, int index, int count);
 
 // Cuts the parts, laid end to end, into equal numbers of bytes.
-std::vector<Share> shares_of(const std::vector<FoundPart>& parts, int writer, int writers);
+std::vector<Partition> partitions_of(const std::vector<FoundPart>& parts, int writer, int writers);
 
 }  // namespace rankscope::merge

@@ -4,22 +4,22 @@
 
 #include <algorithm>
 
-#include "runtime/os/text.hpp"
+#include "runtime/os/format.hpp"
 
 namespace rankscope::merge {
 namespace {
 
 // /ranks has a row for every number up to the highest, so one wild number must not count.
-constexpr std::int32_t kMostRanks = 1 << 21;
+constexpr std::int32_t kMaxRanks = 1 << 21;
 
 }  // namespace
 
 std::int32_t Tables::checked_rank(std::int32_t rank) {
-  if (rank >= kMostRanks) {
+  if (rank >= kMaxRanks) {
     notes_.add({"warning", "rank-too-high",
-                "ranks from " + os::format_count(kMostRanks) + " up are shown as -1"});
+                "ranks from " + os::format_count(kMaxRanks) + " up are shown as -1"});
   }
-  if (rank < 0 || rank >= kMostRanks) return spool::kNone;
+  if (rank < 0 || rank >= kMaxRanks) return spool::kNone;
   rank_count_ = std::max(rank_count_, rank + 1);
   return rank;
 }
@@ -64,7 +64,7 @@ void Tables::add_ranks(const spool::Catalog& catalog, const Mapping& mapping, Cl
   // The agent's own error says why.
   const bool explained = std::ranges::count(catalog.notes, "error", &spool::Note::severity) > 0;
   notes_.add({explained ? "info" : "error", "events-lost",
-              fmt::format("{} lost {}", catalog.node.hostname, counted(lost_events, "event"))},
+              fmt::format("{} lost {}", catalog.node.hostname, os::counted(lost_events, "event"))},
              mapping.node);
 }
 
@@ -109,7 +109,7 @@ Mapping Tables::add(const spool::Catalog& catalog) {
   add_ranks(catalog, mapping, clock);
   add_processes(catalog, mapping, clock);
   add_windows(catalog, clock);
-  vocabulary_.add(catalog, mapping);
+  distinct_.add(catalog, mapping);
   attributes_.add(catalog);
   for (const spool::Pending& call : catalog.pending) {
     if (!mapping.names.has(call.name)) continue;
@@ -124,17 +124,17 @@ Mapping Tables::add(const spool::Catalog& catalog) {
 }
 
 std::vector<Member> Tables::finish() {
-  const std::int32_t expected = std::max(overview_.run.task_count, vocabulary_.world_size());
-  rank_count_ = std::max(rank_count_, std::min(expected, kMostRanks));
-  std::set<int> missing;
+  const std::int32_t expected = std::max(overview_.run.task_count, distinct_.world_size());
+  rank_count_ = std::max(rank_count_, std::min(expected, kMaxRanks));
+  std::vector<int> missing;
   for (std::int32_t rank = 0; rank < rank_count_; ++rank) {
-    if (!ranks_.contains(rank)) missing.insert(missing.end(), rank);
+    if (!ranks_.contains(rank)) missing.push_back(rank);
   }
   if (!missing.empty()) {
     partial_ = true;
-    notes_.add({"error", "rank-missing", "nothing was recorded of " + listed(missing, "rank")});
+    notes_.add({"error", "rank-missing", "nothing was recorded of " + os::format_ranks(missing)});
   }
-  return vocabulary_.finish();
+  return distinct_.finish();
 }
 
 std::string Tables::moves() const {
@@ -168,7 +168,7 @@ void Tables::write_to(write::SerialFile& file) const {
        {&nodes_, &machines_, &cpus_, &gpus_, &nics_, &processes_, &tracks_, &windows_, &pending_}) {
     file.write(*table);
   }
-  vocabulary_.write_to(file);
+  distinct_.write_to(file);
   attributes_.write_to(file, overview_);
 }
 

@@ -6,16 +6,16 @@
 #include <string>
 #include <vector>
 
+#include "runtime/merge/distinct_tables.hpp"
 #include "runtime/merge/overview.hpp"
 #include "runtime/merge/run_attributes.hpp"
-#include "runtime/merge/vocabulary.hpp"
 
 namespace rankscope::merge {
 
 class Tables {
  public:
   Tables(const Overview& overview, Notes& notes)
-      : overview_(overview), notes_(notes), vocabulary_(notes) {}
+      : overview_(overview), notes_(notes), distinct_(notes) {}
 
   // Takes the catalogs in the order of the overview's parts.
   Mapping add(const spool::Catalog& catalog);
@@ -45,7 +45,7 @@ class Tables {
 
   const Overview& overview_;
   Notes& notes_;
-  Vocabulary vocabulary_;
+  DistinctTables distinct_;
   RunAttributes attributes_;
   write::Batch nodes_{"nodes",
                       "hostname machine step_cpuset shared_pool clock_offset_ns clock_error_ns"};

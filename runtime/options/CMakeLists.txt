@@ -1,1 +1,1 @@
-rankscope_library(options LINK rankscope_os)
+rankscope_library(options LINK rankscope_os rankscope_wire)

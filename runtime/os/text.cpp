@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cmath>
 #include <cstdio>
 
 namespace rankscope::os {
@@ -25,12 +24,9 @@ std::size_t character_length(std::string_view text) {
   return code < kSmallest[length] || code > 0x10FFFF || is_surrogate ? 0 : length;
 }
 
-std::string with_three_digits(double value, const char* unit) {
-  const double size = std::abs(value);
-  const int decimals = size >= 99.95 ? 0 : size >= 9.995 ? 1 : 2;
-  std::array<char, 48> text{};
-  std::snprintf(text.data(), text.size(), "%.*f %s", decimals, value, unit);
-  return text.data();
+bool reorders_text(char32_t code) {
+  return code == 0x061C || code == 0x200E || code == 0x200F || (code >= 0x2028 && code <= 0x202E) ||
+         (code >= 0x2066 && code <= 0x2069);
 }
 
 }  // namespace
@@ -46,31 +42,33 @@ std::string valid_utf8(std::string_view text) {
   return valid;
 }
 
-std::string format_bytes(std::int64_t bytes) {
-  if (bytes < 1024) return std::to_string(bytes) + " B";
-  auto value = static_cast<double>(bytes) / 1024;
-  for (const char* unit : {"KiB", "MiB", "GiB", "TiB"}) {
-    if (value < 1024) return with_three_digits(value, unit);
-    value /= 1024;
-  }
-  return with_three_digits(value, "PiB");
+char32_t take_character(std::string_view& text) {
+  const auto lead = static_cast<unsigned char>(text[0]);
+  const std::string_view bytes = text.substr(0, lead < 0x80   ? 1
+                                                : lead < 0xE0 ? 2
+                                                : lead < 0xF0 ? 3
+                                                              : 4);
+  char32_t code = lead < 0x80 ? lead : lead & (0x7FU >> bytes.size());
+  for (const char next : bytes.substr(1)) code = code << 6 | (next & 0x3F);
+  text.remove_prefix(bytes.size());
+  return code;
 }
 
-std::string format_duration(std::int64_t ns) {
-  if (ns > -1000 && ns < 1000) return std::to_string(ns) + " ns";
-  auto value = static_cast<double>(ns) / 1000;
-  for (const char* unit : {"us", "ms"}) {
-    if (std::abs(value) < 999.5) return with_three_digits(value, unit);
-    value /= 1000;
+std::string printable(std::string_view text) {
+  const std::string valid = valid_utf8(text);
+  std::string safe;
+  for (std::string_view rest = valid; !rest.empty();) {
+    const char* const start = rest.data();
+    const unsigned code = take_character(rest);
+    if (code >= 0x20 && (code < 0x7F || code >= 0xA0) && !reorders_text(code)) {
+      safe.append(start, rest.data());
+      continue;
+    }
+    std::array<char, 12> escape{};
+    std::snprintf(escape.data(), escape.size(), code < 0x100 ? "\\x%02x" : "\\u%04x", code);
+    safe += escape.data();
   }
-  return with_three_digits(value, "s");
-}
-
-std::string format_count(std::int64_t count) {
-  std::string text = std::to_string(count);
-  const std::size_t first_digit = count < 0 ? 1 : 0;
-  for (std::size_t end = text.size(); end > first_digit + 3; end -= 3) text.insert(end - 3, ",");
-  return text;
+  return safe;
 }
 
 std::string shell_quoted(std::string_view word) {
@@ -116,6 +114,18 @@ std::string joined(const std::vector<std::string>& words, std::string_view separ
     text += word;
   }
   return text;
+}
+
+std::vector<std::string> words_of(const char* const* list) {
+  std::vector<std::string> words;
+  for (; list != nullptr && *list != nullptr; ++list) words.emplace_back(*list);
+  return words;
+}
+
+std::pair<std::string, std::string> split_assignment(std::string_view assignment) {
+  const std::size_t equals = assignment.find('=');
+  if (equals == std::string_view::npos) return {std::string(assignment), ""};
+  return {std::string(assignment.substr(0, equals)), std::string(assignment.substr(equals + 1))};
 }
 
 }  // namespace rankscope::os

@@ -1,1 +1,1 @@
-rankscope_library(placement LINK rankscope_os PkgConfig::HWLOC fmt::fmt)
+rankscope_library(placement LINK rankscope_os rankscope_vocabulary PkgConfig::HWLOC fmt::fmt)

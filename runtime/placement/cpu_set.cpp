@@ -6,6 +6,7 @@
 #include <bit>
 #include <stdexcept>
 
+#include "runtime/os/format.hpp"
 #include "runtime/os/text.hpp"
 
 namespace rankscope::placement {
@@ -60,16 +61,7 @@ void CpuSet::to_mask(cpu_set_t& mask, std::size_t bytes) const {
   for (const int index : indexes()) CPU_SET_S(index, bytes, &mask);
 }
 
-std::string CpuSet::to_string() const {
-  std::string text;
-  const std::vector<int> all = indexes();
-  for (std::size_t first = 0, last = 0; first < all.size(); first = ++last) {
-    while (last + 1 < all.size() && all[last + 1] == all[last] + 1) ++last;
-    text += (text.empty() ? "" : ",") + std::to_string(all[first]);
-    if (last > first) text += "-" + std::to_string(all[last]);
-  }
-  return text;
-}
+std::string CpuSet::to_string() const { return os::format_list(indexes(), SIZE_MAX); }
 
 std::vector<int> CpuSet::indexes() const {
   std::vector<int> all;

@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <map>
 
+#include "runtime/os/format.hpp"
+
 namespace rankscope::placement {
 namespace {
 
@@ -15,21 +17,9 @@ struct Finding {
 
   void add(int rank, std::string description) {
     if (ranks.empty()) example = std::move(description);
-    ranks.push_back(rank);
+    ranks.insert(std::ranges::upper_bound(ranks, rank), rank);
   }
 };
-
-// World ranks outgrow a CpuSet, so they are listed here.
-std::string rank_list(std::vector<int> ranks) {
-  std::sort(ranks.begin(), ranks.end());
-  std::string text = ranks.size() == 1 ? "rank " : "ranks ";
-  for (std::size_t index = 0; index < ranks.size(); ++index) {
-    const bool continues = index > 0 && ranks[index - 1] + 1 == ranks[index];
-    if (continues && index + 1 < ranks.size() && ranks[index] + 1 == ranks[index + 1]) continue;
-    text += (continues ? "-" : index > 0 ? "," : "") + std::to_string(ranks[index]);
-  }
-  return text;
-}
 
 Finding shared_cores(const Topology& topology, const std::vector<RankEvidence>& ranks) {
   CpuSet used;
@@ -117,8 +107,8 @@ std::vector<Warning> placement_warnings(const Topology& topology,
                           const char* advice) {
     if (finding.ranks.empty()) return;
     warnings.push_back({.code = code,
-                        .text = fmt::format("{} {} ({}); {}", rank_list(finding.ranks), fault,
-                                            finding.example, advice),
+                        .text = fmt::format("{} {} ({}); {}", os::format_ranks(finding.ranks),
+                                            fault, finding.example, advice),
                         .rank = finding.ranks.size() == 1 ? finding.ranks.front() : -1});
   };
   report("placement-shared-cores", shared_cores(topology, ranks), "shared cores",

@@ -1,5 +1,7 @@
 # The recorder lives in other people's processes, so it needs libc and nothing else.
 add_library(rankscope_recorder_flags INTERFACE)
+rankscope_export_headers(rankscope_recorder_flags INTERFACE)
+target_link_libraries(rankscope_recorder_flags INTERFACE rankscope_wire)
 target_compile_options(rankscope_recorder_flags INTERFACE
   "$<$<COMPILE_LANGUAGE:CXX>:-fno-exceptions;-fno-rtti;-fno-threadsafe-statics>"
   "$<$<COMPILE_LANGUAGE:CXX>:SHELL:-include ${CMAKE_CURRENT_SOURCE_DIR}/old_glibc.hpp>")
@@ -17,4 +19,6 @@ target_link_options(rankscope_recorder PRIVATE
   "LINKER:--as-needed,-z,nodelete,-z,defs,-z,noexecstack")
 rankscope_install_private(rankscope_recorder)
 
-rankscope_add_folders(mpi nvtx cupti)
+add_subdirectory(mpi)
+add_subdirectory(nvtx)
+add_subdirectory(cupti)

@@ -39,7 +39,7 @@ pthread_once_t configured = PTHREAD_ONCE_INIT;
 pthread_mutex_t attaching = PTHREAD_MUTEX_INITIALIZER;
 
 void start_forked_child() {
-  const Unnoticed unnoticed;
+  const ErrnoGuard guard;
   if (wire::ProcessPage* page = session.page.exchange(nullptr)) disown(page, wire::kPageBytes);
   session.refused = session.leads = false;
   attaching = PTHREAD_MUTEX_INITIALIZER;
@@ -48,7 +48,7 @@ void start_forked_child() {
 }
 
 void record_exit(int status, void* /*unused*/) {
-  const Unnoticed unnoticed;
+  const ErrnoGuard guard;
   wire::ProcessPage* page = session.page.load();
   if (page == nullptr || page->pid != getpid()) return;
   page->exit_code = status & 0xFF;
@@ -57,7 +57,7 @@ void record_exit(int status, void* /*unused*/) {
 }
 
 void configure() {
-  const Unnoticed unnoticed;
+  const ErrnoGuard guard;
   const char* text = getenv(wire::kSessionVariable);
   if (text == nullptr) return;
   const int task = take_number(text);
@@ -125,7 +125,7 @@ bool claim_lead() {
 }
 
 __attribute__((constructor)) void start() {
-  const Unnoticed unnoticed;
+  const ErrnoGuard guard;
   pthread_once(&configured, configure);
   if (session.folder[0] == '\0' || !claim_lead()) return;
   session.leads = true;
@@ -168,13 +168,13 @@ void ring_doorbell() {
 void count_lost(std::uint64_t events) {
   wire::ProcessPage* page = session.page.load(std::memory_order_acquire);
   if (page == nullptr) {
-    const Unnoticed unnoticed;
+    const ErrnoGuard guard;
     if (attach_process() != 0) page = session.page.load();
   }
   if (page != nullptr) {
     page->lost_events.fetch_add(events, std::memory_order_relaxed);
   } else if (session.control != nullptr) {
-    session.control->homeless.fetch_add(events, std::memory_order_relaxed);
+    session.control->unattached_events.fetch_add(events, std::memory_order_relaxed);
   }
 }
 

@@ -12,12 +12,12 @@
 namespace rankscope::recorder {
 
 // Around every slow path: a system call here must neither show in errno nor cancel the thread.
-class Unnoticed {
+class ErrnoGuard {
  public:
-  Unnoticed() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_); }
-  Unnoticed(const Unnoticed&) = delete;
-  Unnoticed& operator=(const Unnoticed&) = delete;
-  ~Unnoticed() {
+  ErrnoGuard() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_); }
+  ErrnoGuard(const ErrnoGuard&) = delete;
+  ErrnoGuard& operator=(const ErrnoGuard&) = delete;
+  ~ErrnoGuard() {
     pthread_setcancelstate(cancel_state_, nullptr);
     errno = errno_;
   }

@@ -23,8 +23,8 @@ using wire::kRingBytes;
 constexpr std::size_t kFileBytes = wire::kPageBytes + kRingBytes;
 constexpr std::size_t kFirstBytes = 2 * kChunkBytes;  // one to fill while one is drained
 // An agent whose heartbeat stands still for this long is taken to be gone.
-constexpr std::int64_t kPatienceNs = 3'000'000'000;
-constexpr long kNapNs = 100'000;
+constexpr std::int64_t kTimeoutNs = 3'000'000'000;
+constexpr long kSleepNs = 100'000;
 
 std::atomic<std::uint32_t> rings_made{0};
 pthread_key_t thread_end_key;
@@ -46,7 +46,7 @@ std::byte* Thread::data() const { return reinterpret_cast<std::byte*>(ring_) + w
 
 bool Thread::attach() {
   if (!refused_) {
-    const Unnoticed unnoticed;
+    const ErrnoGuard guard;
     refused_ = true;  // also stops a signal handler from coming in here again
     if (attach_process() != 0) open_ring();
     refused_ = !attached();
@@ -77,7 +77,7 @@ void Thread::open_ring() {
 
 void Thread::detach() {
   if (!attached()) return;
-  const Unnoticed unnoticed;
+  const ErrnoGuard guard;
   wire::RingHeader* ring = ring_;
   *this = {};
   ring->end_ticks.store(now_ticks(), std::memory_order_release);
@@ -124,15 +124,15 @@ bool Thread::wait_for_tail(std::uint64_t position) {
   ring_doorbell();
   while (ring_->tail.load(std::memory_order_acquire) < position) {
     const std::int64_t before_ns = wire::clock_ns();
-    const timespec nap{0, kNapNs};
-    nanosleep(&nap, nullptr);
-    // After a longer nap, the whole job was suspended.
-    waited_ns += std::min(wire::clock_ns() - before_ns, kPatienceNs / 10);
+    const timespec delay{0, kSleepNs};
+    nanosleep(&delay, nullptr);
+    // After a longer sleep, the whole job was suspended.
+    waited_ns += std::min(wire::clock_ns() - before_ns, kTimeoutNs / 10);
     if (const std::uint64_t latest = agents_heartbeat(); latest != heartbeat) {
       heartbeat = latest;
       waited_ns = 0;
       ring_doorbell();
-    } else if (waited_ns > kPatienceNs) {
+    } else if (waited_ns > kTimeoutNs) {
       dead_heartbeat_ = heartbeat + 1;
       return false;
     }
@@ -146,7 +146,7 @@ std::byte* Thread::next_chunk() {
     count_lost(1);
     return nullptr;
   }
-  const Unnoticed unnoticed;
+  const ErrnoGuard guard;
   const std::uint64_t position = reinterpret_cast<std::uintptr_t>(cursor_) - origin_;
   std::uint64_t next = position - position % kChunkBytes + kChunkBytes;
   std::uint8_t skip = wire::kSkipToChunkEnd;

@@ -15,11 +15,11 @@ namespace {
 bool is_blank(char letter) { return letter == ' ' || letter == '\t' || letter == '\n'; }
 
 std::optional<std::string_view> read_from_start(int descriptor, KernelFile::Shape shape) {
-  constexpr std::size_t kLeastRoom = 8192;
+  constexpr std::size_t kMinRoom = 8192;
   thread_local std::vector<char> buffer;
   std::size_t size = 0;
   while (true) {
-    if (buffer.size() < size + kLeastRoom) buffer.resize(2 * (size + kLeastRoom));
+    if (buffer.size() < size + kMinRoom) buffer.resize(2 * (size + kMinRoom));
     const std::size_t room = buffer.size() - size;
     const ssize_t got = pread(descriptor, buffer.data() + size, room, static_cast<off_t>(size));
     if (got < 0) return std::nullopt;

@@ -22,9 +22,9 @@ namespace {
 
 constexpr MetricType kUtilization = gauge("gpu.utilization", "percent");
 constexpr MetricType kMemoryUtilization = gauge("gpu.memory_utilization", "percent");
-constexpr MetricType kMemoryUsed = gauge("gpu.memory_used", "bytes");
+constexpr MetricType kGpuMemoryUsed = gauge("gpu.memory_used", "bytes");
 constexpr MetricType kPower = gauge("gpu.power", "watts");
-constexpr MetricType kEnergy = counter("gpu.energy", "joules");
+constexpr MetricType kGpuEnergy = counter("gpu.energy", "joules");
 constexpr MetricType kSmClock = gauge("gpu.sm_clock", "MHz");
 constexpr MetricType kMemoryClock = gauge("gpu.memory_clock", "MHz");
 
@@ -105,9 +105,9 @@ class Nvml {
       add(kMemoryUtilization, busy.memory);
     }
     if (nvml::Memory2 memory; call("nvmlDeviceGetMemoryInfo_v2", handle, &memory)) {
-      add(kMemoryUsed, memory.used);
+      add(kGpuMemoryUsed, memory.used);
     } else if (nvml::Memory older{}; call("nvmlDeviceGetMemoryInfo", handle, &older)) {
-      add(kMemoryUsed, older.used);
+      add(kGpuMemoryUsed, older.used);
     }
     unsigned value = 0;
     if (call("nvmlDeviceGetPowerUsage", handle, &value)) add(kPower, value, kMilli);
@@ -116,7 +116,7 @@ class Nvml {
       add(kMemoryClock, value);
     }
     if (unsigned long long raw = 0; call("nvmlDeviceGetTotalEnergyConsumption", handle, &raw)) {
-      add(kEnergy, energy.advance(static_cast<std::int64_t>(raw)), kMilli);
+      add(kGpuEnergy, energy.advance(static_cast<std::int64_t>(raw)), kMilli);
     }
   }
 
@@ -199,11 +199,11 @@ void GpuSampler::collect(std::int64_t latest_ns) {
   shared_->readings.clear();
 }
 
-void GpuSampler::finish(std::int64_t end_ns, std::int64_t patience_ns) {
+void GpuSampler::finish(std::int64_t end_ns, std::int64_t timeout_ns) {
   std::unique_lock lock(shared_->mutex);
   shared_->stopping = true;
   shared_->changed.notify_all();
-  const bool done = shared_->changed.wait_for(lock, std::chrono::nanoseconds(patience_ns),
+  const bool done = shared_->changed.wait_for(lock, std::chrono::nanoseconds(timeout_ns),
                                               [&] { return shared_->done; });
   lock.unlock();
   collect(end_ns);

@@ -29,9 +29,9 @@ class GpuSampler {
   // Moves what the thread has read into the recording.
   void collect(std::int64_t latest_ns = std::numeric_limits<std::int64_t>::max());
 
-  // Takes a last sample, dated `end_ns`. Waits no longer than `patience_ns` for a driver that
+  // Takes a last sample, dated `end_ns`. Waits no longer than `timeout_ns` for a driver that
   // hangs.
-  void finish(std::int64_t end_ns, std::int64_t patience_ns = 2'000'000'000);
+  void finish(std::int64_t end_ns, std::int64_t timeout_ns = 2'000'000'000);
 
  private:
   struct Shared;

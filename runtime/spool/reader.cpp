@@ -9,9 +9,9 @@
 namespace rankscope::spool {
 namespace {
 
-constexpr std::size_t kMostCatalogBytes = std::size_t{1} << 30;
-constexpr std::uint32_t kMostPackedBytes = 4 * codec::kStreamBytes;
-constexpr std::int64_t kMostRows = std::int64_t{1} << 48;
+constexpr std::size_t kMaxCatalogBytes = std::size_t{1} << 30;
+constexpr std::uint32_t kMaxPackedBytes = 4 * codec::kStreamBytes;
+constexpr std::int64_t kMaxRows = std::int64_t{1} << 48;
 
 Checkpoint parse_checkpoint(std::string_view bytes, const std::string& path) {
   if (!bytes.starts_with(kCatalogMagic)) throw Damaged("it does not begin as a catalog does");
@@ -27,9 +27,9 @@ Checkpoint parse_checkpoint(std::string_view bytes, const std::string& path) {
   Checkpoint checkpoint;
   checkpoint.rows_written = unpack<decltype(checkpoint.rows_written)>(take_frame(bytes, 1024));
   for (const std::int64_t rows : checkpoint.rows_written) {
-    if (rows < 0 || rows > kMostRows) throw Damaged("its count of rows is impossible");
+    if (rows < 0 || rows > kMaxRows) throw Damaged("its count of rows is impossible");
   }
-  checkpoint.catalog = decode_catalog(take_frame(bytes, kMostCatalogBytes));
+  checkpoint.catalog = decode_catalog(take_frame(bytes, kMaxCatalogBytes));
   return checkpoint;
 }
 
@@ -40,7 +40,7 @@ Checkpoint read_checkpoint(const std::filesystem::path& folder) {
   const File file = File::open(path);
   try {
     const auto size = static_cast<std::size_t>(file.size());
-    return parse_checkpoint(file.read(0, std::min(size, kMostCatalogBytes)), path);
+    return parse_checkpoint(file.read(0, std::min(size, kMaxCatalogBytes)), path);
   } catch (const Damaged& damage) {
     throw Damaged(path + " is damaged: " + damage.what());
   }
@@ -84,8 +84,8 @@ bool Blocks::next_in_segment() {
   const bool sound = header_.checksum == header_.expected_checksum() &&
                      header_.version == kVersion && header_.stream == stream_ && header_.rows > 0 &&
                      header_.rows <= codec::kStreamBytes &&
-                     header_.packed_bytes <= kMostPackedBytes &&
-                     header_.rows_before >= survey_.known_rows && header_.rows_before < kMostRows;
+                     header_.packed_bytes <= kMaxPackedBytes &&
+                     header_.rows_before >= survey_.known_rows && header_.rows_before < kMaxRows;
   if (!sound) return false;
   if (survey_.known_rows == 0) survey_.first_row = header_.rows_before;
   survey_.known_rows = header_.rows_before + header_.rows;

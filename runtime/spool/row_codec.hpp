@@ -35,7 +35,7 @@ namespace codec {
 
 constexpr std::size_t kSlots = 256;
 constexpr std::size_t kStreamBytes = 64 << 10;
-constexpr std::size_t kMostRowBytes = 320;  // in either stream, with room for a whole-word access
+constexpr std::size_t kMaxRowBytes = 320;  // in either stream, with room for a whole-word access
 
 template <typename Row>
 inline constexpr auto kMaskedCount = std::tuple_size_v<decltype(Layout<Row>::kSteady)> +
@@ -178,7 +178,7 @@ class Encoder {
   std::int64_t time_ = 0;
   std::uint32_t rows_ = 0;
   std::array<Row, codec::kSlots> slots_{};
-  std::array<char, codec::kStreamBytes + codec::kMostRowBytes> shapes_{}, noise_{};
+  std::array<char, codec::kStreamBytes + codec::kMaxRowBytes> shapes_{}, noise_{};
 };
 
 // Takes any bytes, and throws Damaged where they make no sense.
@@ -188,10 +188,10 @@ class Decoder {
 
  public:
   explicit Decoder(std::string_view packed)
-      : shapes_(take_frame(packed, kMostBytes, codec::kMostRowBytes)),
-        noise_(take_frame(packed, kMostBytes, codec::kMostRowBytes)) {}
+      : shapes_(take_frame(packed, kMaxBytes, codec::kMaxRowBytes)),
+        noise_(take_frame(packed, kMaxBytes, codec::kMaxRowBytes)) {}
 
-  [[nodiscard]] bool done() const { return shape_bytes_ + codec::kMostRowBytes >= shapes_.size(); }
+  [[nodiscard]] bool done() const { return shape_bytes_ + codec::kMaxRowBytes >= shapes_.size(); }
 
   // There must be one. It is good until the next call.
   [[gnu::always_inline]] const Row& next() {
@@ -220,15 +220,15 @@ class Decoder {
     });
     shape_bytes_ = shape - shapes_.data();
     noise_bytes_ = noise - noise_.data();
-    if (shape_bytes_ + codec::kMostRowBytes > shapes_.size() ||
-        noise_bytes_ + codec::kMostRowBytes > noise_.size()) {
+    if (shape_bytes_ + codec::kMaxRowBytes > shapes_.size() ||
+        noise_bytes_ + codec::kMaxRowBytes > noise_.size()) {
       throw Damaged("a row runs past the end of its block");
     }
     return row;
   }
 
  private:
-  static constexpr std::size_t kMostBytes = codec::kStreamBytes + codec::kMostRowBytes;
+  static constexpr std::size_t kMaxBytes = codec::kStreamBytes + codec::kMaxRowBytes;
 
   std::string shapes_, noise_;
   std::size_t shape_bytes_ = 0, noise_bytes_ = 0;

@@ -13,7 +13,7 @@ namespace rankscope::spool {
 namespace {
 
 constexpr std::int64_t kSegmentBytes = 64 << 20;
-constexpr std::int64_t kLeastBallastBytes = 128 << 10;
+constexpr std::int64_t kMinBallastBytes = 128 << 10;
 constexpr std::string_view kBallastFile = "ballast";
 constexpr std::int64_t kNever = std::numeric_limits<std::int64_t>::min();
 
@@ -144,7 +144,7 @@ struct Writer::State {
 
   // Sets aside room for a later, larger catalog, or as much of that as there is.
   void keep_ballast() {
-    const std::int64_t wanted = std::max(kLeastBallastBytes, 4 * catalog_bytes);
+    const std::int64_t wanted = std::max(kMinBallastBytes, 4 * catalog_bytes);
     if (2 * ballast_bytes > wanted) return;
     const File ballast = File::create(folder.path / kBallastFile);
     for (ballast_bytes = wanted; ballast_bytes > 0; ballast_bytes /= 2) {

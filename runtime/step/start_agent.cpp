@@ -2,6 +2,7 @@
 
 #include "runtime/os/paths.hpp"
 #include "runtime/os/spawn.hpp"
+#include "runtime/os/text.hpp"
 #include "runtime/wire/layout.hpp"
 
 namespace rankscope::step {
@@ -15,7 +16,7 @@ std::vector<std::string> agent_environment(const options::Settings& settings) {
     environment.push_back("SLURM_CONF=" + *conf);
   }
   for (const std::string& assignment : settings.agent_variables) {
-    const std::string prefix = split_assignment(assignment).first + "=";
+    const std::string prefix = os::split_assignment(assignment).first + "=";
     std::erase_if(environment, [&](const std::string& entry) { return entry.starts_with(prefix); });
     environment.push_back(assignment);
   }
@@ -24,10 +25,10 @@ std::vector<std::string> agent_environment(const options::Settings& settings) {
 
 }  // namespace
 
-Channel start_agent(Launch launch, const std::optional<JobUser>& user) {
+ipc::Channel start_agent(Launch launch, const std::optional<JobUser>& user) {
   launch.start_ns = wire::clock_ns();
   launch.start_unix_ns = wire::clock_ns(CLOCK_REALTIME);
-  auto [ours, theirs] = Channel::make_pair();
+  auto [ours, theirs] = ipc::Channel::make_pair();
   os::Program launcher{.arguments = {os::private_file("rankscope-launch")},
                        .environment = agent_environment(site_settings(launch.site_arguments)),
                        .descriptors = {{theirs.fd(), kAgentChannelFd}}};
@@ -36,7 +37,7 @@ Channel start_agent(Launch launch, const std::optional<JobUser>& user) {
                               {user->job_id, std::to_string(user->uid), std::to_string(user->gid)});
     for (const gid_t group : user->groups) launcher.arguments.push_back(std::to_string(group));
   }
-  if (!ours.send(to_fields(launch))) os::throw_errno("cannot address the agent");
+  if (!ours.send(ipc::to_fields(launch))) os::throw_errno("cannot address the agent");
   os::wait_for(os::spawn(launcher));  // It forks and exits at once.
   return std::move(ours);
 }

@@ -6,8 +6,8 @@
 #include <string>
 #include <vector>
 
-#include "runtime/step/channel.hpp"
-#include "runtime/step/ticket.hpp"
+#include "runtime/ipc/channel.hpp"
+#include "runtime/step/step_config.hpp"
 
 namespace rankscope::step {
 
@@ -23,7 +23,8 @@ struct JobUser {
 };
 
 // Starts this node's agent, detached, and gives the channel to it. The agent then waits for its
-// ticket, and takes the channel's end to mean that the tasks have ended. Throws on failure.
-Channel start_agent(Launch launch, const std::optional<JobUser>& user);
+// step configuration, and takes the channel's end to mean that the tasks have ended. Throws on
+// failure.
+ipc::Channel start_agent(Launch launch, const std::optional<JobUser>& user);
 
 }  // namespace rankscope::step

@@ -7,6 +7,7 @@
 #include <array>
 #include <cstring>
 
+#include "runtime/os/console.hpp"
 #include "runtime/os/paths.hpp"
 #include "runtime/os/text.hpp"
 #include "runtime/wire/layout.hpp"
@@ -14,7 +15,7 @@
 namespace rankscope::step {
 namespace {
 
-constexpr int kPatienceMs = 20'000;
+constexpr int kTimeoutMs = 20'000;
 constexpr std::string_view kRecorder = "librankscope.so";
 constexpr std::string_view kAsanOption = "verify_asan_link_order=0";
 
@@ -41,13 +42,13 @@ int prefer_memory(int numa) {
   return result == 0 ? 0 : errno;
 }
 
-TaskBound bind_self(const TaskOrders& orders) {
+TaskBound bind_self(const TaskReply& reply) {
   TaskBound bound;
-  const cpu_set_t mask = mask_from_bytes(orders.cpu_mask);
-  if (!orders.cpu_mask.empty() && sched_setaffinity(0, sizeof(mask), &mask) != 0) {
+  const cpu_set_t mask = mask_from_bytes(reply.cpu_mask);
+  if (!reply.cpu_mask.empty() && sched_setaffinity(0, sizeof(mask), &mask) != 0) {
     bound.cpu_error = errno;
-  } else if (orders.preferred_numa >= 0) {
-    bound.memory_error = prefer_memory(orders.preferred_numa);
+  } else if (reply.preferred_numa >= 0) {
+    bound.memory_error = prefer_memory(reply.preferred_numa);
   }
   bound.cpu_mask = own_mask();
   return bound;
@@ -75,7 +76,7 @@ void remove_items(const TaskEnvironment& environment, const std::string& name,
 void load_recorder(const TaskEnvironment& environment, std::uint32_t sources) {
   const std::string recorder = os::private_file(kRecorder);
   if (recorder.find_first_of(" :") != std::string::npos) {
-    say("cannot record: LD_PRELOAD cannot hold the space or colon in " + recorder);
+    os::print_message("cannot record: LD_PRELOAD cannot hold the space or colon in " + recorder);
     return;
   }
   append(environment, "LD_PRELOAD", recorder);
@@ -100,32 +101,32 @@ cpu_set_t mask_from_bytes(const std::string& bytes) {
   return mask;
 }
 
-bool join_step(const Channel& agent, int task, const TaskEnvironment& environment) {
+bool join_step(const ipc::Channel& agent, int task, const TaskEnvironment& environment) {
   const auto visible_gpus = environment.get("CUDA_VISIBLE_DEVICES");
-  TaskHello hello{.task = task,
-                  .pid = getpid(),
-                  .cpu_mask = own_mask(),
-                  .has_visible_gpus = visible_gpus.has_value(),
-                  .visible_gpus = visible_gpus.value_or(""),
-                  .step_gpus = environment.get("SLURM_STEP_GPUS").value_or("")};
+  TaskRequest request{.task = task,
+                      .pid = getpid(),
+                      .cpu_mask = own_mask(),
+                      .has_visible_gpus = visible_gpus.has_value(),
+                      .visible_gpus = visible_gpus.value_or(""),
+                      .step_gpus = environment.get("SLURM_STEP_GPUS").value_or("")};
   for (const auto& [variable, source] : kInjections) {
     if (!environment.get(variable).value_or("").empty())
-      hello.taken_injections.emplace_back(variable);
+      request.taken_injections.emplace_back(variable);
   }
-  auto [ours, theirs] = Channel::make_pair();
-  if (!agent.send(to_fields(hello), theirs.fd(), kPatienceMs)) return false;
+  auto [ours, theirs] = ipc::Channel::make_pair();
+  if (!agent.send(ipc::to_fields(request), theirs.fd(), kTimeoutMs)) return false;
   theirs = {};
-  const auto answer = ours.receive(kPatienceMs);
+  const auto answer = ours.receive(kTimeoutMs);
   if (!answer) return false;
 
-  const auto orders = from_fields<TaskOrders>(answer->fields);
-  ours.send(to_fields(bind_self(orders)));
-  for (const std::string& notice : orders.notices) say(notice);
-  for (const std::string& assignment : orders.variables) {
-    const auto [name, value] = split_assignment(assignment);
+  const auto reply = ipc::from_fields<TaskReply>(answer->fields);
+  ours.send(ipc::to_fields(bind_self(reply)));
+  for (const std::string& notice : reply.notices) os::print_message(notice);
+  for (const std::string& assignment : reply.variables) {
+    const auto [name, value] = os::split_assignment(assignment);
     environment.set(name, value);
   }
-  load_recorder(environment, orders.sources);
+  load_recorder(environment, reply.sources);
   return true;
 }
 
@@ -138,16 +139,12 @@ void leave_enclosing_step(const TaskEnvironment& environment) {
   for (const auto& [variable, source] : kInjections) remove_items(environment, variable, kRecorder);
 }
 
-void report_task_exit(const Channel& agent, int task, int wait_status, bool was_told_to_stop) {
-  agent.send(Fields("exit")
+void report_task_exit(const ipc::Channel& agent, int task, int wait_status, bool was_told_to_stop) {
+  agent.send(ipc::Fields("exit")
                  .add("task", task)
                  .add("status", wait_status)
                  .add("stopped", was_told_to_stop ? 1 : 0)
                  .add("at", wire::clock_ns()));
-}
-
-void say(std::string_view line, int fd) {
-  os::write_all(fd, "rankscope: " + std::string(line) + "\n");
 }
 
 }  // namespace rankscope::step

@@ -8,8 +8,8 @@
 #include <string>
 #include <vector>
 
+#include "runtime/ipc/channel.hpp"
 #include "runtime/options/settings.hpp"
-#include "runtime/step/channel.hpp"
 
 namespace rankscope::step {
 
@@ -18,7 +18,7 @@ struct TaskEnvironment {
   std::function<void(const std::string& name, const std::optional<std::string>& value)> set;
 };
 
-struct TaskHello {
+struct TaskRequest {
   static constexpr const char* kKind = "task";
 
   int task = 0, pid = 0;
@@ -38,7 +38,7 @@ struct TaskHello {
   }
 };
 
-struct TaskOrders {
+struct TaskReply {
   static constexpr const char* kKind = "orders";
 
   std::string cpu_mask;  // empty to stay put
@@ -56,7 +56,7 @@ struct TaskOrders {
   }
 };
 
-// What the kernel made of the orders.
+// What the kernel made of the reply.
 struct TaskBound {
   static constexpr const char* kKind = "bound";
 
@@ -73,19 +73,16 @@ struct TaskBound {
 std::string mask_bytes(const cpu_set_t& mask);
 cpu_set_t mask_from_bytes(const std::string& bytes);
 
-// Asks the agent for orders, binds the calling process and sets the preload. If no answer comes
+// Asks the agent for reply, binds the calling process and sets the preload. If no answer comes
 // within a few seconds, it changes nothing and gives false.
-bool join_step(const Channel& agent, int task, const TaskEnvironment& environment);
+bool join_step(const ipc::Channel& agent, int task, const TaskEnvironment& environment);
 
 // Undoes the set-up of an enclosing profiled step, such as the batch script's.
 void leave_enclosing_step(const TaskEnvironment& environment);
 
 // `was_told_to_stop` is for a task that may have turned the signal into an exit code, as mpirun
 // does.
-void report_task_exit(const Channel& agent, int task, int wait_status,
+void report_task_exit(const ipc::Channel& agent, int task, int wait_status,
                       bool was_told_to_stop = false);
-
-// "rankscope: LINE", in one write.
-void say(std::string_view line, int fd = STDERR_FILENO);
 
 }  // namespace rankscope::step

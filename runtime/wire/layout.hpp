@@ -54,7 +54,8 @@ struct Control {
   std::atomic<std::uint32_t> next_id;    // numbers the processes
   std::atomic<std::uint32_t> files;      // changes whenever a file appears
   std::atomic<std::uint64_t> heartbeat;  // stands still if the agent is stopped or dead
-  std::atomic<std::uint64_t> homeless;   // events of processes that could not make their page
+  std::atomic<std::uint64_t>
+      unattached_events;  // events of processes that could not make their page
 };
 
 // What a process and the children that it waited for had used when it exited. -1 is "unknown".

@@ -15,36 +15,49 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 
 option(RANKSCOPE_WERROR "Treat warnings as errors" OFF)
+set(RANKSCOPE_WITHOUT "" CACHE STRING "Parts to leave out, of cuda, mpich, otf2 and slurm")
 option(RANKSCOPE_REQUIRE_ALL "Fail instead of leaving out a part whose dependency is missing" OFF)
 
 # Designated initialisers that skip defaulted members are used on purpose. GCC 12 reports
-# -Wrestrict falsely inside std::string.
+# -Wrestrict falsely inside std::string, and takes the sources of a unity build for headers.
 add_compile_options(
   "$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>"
-  "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict>"
+  "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict;-Wno-subobject-linkage>"
   "$<$<AND:$<COMPILE_LANGUAGE:C,CXX>,$<BOOL:${RANKSCOPE_WERROR}>>:-Werror>")
 add_compile_definitions(RANKSCOPE_VERSION="${PROJECT_VERSION}")
-include_directories("${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/include")
+
 
 # The build tree has the installed layout, since every part finds the others relative to itself.
 set(RANKSCOPE_PRIVATE_DIR lib/rankscope)
 
-function(rankscope_add_folders)
-  foreach(folder IN LISTS ARGN)
-    if(EXISTS "${CMAKE_CURRENT_SOURCE_DIR}/${folder}/CMakeLists.txt")
-      add_subdirectory("${folder}")
-    endif()
-  endforeach()
+# Lets the target, and whatever links it, include the calling folder's headers. The source root is on
+# no include path, so including from a folder that is not linked fails to compile.
+function(rankscope_export_headers target scope)
+  file(RELATIVE_PATH folder "${PROJECT_SOURCE_DIR}" "${CMAKE_CURRENT_SOURCE_DIR}")
+  set(root "${PROJECT_BINARY_DIR}/headers/${target}")
+  cmake_path(GET folder PARENT_PATH parent)
+  file(MAKE_DIRECTORY "${root}/${parent}")
+  file(CREATE_LINK "${CMAKE_CURRENT_SOURCE_DIR}" "${root}/${folder}" SYMBOLIC)
+  target_include_directories(${target} ${scope} "${root}")
 endfunction()
 
-# rankscope_library(NAME [EXCLUDE file...] [LINK library...]): the static library rankscope_NAME,
-# from every .cpp file at or below the calling folder.
+# rankscope_library(NAME [EXCLUDE file...] [LINK library...]): the library rankscope_NAME, from every
+# .cpp file at or below the calling folder. They are compiled as one translation unit, since most
+# of a small file's time goes to the templates that they all use.
 function(rankscope_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "EXCLUDE;LINK")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cpp)
   list(REMOVE_ITEM sources ${arg_EXCLUDE} "")
-  add_library(rankscope_${name} STATIC ${sources})
-  target_link_libraries(rankscope_${name} PUBLIC ${arg_LINK})
+  if(sources)
+    set(scope PUBLIC)
+    add_library(rankscope_${name} STATIC ${sources})
+    set_target_properties(rankscope_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+  else()
+    set(scope INTERFACE)
+    add_library(rankscope_${name} INTERFACE)
+  endif()
+  target_link_libraries(rankscope_${name} ${scope} ${arg_LINK})
+  rankscope_export_headers(rankscope_${name} ${scope})
 endfunction()
 
 # Builds and installs a program or shared library in lib/rankscope.
@@ -56,18 +69,15 @@ function(rankscope_install_private target)
     RUNTIME DESTINATION ${RANKSCOPE_PRIVATE_DIR} LIBRARY DESTINATION ${RANKSCOPE_PRIVATE_DIR})
 endfunction()
 
-# Records that a part is not built, and why. CI makes that an error.
-function(rankscope_leave_out what why)
-  if(RANKSCOPE_REQUIRE_ALL)
+# Sets RANKSCOPE_WITH_<PART> for one of the parts that a machine may lack.
+function(rankscope_optional part found what why)
+  string(TOUPPER ${part} variable)
+  if(part IN_LIST RANKSCOPE_WITHOUT)
+    set(found OFF)
+  elseif(NOT found AND RANKSCOPE_REQUIRE_ALL)
     message(FATAL_ERROR "rankscope cannot build ${what}: ${why}")
+  elseif(NOT found)
+    message(NOTICE "rankscope: building without ${what}: ${why}")
   endif()
-  set_property(GLOBAL APPEND_STRING PROPERTY RANKSCOPE_LEFT_OUT
-    "rankscope: building without ${what}: ${why}\n")
-endfunction()
-
-function(rankscope_report_left_out)
-  get_property(left_out GLOBAL PROPERTY RANKSCOPE_LEFT_OUT)
-  if(left_out)
-    message(NOTICE "${left_out}")
-  endif()
+  set(RANKSCOPE_WITH_${variable} "${found}" PARENT_SCOPE)
 endfunction()

@@ -2,10 +2,10 @@
 // the option.
 #include <cstdlib>
 
+#include "runtime/ipc/fields.hpp"
 #include "runtime/options/settings.hpp"
 #include "runtime/os/secrets.hpp"
 #include "runtime/os/text.hpp"
-#include "runtime/step/fields.hpp"
 
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   using namespace rankscope;
@@ -26,7 +26,7 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const std::string masked = os::masked_command({words.begin(), words.end()});
   if (os::valid_utf8(masked) != masked) std::abort();
 
-  const auto fields = step::Fields::decode(text);
-  if (fields && !step::Fields::decode(fields->encode())) std::abort();
+  const auto fields = ipc::Fields::decode(text);
+  if (fields && !ipc::Fields::decode(fields->encode())) std::abort();
   return 0;
 }

@@ -2,11 +2,7 @@
 if(NOT TARGET simulated_cudart)
   return()
 endif()
-find_package(CUDAToolkit QUIET)
-if(NOT CUDAToolkit_NVCC_EXECUTABLE)
-  rankscope_leave_out("the GPU checks" "the CUDA Toolkit has no nvcc")
-  return()
-endif()
+
 
 set(object "${CMAKE_CURRENT_BINARY_DIR}/workload.o")
 add_custom_command(OUTPUT "${object}" DEPENDS workload.cu

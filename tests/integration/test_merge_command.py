@@ -97,7 +97,7 @@ def test_every_writer_tells_its_agent_why_the_merge_failed(saved):
 
 
 def test_a_share_that_no_writer_took_is_counted(saved):
-    run(WRITER, "--part", saved / "key" / "node0", "--share", "0/2")
+    run(WRITER, "--part", saved / "key" / "node0", "--partition", "0/2")
     profile = Profile(saved.with_name("out.h5"))
     assert f"{EVENTS - len(profile.table('timeline')):,} events" in profile.notes()["spool-damaged"]
 

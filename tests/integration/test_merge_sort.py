@@ -105,9 +105,9 @@ def test_each_writer_writes_an_equal_share_collectively_however_skewed(tmp_path,
 def test_writers_that_see_only_their_own_node_share_its_part(shuffled, tmp_path):
     parts, expected = shuffled
     common = [WRITER, "--output", tmp_path / "out.h5", "--expect-writers", 3, *TIGHT, "--part"]
-    result = run(*mpirun(1, *common, parts / "node1", "--share", "1/2"), ":",
-                 "-n", 1, *common, parts / "node0", "--share", "0/1", ":",
-                 "-n", 1, *common, parts / "node1", "--share", "0/2")
+    result = run(*mpirun(1, *common, parts / "node1", "--partition", "1/2"), ":",
+                 "-n", 1, *common, parts / "node0", "--partition", "0/1", ":",
+                 "-n", 1, *common, parts / "node1", "--partition", "0/2")
     assert_timeline(Profile(tmp_path / "out.h5"), expected)
     assert result.stdout.startswith("progress 0\n")
     assert f"line wrote {tmp_path}/out.h5 (4 ranks, 2 nodes, 100,000 events, " in result.stdout

@@ -59,7 +59,7 @@ struct DecoderRig : spool::Sink {
   int play(const Tape& tape) {
     int refused = 0;
     for (std::span<const std::byte> rest = tape.bytes(); !rest.empty();) {
-      Record record{};
+      RingRecord record{};
       std::memcpy(&record.header, rest.data(), sizeof(record.header));
       record.bytes = rest.first(record.header.bytes);
       record.time_ns = static_cast<std::int64_t>(record.header.ticks);

@@ -13,6 +13,7 @@
 #include "runtime/cli/install/checkup.hpp"
 #include "runtime/cli/install/programs.hpp"
 #include "runtime/os/file.hpp"
+#include "runtime/os/format.hpp"
 #include "runtime/os/paths.hpp"
 #include "runtime/os/text.hpp"
 #include "runtime/placement/topology.hpp"
@@ -22,7 +23,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-constexpr std::int64_t kLeastFreeBytes = std::int64_t{256} << 20;
+constexpr std::int64_t kMinFreeBytes = std::int64_t{256} << 20;
 // NFS, Lustre, GPFS, BeeGFS, Ceph.
 constexpr std::array<std::int64_t, 5> kNetworkFileSystems = {NFS_SUPER_MAGIC, 0x0bd00bd0,
                                                              0x47504653, 0x19830326, 0x00c36400};
@@ -71,7 +72,7 @@ void check_folder(Checkup& checkup, const char* key, const std::string& folder, 
     checkup.warn(key, folder + " is on a network file system", elsewhere);
   } else if (in_memory && mount.f_type != TMPFS_MAGIC) {
     checkup.warn(key, folder + " is not in memory, so recording may wait for the disk", elsewhere);
-  } else if (free_bytes < kLeastFreeBytes) {
+  } else if (free_bytes < kMinFreeBytes) {
     checkup.warn(key, fact + ", so events may be lost", "make room, or " + elsewhere);
   } else {
     checkup.good(key, fact);

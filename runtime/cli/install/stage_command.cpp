@@ -18,8 +18,8 @@
 #include "runtime/cli/command.hpp"
 #include "runtime/cli/install/programs.hpp"
 #include "runtime/os/file.hpp"
+#include "runtime/os/format.hpp"
 #include "runtime/os/paths.hpp"
-#include "runtime/os/text.hpp"
 
 namespace rankscope::cli {
 namespace {

@@ -3,16 +3,16 @@
 #include <cmath>
 #include <cstdlib>
 
-#include "hdf5io/analysis/compare.hpp"
 #include "hdf5io/h5/h5.hpp"
 #include "runtime/cli/profile.hpp"
 #include "runtime/cli/report/shared.hpp"
+#include "runtime/records/compare.hpp"
 
 namespace rankscope::cli {
 namespace {
 
-using analysis::Record;
-using analysis::Reference;
+using records::Record;
+using records::Reference;
 
 constexpr std::size_t kBaseRuns = 5;
 
@@ -43,7 +43,7 @@ bool names_a_record(const Arguments& arguments, const std::string& text) {
 }
 
 Record from_file(const std::string& path) {
-  return record_of(analyse_with_progress(open_profile(path)));
+  return records::record_of(analyse_with_progress(open_profile(path)));
 }
 
 Record new_run(const Arguments& arguments) {
@@ -51,7 +51,7 @@ Record new_run(const Arguments& arguments) {
   if (!names_a_record(arguments, text)) return from_file(text);
   const Reference reference(text);
   if (reference.first != reference.last) throw std::runtime_error("NEW is one run, not a range");
-  const analysis::Store store = store_option(arguments);
+  const records::Store store = store_option(arguments);
   return store.load(reference.name, store.numbers(reference).back());
 }
 
@@ -69,7 +69,7 @@ std::vector<Record> base_runs(const Arguments& arguments, const Record& now,
       text.ends_with(".h5") ? std::filesystem::exists(text) : h5::is_hdf5_file(text);
   if (may_lack_base && !is_file && !is_in_store(arguments, text)) return itself();
   if (!names_a_record(arguments, text)) return {from_file(text)};
-  const analysis::Store store = store_option(arguments);
+  const records::Store store = store_option(arguments);
   const Reference reference(text);
   const std::vector<int> numbers = store.numbers(reference);
   const std::size_t most =
@@ -101,8 +101,8 @@ int compare(const Arguments& arguments) {
   const std::size_t top = top_option(arguments);
   std::vector<std::string> warnings;
   const Record now = new_run(arguments);
-  analysis::Comparison comparison = analysis::compare(base_runs(arguments, now, warnings), now,
-                                                      threshold, arguments.all("--name"));
+  records::Comparison comparison = records::compare(base_runs(arguments, now, warnings), now,
+                                                    threshold, arguments.all("--name"));
   comparison.warnings.insert(comparison.warnings.end(), warnings.begin(), warnings.end());
   print(arguments.has("--json") ? to_json(comparison, top) : to_text(comparison, top));
   return comparison.regressed() ? kExitCheckFailed : kExitOk;

@@ -4,19 +4,20 @@
 #include <cmath>
 #include <cstdio>
 
-#include "hdf5io/analysis/format.hpp"
 #include "runtime/cli/profile.hpp"
 #include "runtime/cli/report/shared.hpp"
+#include "runtime/os/format.hpp"
 #include "runtime/os/secrets.hpp"
 #include "runtime/os/text.hpp"
+#include "runtime/report/layout.hpp"
 
 namespace rankscope::cli {
 namespace {
 
-using analysis::Page;
-using analysis::Record;
-using analysis::Reference;
-using analysis::Store;
+using records::Record;
+using records::Reference;
+using records::Store;
+using report::Layout;
 
 constexpr std::size_t kListedRuns = 20, kRunsInOverview = 5;
 constexpr double kBarWidth = 16;
@@ -45,15 +46,15 @@ int save(const Arguments& arguments) {
     }
   }
   const Store store = store_option(arguments);
-  Record record = record_of(analyse_with_progress(open_profile(arguments.get("FILE").value())));
+  Record record =
+      records::record_of(analyse_with_progress(open_profile(arguments.get("FILE").value())));
   record.name = arguments.get("--name").value_or(record.name);
   record.note = os::masked_value("note", arguments.get("--note").value_or(""));
   tags.merge(record.tags);
   record.tags = std::move(tags);
   record = store.save(std::move(record), !arguments.has("--no-timeline"));
-  print(
-      analysis::printable(fmt::format("saved {} in {}", record.label(), store.folder().string())) +
-      "\n");
+  print(os::printable(fmt::format("saved {} in {}", record.label(), store.folder().string())) +
+        "\n");
   return kExitOk;
 }
 
@@ -67,24 +68,24 @@ std::vector<Record> newest(const Store& store, const Reference& reference, std::
       records.push_back(store.load(reference.name, numbers[at]));
       records.back().times.clear();
     } catch (const std::runtime_error& error) {
-      std::fprintf(stderr, "rankscope: %s\n", analysis::printable(error.what()).c_str());
+      std::fprintf(stderr, "rankscope: %s\n", os::printable(error.what()).c_str());
     }
   }
   return records;
 }
 
-void add_trend(Page& page, const std::vector<Record>& records) {
+void add_trend(Layout& layout, const std::vector<Record>& records) {
   std::int64_t longest_ns = 0;
   for (const Record& record : records) longest_ns = std::max(longest_ns, record.wall_ns);
-  std::vector<Page::Row> rows;
+  std::vector<Layout::Row> rows;
   std::int64_t previous_ns = 0;
   for (const Record& record : records) {
     const bool comparable = record.ended_well() && previous_ns > 0;
     const auto ranks = record.setup.find("ranks");
     const double length = analysis::ratio(std::max(record.wall_ns, 0L), longest_ns);
     rows.push_back(
-        {record.label(), analysis::date(record.epoch_unix_ns),
-         ranks == record.setup.end() ? "" : ranks->second, analysis::duration(record.wall_ns),
+        {record.label(), os::format_date(record.epoch_unix_ns),
+         ranks == record.setup.end() ? "" : ranks->second, os::format_duration(record.wall_ns),
          comparable
              ? fmt::format("{:+.1f}%", 100 * (analysis::ratio(record.wall_ns, previous_ns) - 1))
              : "",
@@ -92,8 +93,8 @@ void add_trend(Page& page, const std::vector<Record>& records) {
          std::string(os::trimmed(joined(record.tags) + " " + record.note))});
     if (record.ended_well()) previous_ns = record.wall_ns;
   }
-  page.table("llrrrll", {"record", "started", "ranks", "wall", "change", "", "tags and note"},
-             rows);
+  layout.table("llrrrll", {"record", "started", "ranks", "wall", "change", "", "tags and note"},
+               rows);
 }
 
 int list(const Arguments& arguments) {
@@ -101,16 +102,16 @@ int list(const Arguments& arguments) {
   const auto chosen = arguments.get("NAME");
   const std::size_t most =
       count_option(arguments, "--last", chosen ? kListedRuns : kRunsInOverview);
-  Page page;
+  Layout layout;
   std::vector<Record> all;
   for (const std::string& name : chosen ? std::vector{*chosen} : store.names()) {
     const std::vector<Record> records = newest(store, Reference(name), most);
-    if (!all.empty()) page.blank_line();
-    add_trend(page, records);
+    if (!all.empty()) layout.blank_line();
+    add_trend(layout, records);
     all.insert(all.end(), records.begin(), records.end());
   }
-  if (all.empty()) page.paragraph("No records in " + store.folder().string());
-  print(arguments.has("--json") ? to_json(all) : page.text());
+  if (all.empty()) layout.paragraph("No records in " + store.folder().string());
+  print(arguments.has("--json") ? to_json(all) : layout.text());
   return kExitOk;
 }
 
@@ -122,15 +123,15 @@ int show(const Arguments& arguments) {
     print(to_json(record));
     return kExitOk;
   }
-  Page page;
+  Layout layout;
   const auto field = [&](const std::string& key, const std::string& value) {
-    if (!value.empty()) page.paragraph(value, fmt::format("{:<19} ", analysis::printable(key)));
+    if (!value.empty()) layout.paragraph(value, fmt::format("{:<19} ", os::printable(key)));
   };
   field("record", record.label());
   field("profile", record.profile);
-  field("started", analysis::date(record.epoch_unix_ns));
+  field("started", os::format_date(record.epoch_unix_ns));
   field("job", record.job);
-  field("wall time", analysis::duration(record.wall_ns));
+  field("wall time", os::format_duration(record.wall_ns));
   field("outcome", record.outcome + ", " + record.status);
   field("tags", joined(record.tags));
   field("note", record.note);
@@ -138,7 +139,7 @@ int show(const Arguments& arguments) {
   field("versions", joined(record.versions));
   for (const auto& [key, value] : record.efficiencies) field(key, fmt::format("{:.2f}", value));
   for (const std::string& finding : record.findings) field("finding", finding);
-  print(page.text());
+  print(layout.text());
   return kExitOk;
 }
 

@@ -1,12 +1,13 @@
-#include "hdf5io/export/html.hpp"
 #include "runtime/cli/profile.hpp"
 #include "runtime/cli/progress.hpp"
 #include "runtime/cli/report/shared.hpp"
+#include "runtime/report/html.hpp"
+#include "runtime/report/report.hpp"
 
 namespace rankscope::cli {
 namespace {
 
-int report(const Arguments& arguments) {
+int show_report(const Arguments& arguments) {
   const auto html = arguments.get("--html");
   const bool json = arguments.has("--json");
   if (html && json) throw std::runtime_error("give --json or --html, not both");
@@ -15,11 +16,11 @@ int report(const Arguments& arguments) {
   const analysis::Report report = analyse_with_progress(reader);
   if (html) {
     with_progress("drawing the page", [&](const Progress& progress) {
-      exporting::write_html(reader, analysis::to_json(report, top), *html, progress);
+      report::write_html(reader, report::to_json(report, top), *html, progress);
     });
     return kExitOk;
   }
-  print(json ? analysis::to_json(report, top) : analysis::to_text(report, top));
+  print(json ? report::to_json(report, top) : report::to_text(report, top));
   return kExitOk;
 }
 
@@ -32,7 +33,7 @@ const Registration kReport({
                     .help = "Write a self-contained page, with a timeline",
                     .value_name = "OUT"},
                    top_parameter()},
-    .run = report,
+    .run = show_report,
 });
 
 }  // namespace

@@ -50,13 +50,13 @@ std::size_t top_option(const Arguments& arguments) {
   return count_option(arguments, "--top", as_json ? kJsonRows : kTextRows);
 }
 
-analysis::Store store_option(const Arguments& arguments) {
+records::Store store_option(const Arguments& arguments) {
   std::string folder = arguments.get("--store").value_or(variable("RANKSCOPE_STORE"));
-  if (!folder.empty()) return analysis::Store(folder);
+  if (!folder.empty()) return records::Store(folder);
   folder = variable("XDG_DATA_HOME");
   if (folder.empty() && !variable("HOME").empty()) folder = variable("HOME") + "/.local/share";
   if (folder.empty()) throw std::runtime_error("HOME is not set: name a folder with --store");
-  return analysis::Store(folder + "/rankscope/records");
+  return records::Store(folder + "/rankscope/records");
 }
 
 analysis::Report analyse_with_progress(const Reader& reader) {

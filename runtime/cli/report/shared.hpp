@@ -3,9 +3,9 @@
 
 #include <string>
 
-#include "hdf5io/analysis/record.hpp"
-#include "hdf5io/analysis/report.hpp"
+#include "runtime/analysis/report.hpp"
 #include "runtime/cli/command.hpp"
+#include "runtime/records/record.hpp"
 
 namespace rankscope::cli {
 
@@ -17,7 +17,7 @@ Parameter store_parameter();
 std::size_t count_option(const Arguments& arguments, const std::string& name, std::size_t fallback);
 // The most rows of a table.
 std::size_t top_option(const Arguments& arguments);
-analysis::Store store_option(const Arguments& arguments);
+records::Store store_option(const Arguments& arguments);
 
 // Shows progress if standard error is a terminal and the work takes a while.
 analysis::Report analyse_with_progress(const Reader& reader);

@@ -23,8 +23,8 @@ using placement::CpuSet;
 using placement::Device;
 using placement::Topology;
 
-constexpr int kMostTasks = 65536;
-constexpr std::size_t kMostPictures = 4;
+constexpr int kMaxTasks = 65536;
+constexpr std::size_t kMaxPictures = 4;
 
 // Runs `parse`, and puts `source` in front of any error.
 template <typename Parse>
@@ -144,8 +144,8 @@ int count_option(const Arguments& arguments, const std::string& name) {
   if (!arguments.has(name)) return 0;
   const std::string text = arguments.get(name).value_or("");
   const int count = os::to_integer<int>(text).value_or(0);
-  if (count >= 1 && count <= kMostTasks) return count;
-  throw std::runtime_error(fmt::format("{} takes 1 to {}, not '{}'", name, kMostTasks, text));
+  if (count >= 1 && count <= kMaxTasks) return count;
+  throw std::runtime_error(fmt::format("{} takes 1 to {}, not '{}'", name, kMaxTasks, text));
 }
 
 void restrict_cpus(NodeView& node, const std::string& list) {
@@ -180,11 +180,11 @@ void preview(NodeView& node, const Arguments& arguments) {
 }
 
 void print_pictures(const std::vector<NodeView>& nodes) {
-  for (std::size_t index = 0; index < std::min(nodes.size(), kMostPictures); ++index) {
+  for (std::size_t index = 0; index < std::min(nodes.size(), kMaxPictures); ++index) {
     fmt::print("{}{}", index == 0 ? "" : "\n", topology_picture(nodes[index]));
   }
-  if (nodes.size() <= kMostPictures) return;
-  fmt::print("\n{} more node(s), up to {}: choose one with --node\n", nodes.size() - kMostPictures,
+  if (nodes.size() <= kMaxPictures) return;
+  fmt::print("\n{} more node(s), up to {}: choose one with --node\n", nodes.size() - kMaxPictures,
              nodes.back().name);
 }
 

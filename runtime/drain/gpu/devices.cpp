@@ -33,7 +33,7 @@ std::string pci_text(const wire::GpuDevice& device) {
 
 }  // namespace
 
-bool Devices::add(const Record& record) {
+bool Devices::add(const RingRecord& record) {
   wire::GpuDevice device{};
   if (!record.read(device) || device.header.value >= kMaxDevices) return false;
   auto& known = (device.header.flags & wire::kGpuFromDriver) != 0 ? from_driver_ : from_cupti_;

@@ -15,7 +15,7 @@ class Devices {
  public:
   explicit Devices(Recording& recording) : recording_(recording) {}
 
-  [[nodiscard]] bool add(const Record& record);
+  [[nodiscard]] bool add(const RingRecord& record);
   void driver_has_listed() { has_listed_ = true; }
 
   // A row of the node's GPUs, or nothing while more may still be learnt of the device.

@@ -23,7 +23,7 @@ constexpr std::size_t kRememberedOtherCalls = 1 << 14;
 // How many events may wait for the record of their call or their device, and for how long.
 constexpr std::size_t kMaxWaiting = 1 << 16;
 constexpr std::size_t kFirstRetry = 1 << 10;
-constexpr std::int64_t kPatienceNs = 30'000'000'000;
+constexpr std::int64_t kTimeoutNs = 30'000'000'000;
 constexpr std::int64_t kRetryPeriodNs = 100'000'000;
 
 // The most by which CUPTI's times may lie ahead of their delivery.
@@ -87,7 +87,7 @@ class GpuDecoder final : public Decoder {
   explicit GpuDecoder(Process& process)
       : process_(process), recording_(process.recording()), devices_(recording_) {}
 
-  bool decode(Track& sender, const Record& record) override {
+  bool decode(Track& sender, const RingRecord& record) override {
     const wire::RecordHeader& header = record.header;
     switch (header.kind) {
       case wire::kGpuCall:
@@ -123,7 +123,7 @@ class GpuDecoder final : public Decoder {
   void pass_ended(std::int64_t now_ns) override {
     if (now_ns < next_retry_ns_) return;
     next_retry_ns_ = now_ns + kRetryPeriodNs;
-    retry(now_ns - kPatienceNs);
+    retry(now_ns - kTimeoutNs);
   }
 
   void thread_ended(Track& thread, std::span<const std::byte> /*unfinished_calls*/,
@@ -176,7 +176,7 @@ class GpuDecoder final : public Decoder {
     return true;
   }
 
-  bool define_name(const Track& sender, const Record& record) {
+  bool define_name(const Track& sender, const RingRecord& record) {
     const auto category = static_cast<GpuCategory>(record.header.flags);
     if (category > GpuCategory::kMemset) return false;
     const GpuName name = names_.get(
@@ -189,7 +189,7 @@ class GpuDecoder final : public Decoder {
 
   // Reads an event's fields and gives its name, or nullptr if either is unsound.
   template <typename Fields>
-  const GpuName* read_event(const Track& sender, const Record& record, Fields& fields) {
+  const GpuName* read_event(const Track& sender, const RingRecord& record, Fields& fields) {
     if (!record.read(fields)) return nullptr;
     const wire::GpuSpan span = fields.span;
     if (span.start_ns < 0 || span.end_ns < span.start_ns ||
@@ -210,7 +210,7 @@ class GpuDecoder final : public Decoder {
     return *main_thread_;
   }
 
-  bool decode_call(const Track& sender, const Record& record) {
+  bool decode_call(const Track& sender, const RingRecord& record) {
     wire::GpuCall call;
     const GpuName* name = read_event(sender, record, call);
     if (name == nullptr || name->category > GpuCategory::kOverhead) return false;
@@ -248,7 +248,7 @@ class GpuDecoder final : public Decoder {
     return call.correlation;
   }
 
-  bool decode_effect(const Track& sender, const Record& record) {
+  bool decode_effect(const Track& sender, const RingRecord& record) {
     wire::GpuEffect effect;
     const GpuName* name = read_event(sender, record, effect);
     if (name == nullptr) return false;
@@ -260,7 +260,7 @@ class GpuDecoder final : public Decoder {
     return true;
   }
 
-  bool decode_work(const Track& sender, const Record& record) {
+  bool decode_work(const Track& sender, const RingRecord& record) {
     wire::GpuWork work;
     const GpuName* name = read_event(sender, record, work);
     wire::GpuKernel kernel;

@@ -50,7 +50,7 @@ class MpiDecoder final : public Decoder {
   }
 
   // What this jumps to is never inlined, so that common records do not pay for the others' frames.
-  bool decode(Track& thread, const Record& record) override {
+  bool decode(Track& thread, const RingRecord& record) override {
     const std::uint8_t kind = record.header.kind;
     if (kind == kSend) return decode_call<kSend>(thread, record);
     if (kind == kReceive) return decode_call<kReceive>(thread, record);
@@ -98,7 +98,7 @@ class MpiDecoder final : public Decoder {
   }
 
   // Fills in what every call has. False if it names no function.
-  [[gnu::always_inline]] bool begin(Event& event, const Track& thread, const Record& record,
+  [[gnu::always_inline]] bool begin(Event& event, const Track& thread, const RingRecord& record,
                                     std::uint64_t start_ticks) {
     event.start_ns = std::min(process_.to_ns(start_ticks), record.time_ns);
     event.duration_ns = record.time_ns - event.start_ns;
@@ -124,7 +124,7 @@ class MpiDecoder final : public Decoder {
   }
 
   template <Kind kKind>
-  [[gnu::noinline]] bool decode_call(const Track& thread, const Record& record) {
+  [[gnu::noinline]] bool decode_call(const Track& thread, const RingRecord& record) {
     CallRecord call;
     Event event;
     if (!record.read(call) || !begin(event, thread, record, call.start_ticks)) return false;
@@ -153,7 +153,7 @@ class MpiDecoder final : public Decoder {
     return true;
   }
 
-  [[gnu::noinline]] bool decode_other(const Track& thread, const Record& record) {
+  [[gnu::noinline]] bool decode_other(const Track& thread, const RingRecord& record) {
     switch (record.header.kind) {
       case kMatch:
       case kMatchedReceive:
@@ -173,7 +173,7 @@ class MpiDecoder final : public Decoder {
   }
 
   // The row of a call that starts one request is that request's.
-  bool decode_starts(const Track& thread, const Record& record) {
+  bool decode_starts(const Track& thread, const RingRecord& record) {
     ListRecord list;
     Event call;
     if (!record.read(list) || !begin(call, thread, record, list.start_ticks)) return false;
@@ -189,7 +189,7 @@ class MpiDecoder final : public Decoder {
     return true;
   }
 
-  [[gnu::noinline]] bool decode_completions(const Track& thread, const Record& record) {
+  [[gnu::noinline]] bool decode_completions(const Track& thread, const RingRecord& record) {
     ListRecord list;
     Event event;
     if (!record.read(list) || !begin(event, thread, record, list.start_ticks)) return false;
@@ -201,7 +201,7 @@ class MpiDecoder final : public Decoder {
     return true;
   }
 
-  bool decode_request_call(const Track& thread, const Record& record) {
+  bool decode_request_call(const Track& thread, const RingRecord& record) {
     RequestRecord fields{};
     Event event;
     const std::uint8_t kind = record.header.kind;
@@ -233,7 +233,7 @@ class MpiDecoder final : public Decoder {
     return true;
   }
 
-  bool decode_polls(const Track& thread, const Record& record) {
+  bool decode_polls(const Track& thread, const RingRecord& record) {
     ListRecord list;
     if (!record.read(list) || functions_.empty()) return false;
     std::int64_t from_ns = std::min(process_.to_ns(list.start_ticks), record.time_ns);
@@ -285,7 +285,7 @@ class MpiDecoder final : public Decoder {
                           .posted_ns = start_ns});
   }
 
-  bool decode_definition(const Record& record) {
+  bool decode_definition(const RingRecord& record) {
     const int value = static_cast<int>(record.header.value);
     switch (record.header.kind) {
       case kFunctionNames:
@@ -317,7 +317,7 @@ class MpiDecoder final : public Decoder {
     return true;
   }
 
-  bool decode_world(const Record& record) {
+  bool decode_world(const RingRecord& record) {
     WorldRecord world;
     if (!record.read(world)) return false;
     const std::string_view tail = record.tail<WorldRecord>();
@@ -329,7 +329,7 @@ class MpiDecoder final : public Decoder {
     return true;
   }
 
-  bool decode_new_handle(const Record& record) {
+  bool decode_new_handle(const RingRecord& record) {
     NewCommRecord fields;
     if (!record.read(fields) || record.header.value >= functions_.size()) return false;
     if (record.header.kind == kNewComm) {
@@ -339,7 +339,7 @@ class MpiDecoder final : public Decoder {
     return true;
   }
 
-  bool decode_handle(const Record& record) {
+  bool decode_handle(const RingRecord& record) {
     HandleRecord fields;
     if (!record.read(fields)) return false;
     bool is_sound = true;

@@ -37,7 +37,7 @@ bool take(std::string_view& rest, Fields& fields) {
   return true;
 }
 
-bool parse(const Record& record, Call& call) {
+bool parse(const RingRecord& record, Call& call) {
   const wire::RecordHeader& header = record.header;
   call.time_ns = record.time_ns;
   call.domain = wire::nvtx_domain(header.value);
@@ -68,7 +68,7 @@ class NvtxDecoder final : public Decoder {
   explicit NvtxDecoder(Process& process)
       : process_(process), recording_(process.recording()), nccl_(process) {}
 
-  bool decode(Track& thread, const Record& record) override {
+  bool decode(Track& thread, const RingRecord& record) override {
     switch (record.header.kind) {
       case wire::kNvtxDomain:
       case wire::kNvtxCategory:
@@ -97,7 +97,7 @@ class NvtxDecoder final : public Decoder {
   }
 
  private:
-  bool decode_event(Track& thread, const Record& record) {
+  bool decode_event(Track& thread, const RingRecord& record) {
     Call call;
     if (!parse(record, call)) return false;
     switch (record.header.kind) {
@@ -122,7 +122,7 @@ class NvtxDecoder final : public Decoder {
     }
   }
 
-  bool define(const Record& record) {
+  bool define(const RingRecord& record) {
     wire::NvtxDefinition definition{};
     const std::uint32_t domain = record.header.value;
     if (!record.read(definition) || domain >= wire::kMaxNvtxDomains) return false;
@@ -140,7 +140,7 @@ class NvtxDecoder final : public Decoder {
     return true;
   }
 
-  bool name_thread(const Record& record) {
+  bool name_thread(const RingRecord& record) {
     if (record.header.value == 0 || record.header.value > INT32_MAX) return false;
     process_.set_label(process_.thread(record.header.value), record.text<wire::RecordHeader>());
     return true;

@@ -1,14 +1,6 @@
 target_sources(rankscope_recorder PRIVATE absence.cpp)
 
-# Only headers are needed: the library is loaded at run time, from CUDA 12 or 13.
-find_package(CUDAToolkit 12 QUIET GLOBAL)
-if(CUDAToolkit_FOUND)
-  find_path(RANKSCOPE_CUPTI_INCLUDE_DIR cupti.h NO_DEFAULT_PATH
-    PATHS ${CUDAToolkit_INCLUDE_DIRS} "${CUDAToolkit_LIBRARY_ROOT}/extras/CUPTI/include")
-endif()
-if(NOT CUDAToolkit_FOUND OR NOT RANKSCOPE_CUPTI_INCLUDE_DIR)
-  rankscope_leave_out("CUDA tracing (NVTX is still recorded)"
-    "no CUDA Toolkit 12 or later with cupti.h was found; set CUDAToolkit_ROOT")
+if(NOT RANKSCOPE_WITH_CUDA)
   target_sources(rankscope_recorder PRIVATE left_out.cpp)
   return()
 endif()

@@ -40,7 +40,7 @@ bool program_has_gpu_code() {
 
 __attribute__((destructor)) void explain_absence() {
   if (injected.load() || fork_generation != 1 || !tracing(wire::kCuda)) return;
-  const Unnoticed unnoticed;
+  const ErrnoGuard guard;
   // Where another tool is injected, the job has a note already.
   const char* injection = getenv("CUDA_INJECTION64_PATH");
   if (injection != nullptr && strstr(injection, "librankscope") == nullptr) return;

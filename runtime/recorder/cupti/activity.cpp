@@ -48,7 +48,7 @@ class WallClock {
     }
     // Following the jitter would shift one buffer's records against another's.
     std::int64_t known_ns = offset_ns_.load();
-    if (std::abs(offset_ns - known_ns) > doubt_ns + kLeastStepNs &&
+    if (std::abs(offset_ns - known_ns) > doubt_ns + kMinStepNs &&
         offset_ns_.compare_exchange_strong(known_ns, offset_ns)) {
       previous_offset_ns_ = known_ns != 0 ? known_ns : offset_ns;
     }
@@ -64,7 +64,7 @@ class WallClock {
   }
 
  private:
-  static constexpr std::int64_t kLeastStepNs = 10'000;
+  static constexpr std::int64_t kMinStepNs = 10'000;
   static constexpr std::int64_t kSlackNs = 5'000'000'000;
 
   std::int64_t started_ns_ = 0;
@@ -336,7 +336,7 @@ class Translator {
 };
 
 void CUPTIAPI give_buffer(std::uint8_t** buffer, std::size_t* bytes, std::size_t* max_records) {
-  const Unnoticed unnoticed;
+  const ErrnoGuard guard;
   const std::size_t wanted = buffer_bytes.load(std::memory_order_relaxed);
   *buffer = static_cast<std::uint8_t*>(std::malloc(wanted));
   *bytes = *buffer != nullptr ? wanted : 0;
@@ -363,7 +363,7 @@ void translate_buffer(std::uint8_t* buffer, std::size_t bytes) {
 
 void CUPTIAPI take_buffer(CUcontext context, std::uint32_t stream, std::uint8_t* buffer,
                           std::size_t /*bytes*/, std::size_t used_bytes) {
-  const Unnoticed unnoticed;
+  const ErrnoGuard guard;
   if (getpid() == activity.pid) {  // A forked child's copy holds its parent's records.
     if (buffer != nullptr && used_bytes != 0) translate_buffer(buffer, used_bytes);
     activity.bytes_delivered += used_bytes;

@@ -20,7 +20,7 @@ namespace {
 
 constexpr std::int64_t kSecondNs = 1'000'000'000;
 constexpr std::int64_t kPeriodNs = kSecondNs / 5;
-constexpr std::int64_t kExitPatienceNs = 10 * kSecondNs;
+constexpr std::int64_t kExitTimeoutNs = 10 * kSecondNs;
 constexpr auto kWarning = wire::Severity::kWarning;
 
 enum Stage : std::uint32_t { kRunning, kExiting, kDone };
@@ -31,8 +31,8 @@ constinit bool started_on_realtime = false;
 void wake() { syscall(SYS_futex, &stage, FUTEX_WAKE_PRIVATE, INT32_MAX, nullptr, nullptr, 0); }
 
 // True if the time ran out with the stage unchanged.
-bool wait_in(Stage present, std::int64_t patience_ns) {
-  const std::int64_t deadline_ns = wire::clock_ns() + patience_ns;
+bool wait_in(Stage present, std::int64_t timeout_ns) {
+  const std::int64_t deadline_ns = wire::clock_ns() + timeout_ns;
   while (stage.load() == present) {
     const std::int64_t left_ns = deadline_ns - wire::clock_ns();
     if (left_ns <= 0) return true;
@@ -171,12 +171,12 @@ void* flush_until_exit(void* /*unused*/) {
 // The exiting thread only waits. If it exits from a signal handler that interrupted CUPTI, a flush
 // of its own would never return.
 void flush_at_exit() {
-  const Unnoticed unnoticed;
+  const ErrnoGuard guard;
   std::uint32_t expected = kRunning;
   if (getpid() != activity.pid || !stage.compare_exchange_strong(expected, kExiting)) return;
   if (!has_thread) return Flusher().finish();
   wake();
-  wait_in(kExiting, kExitPatienceNs);
+  wait_in(kExiting, kExitTimeoutNs);
 }
 
 }  // namespace

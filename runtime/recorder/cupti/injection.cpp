@@ -30,7 +30,7 @@ void on_fatal_error(const StateNotice& notice) {
 
 void CUPTIAPI on_callback(void* /*user*/, CUpti_CallbackDomain domain, CUpti_CallbackId id,
                           const void* data) {
-  const Unnoticed unnoticed;
+  const ErrnoGuard guard;
   if (getpid() != activity.pid) return;
   if (static_cast<int>(domain) == kStateDomain) {
     return on_fatal_error(*static_cast<const StateNotice*>(data));
@@ -108,7 +108,7 @@ void start() {
 
 // Gives 1 whatever happens: CUDA must start as it would without us.
 RANKSCOPE_EXPORT int InitializeInjection() {
-  const Unnoticed unnoticed;
+  const ErrnoGuard guard;
   if (claim_injection()) start();
   return 1;
 }

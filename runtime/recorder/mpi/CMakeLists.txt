@@ -1,19 +1,9 @@
-if(NOT CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|aarch64)$")
-  rankscope_leave_out("MPI recording" "its entry points exist for x86-64 and aarch64 only")
-  return()
-endif()
-
 # Only the headers are used: the recorder links to no MPI.
 set(abis open_mpi)
 set(open_mpi_includes ${OPENMPI_INCLUDE_DIRS})
-pkg_check_modules(MPICH QUIET mpich)
-find_path(RANKSCOPE_MPICH_INCLUDE_DIR mpio.h HINTS ${MPICH_INCLUDE_DIRS} NO_DEFAULT_PATH
-  DOC "The folder of MPICH's mpi.h")
-if(RANKSCOPE_MPICH_INCLUDE_DIR)
+if(RANKSCOPE_WITH_MPICH)
   list(APPEND abis mpich)
   set(mpich_includes "${RANKSCOPE_MPICH_INCLUDE_DIR}")
-else()
-  rankscope_leave_out("recording of the MPICH ABI" "MPICH's mpi.h was not found (libmpich-dev)")
 endif()
 
 set(generated mpi_functions.hpp)
@@ -40,11 +30,11 @@ function(add_recorder_objects target)
   target_link_libraries(rankscope_recorder PRIVATE ${target})
 endfunction()
 
-add_recorder_objects(rankscope_recorder_mpi call.cpp dispatch.cpp lookup.cpp probes.cpp)
+add_recorder_objects(rankscope_recorder_mpi call.cpp dispatch.cpp lookup.cpp symbol_hiding.cpp)
 # These forward more words than most MPI functions have, so the last ones are the caller's own
 # locals. A tail call would store them back, and undo what another thread wrote there meanwhile.
 target_compile_options(rankscope_recorder_mpi PRIVATE -fno-optimize-sibling-calls)
-if(mpich IN_LIST abis)
+if(RANKSCOPE_WITH_MPICH)
   target_compile_definitions(rankscope_recorder_mpi PRIVATE RANKSCOPE_HAS_MPICH)
 endif()
 

@@ -80,10 +80,10 @@ class Call {
   template <typename MakeItem>
   [[gnu::always_inline]] void record_list(Kind kind, int count, MakeItem item) {
     using Item = decltype(item(0));
-    constexpr int kMostItems = (wire::kMaxRecordBytes - sizeof(ListRecord)) / sizeof(Item);
+    constexpr int kMaxItems = (wire::kMaxRecordBytes - sizeof(ListRecord)) / sizeof(Item);
     int done = 0;
     do {
-      const int items = count - done < kMostItems ? count - done : kMostItems;
+      const int items = count - done < kMaxItems ? count - done : kMaxItems;
       const std::size_t bytes = sizeof(ListRecord) + items * sizeof(Item);
       std::byte* place = current_thread.reserve(bytes);
       if (place == nullptr) return;

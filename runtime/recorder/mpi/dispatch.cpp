@@ -148,12 +148,12 @@ std::atomic<void*>* site_target(std::uint32_t entry, const void* caller) {
     std::atomic<void*> target;
   };
   constexpr int kSiteBits = 13;
-  constexpr std::size_t kMostProbes = 32;
-  static constinit Site sites[(1 << kSiteBits) + kMostProbes];
+  constexpr std::size_t kMaxProbes = 32;
+  static constinit Site sites[(1 << kSiteBits) + kMaxProbes];
 
   const std::uint64_t key = reinterpret_cast<std::uint64_t>(caller) << 16 | entry;
   Site* first = sites + ((key * 0x9e3779b97f4a7c15) >> (64 - kSiteBits));
-  for (Site& site : std::span(first, kMostProbes)) {
+  for (Site& site : std::span(first, kMaxProbes)) {
     std::uint64_t held = site.key.load(std::memory_order_relaxed);
     if ((held == 0 && site.key.compare_exchange_strong(held, key)) || held == key) {
       return &site.target;

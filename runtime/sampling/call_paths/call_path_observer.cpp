@@ -9,6 +9,7 @@
 #include <unordered_map>
 
 #include "runtime/drain/process.hpp"
+#include "runtime/os/format.hpp"
 #include "runtime/os/text.hpp"
 #include "runtime/sampling/call_paths/perf_rings.hpp"
 #include "runtime/sampling/call_paths/unwinder.hpp"

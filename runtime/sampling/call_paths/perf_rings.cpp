@@ -17,7 +17,7 @@
 namespace rankscope::sampling::perf {
 namespace {
 
-constexpr std::size_t kLeastRingBytes = 64UL << 10;
+constexpr std::size_t kMinRingBytes = 64UL << 10;
 constexpr std::size_t kRoomyRingBytes = 1UL << 20;
 constexpr std::size_t kSampleHeadingBytes = 512;  // more than all of a sample but its stack
 
@@ -120,7 +120,7 @@ std::size_t choose_ring_bytes(std::size_t cpu_count) {
   const std::size_t share =
       allowance_kib * 1024 + std::min<std::size_t>(limit.rlim_cur, kAmple) / 2 / cpu_count;
   const std::size_t most = cpu_count <= 32 ? 2 * kRoomyRingBytes : kRoomyRingBytes;
-  return std::clamp(std::bit_floor(share - std::min(share, page_bytes)), kLeastRingBytes, most);
+  return std::clamp(std::bit_floor(share - std::min(share, page_bytes)), kMinRingBytes, most);
 }
 
 }  // namespace
@@ -133,7 +133,7 @@ Ring::Ring(int cpu, std::size_t bytes) : cpu_(cpu) {
   owner_ = open_event(event, 0, cpu);
   const std::size_t page_bytes = sysconf(_SC_PAGESIZE);
   // The user's other steps on this node draw on the same allowance.
-  for (; bytes >= kLeastRingBytes; bytes /= 2) {
+  for (; bytes >= kMinRingBytes; bytes /= 2) {
     void* memory =
         mmap(nullptr, page_bytes + bytes, PROT_READ | PROT_WRITE, MAP_SHARED, owner_.get(), 0);
     if (memory == MAP_FAILED) continue;

@@ -10,7 +10,7 @@
 
 namespace {
 
-struct Record {
+struct RingRecord {
   std::uint64_t start, end;
   std::int32_t function, count, peer, tag;
 };
@@ -19,7 +19,7 @@ struct Ring {
   Ring() { records.fill({.function = -1}); }
   ~Ring() { std::printf("floor recorded %zu\n", written); }
 
-  std::array<Record, 32'768> records;
+  std::array<RingRecord, 32'768> records;
   std::size_t written = 0;
 };
 

@@ -3,13 +3,9 @@
 if(NOT TARGET rankscope_cupti_headers)
   return()
 endif()
-find_package(CUDAToolkit QUIET)
-find_library(RANKSCOPE_REAL_CUPTI cupti NO_DEFAULT_PATH
+find_library(RANKSCOPE_REAL_CUPTI cupti NO_DEFAULT_PATH REQUIRED
   PATHS "${CUDAToolkit_LIBRARY_DIR}" "${RANKSCOPE_CUPTI_INCLUDE_DIR}/../lib64")
-if(NOT RANKSCOPE_REAL_CUPTI)
-  rankscope_leave_out("the tests of CUDA tracing" "the toolkit has no libcupti.so")
-  return()
-endif()
+
 
 function(simulated_library target name version folder)
   add_library(${target} SHARED ${ARGN})

@@ -67,9 +67,9 @@ constexpr Layout kLayouts[] = {
     {CUPTI_ACTIVITY_KIND_DEVICE, sizeof(DeviceRecord)},
 };
 
-template <typename Record>
-Record& timed(const Activity& activity, std::uint8_t* place) {
-  auto& record = *reinterpret_cast<Record*>(place);
+template <typename RingRecord>
+RingRecord& timed(const Activity& activity, std::uint8_t* place) {
+  auto& record = *reinterpret_cast<RingRecord*>(place);
   record.start = activity.start_ns;
   record.end = activity.end_ns;
   if constexpr (requires { record.correlationId; }) record.correlationId = activity.correlation;

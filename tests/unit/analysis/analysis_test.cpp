@@ -5,9 +5,10 @@
 #include <map>
 #include <random>
 
-#include "hdf5io/analysis/format.hpp"
 #include "hdf5io/h5/h5.hpp"
 #include "rankscope/reader.hpp"
+#include "runtime/os/format.hpp"
+#include "runtime/os/text.hpp"
 
 namespace rankscope {
 namespace {
@@ -15,29 +16,29 @@ namespace {
 using Numbers = std::vector<std::int64_t>;
 
 TEST(Format, RoundsToThreeFiguresAcrossUnits) {
-  EXPECT_EQ(analysis::duration(999), "999 ns");
-  EXPECT_EQ(analysis::duration(999'600), "1.00 ms");
-  EXPECT_EQ(analysis::duration(-12'340'000), "-12.3 ms");
-  EXPECT_EQ(analysis::size(3 << 19), "1.50 MiB");
-  EXPECT_EQ(analysis::grouped(-123'456), "-123,456");
+  EXPECT_EQ(os::format_duration(999), "999 ns");
+  EXPECT_EQ(os::format_duration(999'600), "1.00 ms");
+  EXPECT_EQ(os::format_duration(-12'340'000), "-12.3 ms");
+  EXPECT_EQ(os::format_bytes(3 << 19), "1.50 MiB");
+  EXPECT_EQ(os::format_count(-123'456), "-123,456");
 }
 
 TEST(Format, CutsLongListsOfRanks) {
   std::vector<std::int32_t> ranks{0, 1, 2};
   for (std::int32_t rank = 4; rank < 40; rank += 2) ranks.push_back(rank);
-  EXPECT_EQ(analysis::ranks_phrase(ranks), "ranks 0-2,4,6,8,10,12,14,16 and 11 more");
+  EXPECT_EQ(os::format_ranks(ranks), "ranks 0-2,4,6,8,10,12,14,16 and 11 more");
 }
 
 TEST(Format, ShortensBetweenCharacters) {
-  EXPECT_EQ(analysis::shortened("abcdefghijkl", 9), "abcd...kl");
-  EXPECT_EQ(analysis::shortened("計算計算計算", 9), "計算...算");
-  EXPECT_EQ(analysis::printable("a\x1b[m\xff"), "a\\x1b[m\uFFFD");
+  EXPECT_EQ(os::shortened("abcdefghijkl", 9), "abcd...kl");
+  EXPECT_EQ(os::shortened("計算計算計算", 9), "計算...算");
+  EXPECT_EQ(os::printable("a\x1b[m\xff"), "a\\x1b[m\uFFFD");
 }
 
 TEST(Format, DropsParameterListsAndNothingElse) {
-  EXPECT_EQ(analysis::without_parameters("void a::b<int>(void (*)(int), int) const"), "a::b<int>");
-  EXPECT_EQ(analysis::without_parameters("a::operator()(int)"), "a::operator()");
-  EXPECT_EQ(analysis::without_parameters("solve (coarse)"), "solve (coarse)");
+  EXPECT_EQ(os::without_parameters("void a::b<int>(void (*)(int), int) const"), "a::b<int>");
+  EXPECT_EQ(os::without_parameters("a::operator()(int)"), "a::operator()");
+  EXPECT_EQ(os::without_parameters("solve (coarse)"), "solve (coarse)");
 }
 
 // A timeline of short events, with a few long ones and some of no length.

@@ -2,7 +2,7 @@
 
 #include <random>
 
-#include "runtime/agent/clock_probe.hpp"
+#include "runtime/agent/clock_sync.hpp"
 #include "runtime/drain/ranks.hpp"
 #include "tests/support/decoder_rig.hpp"
 #include "tests/support/fuzzing.hpp"
@@ -34,8 +34,8 @@ TEST(TickClock, FollowsADriftingCounterThroughAWeek) {
   EXPECT_EQ(clock.to_ns(0), 1'000'000'000);
 }
 
-TEST(ClockProbe, KeepsTheFastestRoundTrip) {
-  agent::ClockProbe probe;
+TEST(ClockSync, KeepsTheFastestRoundTrip) {
+  agent::ClockSync probe;
   std::optional<spool::ClockBurst> burst;
   for (std::int64_t trip = 0; !burst; ++trip) {
     const std::int64_t sent = 1000 * trip;

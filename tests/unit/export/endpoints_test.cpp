@@ -1,4 +1,4 @@
-#include "hdf5io/export/endpoints.hpp"
+#include "runtime/export/endpoints.hpp"
 
 #include <gtest/gtest.h>
 

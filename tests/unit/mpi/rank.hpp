@@ -54,7 +54,7 @@ struct Rank {
   bool feed(const Fields& fields, std::string_view tail = {}) {
     std::string bytes(reinterpret_cast<const char*>(&fields), sizeof(fields));
     bytes += tail;
-    Record record = {.bytes = std::as_bytes(std::span(bytes))};
+    RingRecord record = {.bytes = std::as_bytes(std::span(bytes))};
     EXPECT_TRUE(record.read(record.header));
     record.time_ns = static_cast<std::int64_t>(record.header.ticks);
     now += 10;

@@ -1,10 +1,9 @@
-#include "runtime/os/text.hpp"
 
 #include <gtest/gtest.h>
 
+#include "runtime/ipc/fields.hpp"
 #include "runtime/os/secrets.hpp"
-#include "runtime/step/fields.hpp"
-#include "runtime/step/ticket.hpp"
+#include "runtime/step/step_config.hpp"
 
 namespace rankscope::os {
 namespace {
@@ -62,11 +61,11 @@ TEST(Secrets, OnlyVariablesThatAffectPerformanceAreKept) {
 
 TEST(Fields, AnyBytesComeBackAndAnyCutIsRefused) {
   const std::string bytes("3:.\0\xff", 5);
-  const std::string encoded = step::Fields("kind").add("a", bytes).add("a", -7).encode();
-  EXPECT_EQ(step::Fields::decode(encoded).value_or(step::Fields()).all("a"),
+  const std::string encoded = ipc::Fields("kind").add("a", bytes).add("a", -7).encode();
+  EXPECT_EQ(ipc::Fields::decode(encoded).value_or(ipc::Fields()).all("a"),
             (std::vector<std::string>{bytes, "-7"}));
   for (std::size_t length = 0; length < encoded.size(); ++length) {
-    EXPECT_FALSE(step::Fields::decode(encoded.substr(0, length)));
+    EXPECT_FALSE(ipc::Fields::decode(encoded.substr(0, length)));
   }
 }
 

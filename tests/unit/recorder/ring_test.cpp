@@ -32,7 +32,7 @@ wire::RingHeader* ring_of(const recorder::Thread& thread) {
                                              offsetof(wire::RingHeader, unfinished_calls));
 }
 
-// Record N holds N, and a tail of a seeded length filled with its low byte.
+// RingRecord N holds N, and a tail of a seeded length filled with its low byte.
 void write_records(std::uint32_t count) {
   std::minstd_rand lengths(count);
   for (std::uint32_t number = 0; number < count; ++number) {
@@ -47,7 +47,7 @@ std::uint32_t read_records(wire::RingHeader* ring, std::uint32_t count) {
   drain::RingReader reader(ring);
   std::minstd_rand lengths(count);
   std::uint32_t number = 0;
-  for (drain::Record record{}; number < count; reader.release()) {
+  for (drain::RingRecord record{}; number < count; reader.release()) {
     session.folder->control().heartbeat.fetch_add(1);
     std::this_thread::sleep_for(std::chrono::milliseconds(30));
     reader.refresh(false);
@@ -90,7 +90,7 @@ TEST(Ring, WithTheAgentGoneEventsAreDroppedAndCounted) {
     drain::RingReader reader(ring_of(thread));
     reader.refresh(true);
     std::uint32_t kept = 0;
-    for (drain::Record record{}; reader.peek(record, ~0ULL); reader.take(record)) ++kept;
+    for (drain::RingRecord record{}; reader.peek(record, ~0ULL); reader.take(record)) ++kept;
     EXPECT_LT(kept, kCount);
     EXPECT_EQ(kept + page.as<wire::ProcessPage>()->lost_events - lost_before, kCount);
   });
@@ -108,7 +108,7 @@ TEST(Ring, AnAgentThatNeverTakesTheRingIsNotWaitedForAndTheGapIsMarked) {
       thread.append(wire::RecordHeader{.kind = wire::kNote});
     }
     drain::RingReader reader(ring_of(thread));
-    drain::Record record{};
+    drain::RingRecord record{};
     for (reader.refresh(false); reader.peek(record, ~0ULL);) reader.take(record);
     reader.release();
     thread.append(wire::RecordHeader{.kind = wire::kNote});

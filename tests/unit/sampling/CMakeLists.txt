@@ -3,5 +3,4 @@ add_dependencies(sampling_test known_usage known_paths known_paths_plugin simula
 target_compile_definitions(sampling_test PRIVATE
   KNOWN_USAGE="$<TARGET_FILE:known_usage>" KNOWN_PATHS="$<TARGET_FILE:known_paths>"
   KNOWN_PATHS_PLUGIN="$<TARGET_FILE:known_paths_plugin>"
-  SIMULATED_NVML="$<TARGET_FILE:simulated_nvml>"
-  HAS_CALL_PATHS=$<TARGET_EXISTS:PkgConfig::LIBDW>)
+  SIMULATED_NVML="$<TARGET_FILE:simulated_nvml>")

@@ -1,5 +1,3 @@
-#if HAS_CALL_PATHS
-
 #include <fmt/core.h>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
@@ -226,5 +224,3 @@ TEST_F(CallPaths, ARefusalNamesTheSettingAndHarmsNothing) {
 
 }  // namespace
 }  // namespace rankscope::sampling
-
-#endif

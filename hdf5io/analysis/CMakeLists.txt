@@ -1,1 +1,0 @@
-rankscope_library(analysis LINK rankscope_read fmt::fmt nlohmann_json::nlohmann_json)

@@ -1,0 +1,1 @@
+rankscope_library(model LINK rankscope_read rankscope_vocabulary)

@@ -1,0 +1,1 @@
+rankscope_library(vocabulary LINK rankscope_public)

@@ -1,0 +1,57 @@
+#pragma once
+
+#include <filesystem>
+#include <string>
+
+#include "runtime/options/settings.hpp"
+#include "runtime/os/paths.hpp"
+#include "runtime/step/node_folders.hpp"
+#include "runtime/step/rendezvous.hpp"
+#include "runtime/step/step_config.hpp"
+
+namespace rankscope::agent {
+
+// What this node's agent was started for.
+struct AgentConfig {
+  step::Launch launch;
+  step::StepConfig step;
+  options::Settings settings;
+  bool is_alone = false;  // it cannot see the others' folder, so it writes a file of its own
+
+  [[nodiscard]] bool is_first() const { return is_alone || launch.node_index == 0; }
+  [[nodiscard]] bool spans_nodes() const { return launch.local_task_count < launch.task_count; }
+  [[nodiscard]] bool has_peers() const { return spans_nodes() && !is_alone; }
+  [[nodiscard]] std::int64_t beat_ns() const { return settings.peer_timeout_ns / 6; }
+  [[nodiscard]] step::Rendezvous rendezvous() const { return step::Rendezvous(step.parts); }
+  [[nodiscard]] std::filesystem::path spool_folder() const {
+    return step::spool_folder(settings, step.key);
+  }
+
+  // Gives the line that tells the user.
+  std::string go_alone() {
+    is_alone = true;
+    if (spans_nodes()) {
+      const std::filesystem::path shared = step.output;
+      step.output = shared.parent_path() /
+                    (shared.stem().string() + "." + os::host_name() + shared.extension().string());
+    }
+    step.shown_output = step.output;
+    return "the output folder is not shared with " + os::host_name() +
+           ", so that node writes a file of its own: " + step.output;
+  }
+};
+
+// From the agent to its supervisor, at the end.
+struct AgentResult {
+  static constexpr const char* kKind = "verdict";
+
+  std::vector<std::string> lines;
+  bool keep_part = false;
+
+  static void each_field(auto& self, auto visit) {
+    visit("line", self.lines);
+    visit("keep", self.keep_part);
+  }
+};
+
+}  // namespace rankscope::agent

@@ -1,0 +1,199 @@
+#include "runtime/agent/supervisor.hpp"
+
+#include <fcntl.h>
+#include <sys/file.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include <csignal>
+
+#include "runtime/agent/agent.hpp"
+#include "runtime/agent/reporter.hpp"
+#include "runtime/os/format.hpp"
+#include "runtime/os/spawn.hpp"
+#include "runtime/os/text.hpp"
+#include "runtime/step/start_agent.hpp"
+
+namespace rankscope::agent {
+namespace {
+
+namespace fs = std::filesystem;
+
+os::UniqueFd make_locked_folder(const fs::path& path) {
+  os::make_private_folder(path);
+  os::UniqueFd folder = os::open_file(path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+  if (flock(folder.get(), LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
+    os::throw_errno("another agent is using " + path.string());
+  }
+  return folder;
+}
+
+// Less what is mapped from files, such as the ranks' own chunks.
+std::int64_t private_bytes(const std::string& pid) {
+  const std::string statm = os::read_file("/proc/" + pid + "/statm").value_or("");
+  const auto pages = os::split(statm, ' ');
+  if (pages.size() < 3) return 0;
+  return (os::to_integer(pages[1]).value_or(0) - os::to_integer(pages[2]).value_or(0)) *
+         getpagesize();
+}
+
+class Supervisor {
+ public:
+  Supervisor(AgentConfig config, os::UniqueFd batch_stderr)
+      : config_(std::move(config)), reporter_(config_, std::move(batch_stderr)) {}
+
+  void run(ipc::Channel tasks);
+
+ private:
+  AgentResult run_agent(ipc::Channel tasks, const std::vector<std::string>& notices);
+  AgentResult watch(pid_t agent, ipc::Channel& link);
+  std::optional<std::string> save_part();
+
+  AgentConfig config_;
+  Reporter reporter_;
+  os::UniqueFd session_lock_, spool_lock_;
+};
+
+void Supervisor::run(ipc::Channel tasks) {
+  std::vector<std::string> notices;
+  if (config_.launch.mode == "step" && !config_.rendezvous().has("status")) {
+    notices.push_back(config_.go_alone());
+  }
+  if (config_.launch.mode == "run") {
+    reporter_.add_listener(ipc::Channel(os::UniqueFd(fcntl(tasks.fd(), F_DUPFD_CLOEXEC, 0))));
+  }
+  reporter_.beat(-1);
+
+  AgentResult result;
+  try {
+    result = run_agent(std::move(tasks), notices);
+  } catch (const std::exception& error) {
+    result = {{"nothing was recorded on " + os::host_name() + ": " + error.what()}};
+  }
+  if (session_lock_) os::remove_tree(step::session_folder(config_.settings, config_.step.key));
+  if (config_.is_first()) {
+    unlink((config_.step.output + ".tmp-" + config_.step.key).c_str());
+  }
+
+  if (spool_lock_) os::remove_tree(config_.spool_folder() / kScratchFolder);
+  const bool has_part = result.keep_part && fs::exists(config_.spool_folder() / "catalog");
+  const auto advice = has_part ? save_part() : std::nullopt;
+  if (advice) {
+    result.lines.push_back(*advice);
+  } else if (spool_lock_) {
+    os::remove_tree(config_.spool_folder());
+  }
+  reporter_.conclude(result.lines, result.keep_part, has_part && !advice);
+}
+
+AgentResult Supervisor::run_agent(ipc::Channel tasks, const std::vector<std::string>& notices) {
+  const fs::path session_path = step::session_folder(config_.settings, config_.step.key);
+  step::remove_leftovers(config_.settings);
+  session_lock_ = make_locked_folder(session_path);
+  if (fs::exists(config_.spool_folder() / "catalog")) {
+    throw std::runtime_error("an earlier run of this step left its data in " +
+                             config_.spool_folder().string() + "; merge it, then remove it");
+  }
+  spool_lock_ = make_locked_folder(config_.spool_folder());
+  const drain::SessionFolder session(session_path);
+
+  auto [link, agents_end] = ipc::Channel::make_pair();
+  prctl(PR_SET_CHILD_SUBREAPER, 1);
+  const pid_t agent = fork();
+  if (agent < 0) os::throw_errno("fork");
+  if (agent == 0) {
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    std::signal(SIGTERM, SIG_DFL);
+    link = {};
+    agent::run_agent(config_, session, std::move(tasks), agents_end, notices);
+  }
+  agents_end = {};
+  tasks = {};
+  AgentResult result = watch(agent, link);
+  kill(agent, SIGKILL);
+  while (wait(nullptr) > 0) {  // The writers die with the agent, and then fall to us.
+  }
+  return result;
+}
+
+AgentResult Supervisor::watch(pid_t agent, ipc::Channel& link) {
+  const std::string whose = "the agent on " + os::host_name();
+  const options::Settings& settings = config_.settings;
+  // Waits are counted, not the clock: the supervisor may have been suspended along with the agent.
+  const std::int64_t wait_ns = config_.beat_ns();
+  std::int64_t silent_ns = 0;
+  while (true) {
+    auto message = link.receive(static_cast<int>(wait_ns / 1'000'000));
+    if (!link.is_open()) {
+      siginfo_t end{};
+      waitid(P_PID, agent, &end, WEXITED | WNOWAIT);
+      const int status = end.si_code == CLD_EXITED ? W_EXITCODE(end.si_status, 0) : end.si_status;
+      return {{whose + " " + os::describe_status(status)}, true};
+    }
+    if (!message) {
+      silent_ns += wait_ns;
+      if (silent_ns < settings.peer_timeout_ns) continue;
+      return {{whose + " stopped answering, and was ended"}, true};
+    }
+
+    silent_ns = 0;
+    const ipc::Fields& fields = message->fields;
+    if (fields.kind() == AgentResult::kKind) return ipc::from_fields<AgentResult>(fields);
+    if (fields.kind() == "listener")
+      reporter_.add_listener(ipc::Channel(std::move(message->descriptor)));
+    if (fields.kind() == "alone") config_.go_alone();
+    if (fields.kind() != "alive") continue;
+
+    if (fields.number("ended") != 0) reporter_.beat(static_cast<int>(fields.number("percent")));
+    std::int64_t bytes = private_bytes(std::to_string(agent));
+    for (const std::string& writer : fields.all("writer")) bytes += private_bytes(writer);
+    if (bytes > settings.agent_memory_bytes) {
+      return {{whose + " was ended for using more than agent-memory, " +
+               os::format_bytes(settings.agent_memory_bytes)},
+              true};
+    }
+  }
+}
+
+// Gives advice for the user if the spool has to stay on the node.
+std::optional<std::string> Supervisor::save_part() {
+  const step::Rendezvous rendezvous = config_.rendezvous();
+  const std::string name =
+      "node-" + std::to_string(config_.launch.node_index) + "-" + os::host_name();
+  const fs::path draft = rendezvous.folder() / ("." + name);
+  try {
+    rendezvous.make();
+    os::make_private_folder(draft);
+    for (const std::string& file : os::list_folder(config_.spool_folder())) {
+      fs::copy_file(config_.spool_folder() / file, draft / file);
+      // The original is about to go.
+      if (fsync(os::open_file(draft / file, O_RDONLY).get()) != 0) os::throw_errno("fsync");
+      reporter_.beat(-1);
+    }
+    fs::rename(draft, rendezvous.folder() / name);
+    return std::nullopt;
+  } catch (const std::exception& error) {
+    os::remove_tree(draft);
+    const auto* system_error = dynamic_cast<const std::system_error*>(&error);
+    const std::string start =
+        "cannot save the data in " + rendezvous.folder().parent_path().string() + " (" +
+        (system_error ? system_error->code().message() : error.what()) +
+        "), so it stays for a week in " + step::spool_pattern(config_.settings, config_.step.key);
+    if (config_.has_peers()) {
+      return start +
+             " on each node; copy those into one FOLDER, then run: rankscope merge FOLDER -o FILE";
+    }
+    return start + " on " + os::host_name() + "; there, run: rankscope merge " +
+           os::shell_quoted(config_.spool_folder().string()) + " -o FILE";
+  }
+}
+
+}  // namespace
+
+void supervise(AgentConfig config, ipc::Channel tasks, os::UniqueFd batch_stderr) {
+  // The epilog sends this to all of us. The agent ends, and the supervisor saves what it left.
+  std::signal(SIGTERM, SIG_IGN);
+  Supervisor(std::move(config), std::move(batch_stderr)).run(std::move(tasks));
+}
+
+}  // namespace rankscope::agent

@@ -1,0 +1,169 @@
+#include "runtime/agent/task_registry.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+namespace rankscope::agent {
+namespace {
+
+// Tasks start together. One that is later than this has a plan made without it, and stays put.
+constexpr std::int64_t kStragglerNs = 10'000'000'000;
+constexpr std::int64_t kHoldFailedTaskNs = 2'000'000'000;
+
+}  // namespace
+
+TaskRegistry::TaskRegistry(Loop& loop, Setup setup, ipc::Channel first)
+    : loop_(loop), setup_(std::move(setup)) {
+  add_connection(std::move(first));
+  if (setup_.config.launch.mode != "run" || setup_.config.launch.local_task_count == 1) return;
+  listener_ = ipc::Channel::listen(setup_.session_folder);
+  loop.watch(listener_.get(), [this] {
+    ipc::Channel channel = ipc::Channel::accept(listener_.get());
+    if (!channel.is_open()) return;
+    setup_.supervisor.send(ipc::Fields("listener"), channel.fd(), 1000);
+    add_connection(std::move(channel));
+  });
+}
+
+void TaskRegistry::add_connection(ipc::Channel channel) {
+  Connection& connection = connections_.emplace_back(Connection{std::move(channel)});
+  loop_.watch(connection.channel.fd(), [this, &connection] { read_from(connection); });
+}
+
+void TaskRegistry::read_from(Connection& connection) {
+  while (auto message = connection.channel.receive(0)) {
+    if (message->fields.kind() == "exit") take_exit(connection, message->fields);
+    if (message->fields.kind() != step::TaskRequest::kKind) continue;
+    waiting_.push_back({ipc::from_fields<step::TaskRequest>(message->fields),
+                        ipc::Channel(std::move(message->descriptor))});
+    connection.task = waiting_.back().request.task;
+    if (is_placed_) answer(std::exchange(waiting_, {}), false);
+  }
+  if (!connection.channel.is_open()) loop_.unwatch(connection.channel.fd());
+}
+
+placement::CpuSet TaskRegistry::place() {
+  const auto have_all_come = [this] {
+    return std::ssize(waiting_) + std::ssize(tasks_) >= setup_.config.launch.local_task_count ||
+           !connections_.front().channel.is_open();
+  };
+  loop_.run_until([&] { return !waiting_.empty() || have_all_come(); });
+  const bool are_all_here = loop_.run_until(have_all_come, kStragglerNs);
+  std::ranges::sort(waiting_, {}, [](const WaitingTask& task) { return task.request.task; });
+  answer(std::exchange(waiting_, {}), are_all_here);
+  is_placed_ = true;
+  return step_cpus_;
+}
+
+void TaskRegistry::answer(std::vector<WaitingTask> waiting, bool may_move) {
+  std::vector<step::TaskRequest> requests;
+  requests.reserve(waiting.size());
+  for (const WaitingTask& task : waiting) requests.push_back(task.request);
+  NodeBinding binding = bind_tasks(setup_.topology, setup_.config, requests, may_move);
+  const std::uint32_t sources = setup_.config.settings.sources;
+  step_cpus_ |= binding.step_cpus;
+
+  for (std::size_t index = 0; index < waiting.size(); ++index) {
+    const step::TaskRequest& request = requests[index];
+    auto& [reply, row] = binding.tasks[index];
+    reply.sources = sources;
+    reply.notices = std::exchange(setup_.notices, {});
+    reply.variables.push_back(std::string(wire::kSessionVariable) + "=" +
+                              std::to_string(request.task) + "," + std::to_string(sources) + "," +
+                              setup_.session_folder);
+    row.start_ns = wire::clock_ns();
+    waiting[index].channel.send(ipc::to_fields(reply));
+    publish(tasks_[request.task] = {row, request.pid});
+
+    ipc::Channel& channel = unconfirmed_[request.task] = std::move(waiting[index].channel);
+    loop_.watch(channel.fd(),
+                [this, task = request.task, &channel] { take_binding(task, channel); });
+    for (const std::string& variable : request.taken_injections) {
+      if ((sources & (variable.starts_with("NVTX") ? wire::kNvtx : wire::kCuda)) == 0) continue;
+      setup_.collector.note(
+          wire::Severity::kWarning, "injection-taken",
+          variable + " names another tool, so rankscope does not record " + variable.substr(0, 4));
+    }
+  }
+  if (!binding.failure.empty()) {
+    setup_.collector.note(wire::Severity::kWarning, "binding-not-planned",
+                          "the ranks were left where they were: " + binding.failure);
+  }
+  setup_.collector.post([cpus = step_cpus_.to_string(), pool = binding.shared_pool.to_string()](
+                            drain::Session&, drain::Recording& recording) {
+    recording.catalog().node.step_cpuset = cpus;
+    recording.catalog().node.shared_pool = pool;
+  });
+}
+
+void TaskRegistry::take_binding(int task, ipc::Channel& channel) {
+  if (const auto message = channel.receive(0)) {
+    const auto bound = ipc::from_fields<step::TaskBound>(message->fields);
+    const placement::CpuSet cpus = cpus_of_mask(bound.cpu_mask);
+    spool::Rank& row = tasks_.at(task).row;
+    row.cpuset = cpus.to_string();
+    row.numa_set = setup_.topology.numa_of(cpus).to_string();
+    if (bound.cpu_error != 0) row.bound_by = "launcher";
+    // With one NUMA node, a refused memory policy changes nothing.
+    const bool has_choice = setup_.topology.numa_of(setup_.topology.all_cpus()).size() > 1;
+    if (bound.cpu_error != 0 || (bound.memory_error != 0 && has_choice)) {
+      setup_.collector.note(
+          wire::Severity::kWarning, "binding-refused",
+          std::string("the kernel refused to bind a task's ") +
+              (bound.cpu_error != 0 ? "CPUs (" : "memory (") +
+              std::strerror(bound.cpu_error != 0 ? bound.cpu_error : bound.memory_error) +
+              "), so it ran as the launcher had placed it");
+    }
+    publish(tasks_.at(task));
+  }
+  loop_.unwatch(channel.fd());
+  unconfirmed_.erase(task);
+}
+
+void TaskRegistry::take_exit(Connection& connection, const ipc::Fields& exit) {
+  const int id = static_cast<int>(exit.number("task"));
+  const std::int64_t end_ns = exit.number("at");
+  if (const auto waiting = unconfirmed_.find(id); waiting != unconfirmed_.end()) {
+    take_binding(id, waiting->second);
+  }
+  drain::Task& task =
+      tasks_.try_emplace(id, drain::Task{{.task = id, .bound_by = "launcher", .start_ns = end_ns}})
+          .first->second;
+  task.wait_status = static_cast<int>(exit.number("status"));
+  task.was_told_to_stop = exit.number("stopped") != 0;
+  task.row.end_ns = end_ns;
+  publish(task);
+  connection.task = id;
+  if (setup_.config.launch.mode != "run" || setup_.config.launch.task_count == 1) return;
+
+  // The others may be waiting for this rank, until the launcher hears of its end and stops them.
+  loop_.after(kHoldFailedTaskNs, [this, id, &connection] {
+    setup_.collector.post([this, id, &connection](drain::Session& session, drain::Recording&) {
+      if (!session.ranks().ended_badly(id)) return;
+      loop_.post([this, &connection] {
+        if (!holds_tasks_) connection.channel.send(ipc::Fields("release"));
+      });
+    });
+  });
+}
+
+void TaskRegistry::publish(const drain::Task& task) {
+  setup_.collector.post(
+      [task](drain::Session& session, drain::Recording&) { session.ranks().set_task(task); });
+}
+
+bool TaskRegistry::have_all_ended() const {
+  // slurmstepd closes its channel only after it has also ended whatever the tasks left running.
+  const bool waits_for_close = setup_.config.launch.mode != "run";
+  return std::ranges::all_of(connections_, [&](const Connection& connection) {
+    const auto task = tasks_.find(connection.task);
+    return !connection.channel.is_open() ||
+           (!waits_for_close && task != tasks_.end() && task->second.wait_status);
+  });
+}
+
+void TaskRegistry::wait_for_end() {
+  loop_.run_until([this] { return have_all_ended(); });
+}
+
+}  // namespace rankscope::agent

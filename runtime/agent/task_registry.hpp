@@ -1,0 +1,68 @@
+#pragma once
+
+#include <functional>
+#include <list>
+#include <map>
+#include <string>
+#include <vector>
+
+#include "runtime/agent/binding.hpp"
+#include "runtime/agent/collector.hpp"
+#include "runtime/agent/loop.hpp"
+
+namespace rankscope::agent {
+
+// Where this node's tasks get their reply and report their ends, through slurmstepd's channel or,
+// under `rankscope run`, one channel each.
+class TaskRegistry {
+ public:
+  struct Setup {
+    const AgentConfig& config;
+    const placement::Topology& topology;
+    Collector& collector;
+    const ipc::Channel& supervisor;
+    std::string session_folder;
+    std::vector<std::string> notices;  // the first task prints them
+  };
+
+  TaskRegistry(Loop& loop, Setup setup, ipc::Channel first);
+
+  // Waits for the tasks, plans, and lets them start. Gives the step's CPUs.
+  placement::CpuSet place();
+
+  void wait_for_end();
+
+  // From now on the merge will not wait for any task, so none need be let go early.
+  void hold_tasks() { holds_tasks_ = true; }
+
+ private:
+  struct Connection {
+    ipc::Channel channel;
+    int task = -1;
+  };
+  struct WaitingTask {
+    step::TaskRequest request;
+    ipc::Channel channel;
+  };
+
+  void add_connection(ipc::Channel channel);
+  void read_from(Connection& connection);
+  void answer(std::vector<WaitingTask> waiting, bool may_move);
+  void take_binding(int task, ipc::Channel& channel);
+  void take_exit(Connection& connection, const ipc::Fields& exit);
+  void publish(const drain::Task& task);
+  [[nodiscard]] bool have_all_ended() const;
+
+  Loop& loop_;
+  Setup setup_;
+  os::UniqueFd listener_;
+  std::list<Connection> connections_;
+  std::vector<WaitingTask> waiting_;
+  std::map<int, ipc::Channel> unconfirmed_;
+  std::map<int, drain::Task> tasks_;
+  placement::CpuSet step_cpus_;
+  bool is_placed_ = false;
+  bool holds_tasks_ = false;
+};
+
+}  // namespace rankscope::agent

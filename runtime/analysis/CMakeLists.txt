@@ -1,0 +1,1 @@
+rankscope_library(analysis LINK rankscope_model fmt::fmt)

@@ -1,0 +1,236 @@
+#include "runtime/analysis/ending.hpp"
+
+#include <fmt/core.h>
+
+#include <csignal>
+#include <cstring>
+
+#include "runtime/analysis/wait_graph.hpp"
+#include "runtime/os/format.hpp"
+
+namespace rankscope::analysis {
+namespace {
+
+constexpr std::size_t kMaxNamedInCycle = 4;
+constexpr std::int64_t kEndIsSeenWithinNs = 400'000'000;
+
+std::string call_phrase(const Ending::Blocked& group) {
+  return group.detail.empty() ? group.name : fmt::format("{} ({})", group.name, group.detail);
+}
+
+std::string outcome_phrase(const std::string& outcome) {
+  if (outcome == "timeout") return "reached its time limit";
+  if (outcome == "cancelled") return "was cancelled";
+  return outcome == "node_fail" ? "lost a node" : "failed";
+}
+
+// Only a rank's parent learns of the signal that ended it, and that may be a launcher.
+bool status_unknown(const RankSummary& rank) { return rank.exit_code < 0 && rank.signal <= 0; }
+
+// Launchers end the remaining ranks with these.
+bool may_have_been_stopped(const RankSummary& rank) {
+  return status_unknown(rank) || rank.signal == SIGTERM || rank.signal == SIGKILL ||
+         rank.signal == SIGINT;
+}
+
+class Explainer {
+ public:
+  Explainer(const Catalog& catalog, const HostTime& host, const Report& report,
+            const WaitGraph& graph)
+      : catalog_(catalog), host_(host), report_(report), graph_(graph) {}
+
+  [[nodiscard]] Finding deadlock(const Ranks& cycle) const {
+    std::string text = fmt::format("Deadlock: rank {}", cycle.front());
+    for (std::size_t step = 0; step < std::min(cycle.size(), kMaxNamedInCycle); ++step) {
+      text +=
+          fmt::format("{} waits in {} for rank {}", step > 0 ? ", which" : "",
+                      call_phrase(graph_.group_of(cycle[step])), cycle[(step + 1) % cycle.size()]);
+    }
+    if (cycle.size() > kMaxNamedInCycle) {
+      text += fmt::format(", and so on through {} back to rank {}",
+                          os::counted(std::ssize(cycle), "rank"), cycle.front());
+    }
+    Finding finding{
+        .kind = "deadlock",
+        .text = fmt::format("{}. Nothing moved for {}{}.", text,
+                            os::format_duration(graph_.together_ns(cycle)), in_phase(cycle[0])),
+        .ranks = cycle,
+        .name = graph_.group_of(cycle.front()).name,
+        .phase = last_phase(cycle.front())};
+    std::sort(finding.ranks.begin(), finding.ranks.end());
+    Ranks behind = stuck_ranks();
+    std::erase_if(behind, [&](int rank) {
+      return std::binary_search(finding.ranks.begin(), finding.ranks.end(), rank);
+    });
+    if (!behind.empty()) finding.evidence = {"Also stuck: " + os::format_ranks(behind) + "."};
+    return finding;
+  }
+
+  // Follows the waits from the longest-stuck rank to one that was waiting for nobody.
+  [[nodiscard]] std::optional<Finding> hang() const {
+    const Ranks stuck = stuck_ranks();
+    if (stuck.empty()) return std::nullopt;
+    std::int32_t waiter = *std::max_element(stuck.begin(), stuck.end(), [&](int a, int b) {
+      return graph_.blocked_ns(a) < graph_.blocked_ns(b);
+    });
+    Ranks culprits;
+    for (std::size_t step = 0; step < stuck.size() && culprits.empty(); ++step) {
+      const Ranks& targets = graph_.group_of(waiter).waits_for;
+      if (targets.empty()) break;
+      std::copy_if(targets.begin(), targets.end(), std::back_inserter(culprits), [&](int rank) {
+        return !graph_.stuck(rank) || graph_.group_of(rank).waits_for.empty() ||
+               ended_before(rank, waiter);
+      });
+      if (culprits.empty()) waiter = targets.front();
+    }
+    const Ending::Blocked& group = graph_.group_of(waiter);
+    Finding finding{.kind = "hang", .ranks = culprits, .name = group.name};
+    finding.text = fmt::format("{} waited {} in {}", os::capitalised(os::format_ranks(group.ranks)),
+                               os::format_duration(group.blocked_ns), call_phrase(group));
+    if (culprits.empty()) {
+      finding.text += fmt::format("{}, until the run {}.", in_phase(waiter),
+                                  outcome_phrase(report_.run.outcome));
+      finding.phase = last_phase(waiter);
+      return finding;
+    }
+    const std::int32_t first = culprits.front();
+    finding.text += fmt::format(" for {}{} {}.", os::format_ranks(culprits),
+                                culprits.size() == 1 ? ", which" : fmt::format(". Rank {}", first),
+                                fate(first, waiter));
+    finding.phase = last_phase(first);
+    if (stuck.size() > group.ranks.size())
+      finding.evidence = {"Stuck in all: " + os::format_ranks(stuck) + "."};
+    return finding;
+  }
+
+  // The first rank to fail by itself, or -1.
+  [[nodiscard]] std::int32_t first_failure() const {
+    const bool stopped = report_.run.outcome == "timeout" || report_.run.outcome == "cancelled";
+    std::int32_t first = -1;
+    for (std::int32_t rank = 0; !stopped && catalog_.is_rank(rank); ++rank) {
+      const RankSummary& end = report_.ranks[rank];
+      const bool failed = end.exit_code != 0 || end.signal > 0;
+      if (failed && (first < 0 || order_of_failing(rank) < order_of_failing(first))) first = rank;
+    }
+    return first;
+  }
+
+  // Whether the rank's end is the story, rather than the launcher's clean-up after a hang.
+  [[nodiscard]] bool failed_by_itself(std::int32_t rank) const {
+    return rank >= 0 && (!may_have_been_stopped(report_.ranks[rank]) || stuck_ranks().empty());
+  }
+
+  [[nodiscard]] Finding early_end(std::int32_t failed) const {
+    Finding finding{.kind = "ended-early"};
+    if (failed < 0) {
+      finding.text = fmt::format("The run {} after {}{}.", outcome_phrase(report_.run.outcome),
+                                 os::format_duration(report_.run.wall_ns),
+                                 report_.cpu_efficiency ? ", with no rank stuck in MPI" : "");
+      return finding;
+    }
+    finding.text =
+        fmt::format("The run {}: first, rank {} on {} {}.", outcome_phrase(report_.run.outcome),
+                    failed, report_.ranks[failed].host, how_it_ended(failed));
+    finding.ranks = {failed};
+    finding.phase = last_phase(failed);
+    for (const Ending::Blocked& group : graph_.groups()) {
+      if (finding.evidence.size() < kMaxNamedInCycle &&
+          std::binary_search(group.waits_for.begin(), group.waits_for.end(), failed)) {
+        finding.evidence.push_back(fmt::format("{} waited for it in {}.",
+                                               os::capitalised(os::format_ranks(group.ranks)),
+                                               call_phrase(group)));
+      }
+    }
+    return finding;
+  }
+
+  [[nodiscard]] Ranks stuck_ranks() const {
+    Ranks ranks;
+    for (std::int32_t rank = 0; catalog_.is_rank(rank); ++rank) {
+      if (graph_.stuck(rank)) ranks.push_back(rank);
+    }
+    return ranks;
+  }
+
+ private:
+  [[nodiscard]] std::int64_t end_ns(int rank) const { return catalog_.ranks[rank].life.end_ns; }
+  // Ranks that an inner launcher started are seen to end together, in one of the agent's passes.
+  [[nodiscard]] std::pair<std::int64_t, bool> order_of_failing(int rank) const {
+    return {host_.abort_ns(rank) >= 0 ? host_.abort_ns(rank) : end_ns(rank),
+            may_have_been_stopped(report_.ranks[rank])};
+  }
+  [[nodiscard]] bool ended_before(int rank, int waiter) const {
+    std::int64_t margin_ns = graph_.blocked_ns(waiter) / 2;
+    if (report_.run.outcome == "failed" && status_unknown(report_.ranks[rank])) {
+      margin_ns = std::min(margin_ns, kEndIsSeenWithinNs);
+    }
+    return end_ns(rank) < end_ns(waiter) - margin_ns;
+  }
+  [[nodiscard]] std::string last_phase(int rank) const {
+    return catalog_.phase_path(host_.last_phase(rank));
+  }
+  [[nodiscard]] std::string in_phase(int rank) const {
+    return host_.last_phase(rank) < 0 ? "" : ", in phase " + last_phase(rank);
+  }
+
+  [[nodiscard]] std::string how_it_ended(int rank) const {
+    const RankSummary& end = report_.ranks[rank];
+    if (host_.abort_ns(rank) >= 0) {
+      return fmt::format("called MPI_Abort{} at {}{}",
+                         end.exit_code >= 0 ? fmt::format(" with status {}", end.exit_code) : "",
+                         os::format_duration(host_.abort_ns(rank)), in_phase(rank));
+    }
+    std::string how = "ended abruptly";
+    if (end.signal > 0) {
+      how = fmt::format("was killed by signal {} ({})", end.signal, strsignal(end.signal));
+    } else if (end.exit_code >= 0) {
+      how = fmt::format("exited with status {}", end.exit_code);
+    }
+    return fmt::format("{} at {}{}{}", how, os::format_duration(end_ns(rank)),
+                       graph_.blocked(rank) ? ", in " + graph_.group_of(rank).name : "",
+                       in_phase(rank));
+  }
+
+  [[nodiscard]] std::string fate(int rank, int waiter) const {
+    const RankSummary& end = report_.ranks[rank];
+    if (report_.run.outcome == "node_fail" && status_unknown(end)) {
+      return end.host.empty() ? "was lost with its node" : "was lost with node " + end.host;
+    }
+    if (ended_before(rank, waiter)) return how_it_ended(rank);
+    return fmt::format("was {} when the run {}{}",
+                       graph_.blocked(rank) ? "in " + graph_.group_of(rank).name : "outside MPI",
+                       outcome_phrase(report_.run.outcome), in_phase(rank));
+  }
+
+  const Catalog& catalog_;
+  const HostTime& host_;
+  const Report& report_;
+  const WaitGraph& graph_;
+};
+
+}  // namespace
+
+void explain_ending(const Reader& reader, const Catalog& catalog, const HostTime& host,
+                    Report& report) {
+  if (report.run.outcome == "ok" || report.run.outcome.empty()) return;
+  const WaitGraph graph(reader, catalog);
+  const Explainer explainer(catalog, host, report, graph);
+  Ending ending{graph.find_cycle(), graph.groups()};
+  const std::int32_t failed = explainer.first_failure();
+  std::optional<Finding> finding;
+  if (!ending.cycle.empty()) {
+    finding = explainer.deadlock(ending.cycle);
+  } else if (!explainer.failed_by_itself(failed)) {
+    finding = explainer.hang();
+  }
+  if (!finding) finding = explainer.early_end(failed);
+  for (const std::int32_t rank : explainer.stuck_ranks()) {
+    finding->cost_ns += graph.blocked_ns(rank);
+  }
+  finding->share = ratio(finding->cost_ns, 1.0 * report.run.wall_ns * std::ssize(report.ranks));
+  report.findings.insert(report.findings.begin(), std::move(*finding));
+  keep_largest(ending.blocked, [](const Ending::Blocked& group) { return group.blocked_ns + 1; });
+  report.ending = std::move(ending);
+}
+
+}  // namespace rankscope::analysis

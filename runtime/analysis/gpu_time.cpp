@@ -1,0 +1,244 @@
+#include "runtime/analysis/gpu_time.hpp"
+
+#include <fmt/core.h>
+
+namespace rankscope::analysis {
+namespace {
+
+constexpr std::size_t kMaxGapParts = 64;
+constexpr std::size_t kMaxLaunchedCollectives = std::size_t{1} << 20;
+constexpr double kNotableIdleShare = 0.1;
+
+template <typename Value>
+void add_once(std::vector<Value>& values, Value value) {
+  const auto place = std::lower_bound(values.begin(), values.end(), value);
+  if (place == values.end() || *place != value) values.insert(place, value);
+}
+
+Efficiency efficiency_of(const std::vector<GpuUse::Device>& devices, std::int64_t time_ns) {
+  SpreadBuilder compute;
+  std::int64_t most_active_ns = 0;
+  for (const GpuUse::Device& device : devices) {
+    compute.add(0, device.compute_ns);
+    most_active_ns = std::max(most_active_ns, device.active_ns);
+  }
+  const Spread spread = compute.over(devices.size());
+  return {ratio(spread.mean_ns, time_ns), ratio(spread.mean_ns, spread.max_ns),
+          ratio(spread.max_ns, most_active_ns), ratio(most_active_ns, time_ns), time_ns};
+}
+
+}  // namespace
+
+void GpuTime::Cover::add(const Event& event) {
+  if (event.end_ns <= until_ns) return;
+  total_ns += event.end_ns - std::max(event.start_ns, until_ns);
+  until_ns = event.end_ns;
+}
+
+GpuTime::GpuTime(const Catalog& catalog, Waits& waits)
+    : catalog_(catalog),
+      waits_(waits),
+      device_of_(catalog.tracks.size()),
+      ranks_(catalog.ranks.size()) {
+  // Streams whose GPU is unknown count as one GPU per rank.
+  std::unordered_map<std::uint64_t, std::size_t> index;
+  for (std::size_t row = 0; row < catalog.tracks.size(); ++row) {
+    const auto [rank, process, gpu, is_stream] = catalog.tracks[row];
+    if (rank < 0) continue;
+    if (!is_stream) {
+      ranks_[rank].threads.push_back(static_cast<std::int32_t>(row));
+      continue;
+    }
+    const auto [entry, added] = index.try_emplace(pair_key(gpu, gpu < 0 ? rank : 0), index.size());
+    if (added) {
+      devices_.push_back({gpu < 0 ? fmt::format("of rank {}", rank) : catalog.gpu_labels[gpu]});
+    }
+    device_of_[row] = entry->second;
+    add_once(devices_[entry->second].ranks, rank);
+    add_once(ranks_[rank].devices, entry->second);
+  }
+  if (!has_devices()) return;
+  threads_.resize(catalog.tracks.size());
+  for (const RankState& rank : ranks_) {
+    for (const std::int32_t track : rank.threads) threads_[track].gaps.resize(rank.devices.size());
+  }
+}
+
+void GpuTime::advance(std::int32_t track, std::int64_t time_ns) {
+  Thread& thread = threads_[track];
+  const std::int32_t rank = catalog_.tracks[track].rank;
+  while (true) {
+    while (!thread.open.empty() && thread.open.back().end_ns <= thread.now_ns) {
+      thread.open.pop_back();
+    }
+    if (thread.now_ns >= time_ns) return;
+    const Open open = thread.open.empty() ? Open{time_ns, {Host::kOther, -1}} : thread.open.back();
+    const std::int64_t until_ns = std::min(open.end_ns, time_ns);
+    for (std::size_t slot = 0; slot < thread.gaps.size(); ++slot) {
+      const std::int64_t idle_from_ns = devices_[ranks_[rank].devices[slot]].active.until_ns;
+      if (until_ns <= idle_from_ns) continue;
+      Gap& gap = thread.gaps[slot];
+      if (gap.start_ns != idle_from_ns) gap.parts.clear();
+      gap.start_ns = idle_from_ns;
+      const Doing doing = gap.parts.size() < kMaxGapParts ? open.doing : Doing{Host::kOther, -1};
+      auto part = std::find_if(gap.parts.begin(), gap.parts.end(), [&](const auto& known) {
+        return known.first == open.doing || known.first == doing;
+      });
+      if (part == gap.parts.end()) part = gap.parts.insert(part, {doing, 0});
+      part->second += catalog_.recorded_ns(rank, {std::max(thread.now_ns, idle_from_ns), until_ns});
+    }
+    thread.now_ns = until_ns;
+  }
+}
+
+void GpuTime::note_launch(Thread& thread, const Event& event) {
+  if (catalog_.names[event.name].kind == Category::kNccl && event.comm >= 0 &&
+      event.sequence >= 0) {
+    thread.collective = {event.name, event.comm, event.sequence};
+    thread.collective_end_ns = event.end_ns;
+  }
+  if (event.correlation <= 0) return;
+  thread.last_launch_ns = event.start_ns;
+  thread.last_correlation = event.correlation;
+  if (event.start_ns > thread.collective_end_ns) return;
+  if (launched_collectives_.size() >= kMaxLaunchedCollectives) launched_collectives_.clear();
+  launched_collectives_[event.correlation] = thread.collective;
+}
+
+void GpuTime::add_host_event(const Event& event) {
+  const std::vector<std::size_t>& devices = ranks_[event.rank].devices;
+  if (devices.empty()) return;
+  Thread& thread = threads_[event.track];
+  note_launch(thread, event);
+  advance(event.track, event.start_ns);
+
+  const Category kind = catalog_.names[event.name].kind;
+  Doing doing{Host::kCuda, event.name};
+  if (kind == Category::kMpi) {
+    doing.first = Host::kMpi;
+    for (const std::size_t device : devices) {
+      devices_[device].transfers[kMpiCalls].alone.add(event);
+      devices_[device].transfers[kMpiCalls].with_compute.add(event);
+    }
+  } else if (kind == Category::kRange) {
+    doing = {Host::kPhase, catalog_.phase_opened_by(event)};
+    if (doing.second < 0) return;
+  } else if (kind != Category::kCuda && kind != Category::kNccl) {
+    return;
+  }
+  // What MPI does with CUDA or NVTX inside a call is still that call.
+  const bool in_mpi = !thread.open.empty() && thread.open.back().doing.first == Host::kMpi;
+  if (in_mpi && event.end_ns <= thread.open.back().end_ns) return;
+  auto place = thread.open.end();
+  while (place != thread.open.begin() && (place - 1)->end_ns < event.end_ns) --place;
+  thread.open.insert(place, {event.end_ns, doing});
+}
+
+std::int32_t GpuTime::launcher_of(const Event& work) const {
+  std::int32_t latest = -1;
+  for (const std::int32_t track : ranks_[work.rank].threads) {
+    const Thread& thread = threads_[track];
+    if (work.correlation > 0 && thread.last_correlation == work.correlation) return track;
+    if (latest < 0 || thread.last_launch_ns > threads_[latest].last_launch_ns) latest = track;
+  }
+  return latest;
+}
+
+void GpuTime::end_gap(std::size_t index, std::int32_t track, std::int64_t time_ns,
+                      Host outside_phases) {
+  if (track < 0) return;
+  Device& device = devices_[index];
+  advance(track, time_ns);
+  const std::vector<std::size_t>& devices = ranks_[catalog_.tracks[track].rank].devices;
+  Gap& gap =
+      threads_[track].gaps[std::find(devices.begin(), devices.end(), index) - devices.begin()];
+  if (gap.start_ns != device.active.until_ns) return;
+  for (const auto& [doing, idle_ns] : gap.parts) {
+    const bool by_itself = outside_phases == Host::kOther || doing.first == Host::kPhase;
+    device.idle_ns[by_itself ? doing : Doing{outside_phases, -1}] += idle_ns;
+  }
+  gap.parts.clear();
+}
+
+void GpuTime::pass_on_collective(const Event& kernel) {
+  Event arrival = kernel;
+  if (const auto launch = launched_collectives_.extract(kernel.correlation)) {
+    arrival.name = launch.mapped().name;
+    arrival.comm = launch.mapped().comm;
+    arrival.sequence = launch.mapped().sequence;
+  }
+  if (arrival.comm >= 0 && arrival.sequence >= 0 && !arrival.unfinished) {
+    waits_.add_arrival(arrival);
+  }
+}
+
+void GpuTime::add_stream_event(const Event& event) {
+  const Category kind = catalog_.names[event.name].kind;
+  if (kind != Category::kKernel && kind != Category::kNccl && kind != Category::kCopy) return;
+  const std::size_t index = device_of_[event.track];
+  Device& device = devices_[index];
+  if (event.start_ns > device.active.until_ns) {
+    device.last_launcher = launcher_of(event);
+    end_gap(index, device.last_launcher, event.start_ns,
+            device.active.total_ns == 0 ? Host::kBefore : Host::kOther);
+  }
+  device.active.add(event);
+  if (kind == Category::kKernel) {
+    device.compute.add(event);
+    for (Transfer& transfer : device.transfers) transfer.with_compute.add(event);
+    return;
+  }
+  Transfer& transfer = device.transfers[kind == Category::kNccl ? kNcclKernels : kCopies];
+  transfer.alone.add(event);
+  transfer.with_compute.add(event);
+  if (kind == Category::kNccl) pass_on_collective(event);
+}
+
+std::vector<GpuUse::Idle> GpuTime::idle_causes(std::int64_t time_ns) const {
+  constexpr const char* kHosts[] = {"mpi", "cuda", "phase", "other", "before", "after"};
+  std::map<Doing, std::size_t> index;
+  std::vector<GpuUse::Idle> causes;
+  for (std::size_t device = 0; device < devices_.size(); ++device) {
+    for (const auto& [doing, idle_ns] : devices_[device].idle_ns) {
+      const auto [entry, added] = index.try_emplace(doing, causes.size());
+      if (added) {
+        causes.push_back({kHosts[static_cast<int>(doing.first)],
+                          doing.first == Host::kPhase ? catalog_.phase_path(doing.second)
+                                                      : catalog_.name_text(doing.second)});
+      }
+      GpuUse::Idle& cause = causes[entry->second];
+      cause.idle_ns += idle_ns;
+      if (ratio(idle_ns, time_ns) >= kNotableIdleShare) cause.devices.push_back(device);
+    }
+  }
+  keep_largest(causes, [](const GpuUse::Idle& cause) { return cause.idle_ns; });
+  return causes;
+}
+
+void GpuTime::finish(Report& report) {
+  std::int64_t time_ns = report.recorded_ns;
+  for (std::size_t index = 0; index < devices_.size(); ++index) {
+    const Device& device = devices_[index];
+    end_gap(index, device.last_launcher, report.run.wall_ns, Host::kAfter);
+    time_ns = std::max(time_ns, device.active.total_ns);
+  }
+  std::erase_if(devices_, [](const Device& device) { return device.active.total_ns == 0; });
+  if (devices_.empty()) return;
+
+  GpuUse use{.idle = idle_causes(time_ns), .overlap = {{"NCCL kernels"}, {"copies"}, {"MPI"}}};
+  for (const Device& device : devices_) {
+    use.devices.push_back({device.label, device.ranks, device.compute.total_ns,
+                           device.active.total_ns, time_ns - device.active.total_ns});
+    for (int kind = 0; kind < kTransferKinds; ++kind) {
+      const auto& [alone, with_compute] = device.transfers[kind];
+      use.overlap[kind].total_ns += alone.total_ns;
+      use.overlap[kind].overlapped_ns +=
+          alone.total_ns + device.compute.total_ns - with_compute.total_ns;
+    }
+  }
+  keep_largest(use.overlap, [](const GpuUse::Overlap& overlap) { return overlap.total_ns; });
+  report.gpu_efficiency = efficiency_of(use.devices, time_ns);
+  report.gpu = std::move(use);
+}
+
+}  // namespace rankscope::analysis

@@ -1,0 +1,73 @@
+// Each rank's time inside and outside MPI, by name and by phase.
+#pragma once
+
+#include <cstdint>
+#include <span>
+#include <unordered_map>
+#include <vector>
+
+#include "runtime/analysis/catalog.hpp"
+
+namespace rankscope::analysis {
+
+class HostTime {
+ public:
+  // How much longer some ranks work in one phase than the others do, on average.
+  struct Excess {
+    std::int32_t phase = -1;
+    std::int64_t own_ns = 0, others_ns = 0;
+  };
+
+  explicit HostTime(const Catalog& catalog);
+
+  void add_mpi_call(const Event& event);
+  void add_range(const Event& event);
+  // Fills the report's `names`, `phases`, `cpu_efficiency` and the times in its `ranks`.
+  void finish(const Reader& reader, Report& report);
+
+  // The recorded part of the time between MPI_Init and MPI_Finalize, on the rank with the most.
+  [[nodiscard]] std::int64_t recorded_span_ns() const { return recorded_span_ns_; }
+  // Recorded time in calls of that name that returned, over all ranks.
+  [[nodiscard]] std::int64_t recorded_in(std::int32_t name) const { return recorded_in_[name]; }
+  // The mean time of a rank in MPI_Init and MPI_Finalize.
+  [[nodiscard]] std::int64_t startup_ns() const { return startup_ns_; }
+  [[nodiscard]] Excess largest_excess(std::span<const std::int32_t> ascending_ranks) const;
+  // The innermost range that the rank never left, or -1.
+  [[nodiscard]] std::int32_t last_phase(std::int32_t rank) const { return ranks_[rank].last_phase; }
+  // When the rank called MPI_Abort, or -1.
+  [[nodiscard]] std::int64_t abort_ns(std::int32_t rank) const { return ranks_[rank].abort_ns; }
+
+ private:
+  struct InPhase {
+    std::int64_t calls = 0, total_ns = 0, inner_ns = 0, mpi_ns = 0;
+    [[nodiscard]] std::int64_t work_ns() const;
+  };
+  struct ThreadCalls {
+    std::int64_t calls = 0, mpi_ns = 0;
+    // The entry it used last, which saves most look-ups.
+    std::int32_t phase = -1;
+    InPhase* in_phase = nullptr;
+  };
+  struct RankState {
+    // From MPI_Init's return to MPI_Finalize, for each launch of a script; -1 if it was not seen.
+    std::vector<Interval> launches;
+    std::int64_t open_launches = 0, seen_inits = 0, abort_ns = -1;
+    std::int64_t inits = 0, init_ns = 0, finalize_ns = 0, mpi_ns = 0;  // over the whole run
+    std::int32_t last_phase = -1;
+  };
+
+  InPhase& in_phase(const Event& event, std::int32_t phase);
+  std::vector<NameTime> read_summary(const Reader& reader);
+  [[nodiscard]] std::vector<Interval> spans_in_mpi(std::int32_t rank) const;
+  [[nodiscard]] std::vector<double> main_thread_shares() const;
+  [[nodiscard]] std::vector<PhaseTime> phase_times() const;
+
+  const Catalog& catalog_;
+  std::vector<ThreadCalls> threads_;  // by track
+  std::vector<RankState> ranks_;
+  std::unordered_map<std::uint64_t, InPhase> phases_;  // by rank and phase
+  std::vector<std::int64_t> recorded_in_;
+  std::int64_t recorded_span_ns_ = 0, startup_ns_ = 0;
+};
+
+}  // namespace rankscope::analysis

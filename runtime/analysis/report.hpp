@@ -1,0 +1,168 @@
+// Everything that a report says. share/docs/reports.md defines the terms.
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "rankscope/reader.hpp"
+
+namespace rankscope::analysis {
+
+inline double ratio(double part, double whole) { return whole > 0 ? part / whole : 0; }
+
+// One quantity across ranks. A rank without it counts as zero.
+struct Spread {
+  std::int64_t mean_ns = 0, min_ns = 0, max_ns = 0;
+  std::int32_t max_rank = -1;
+};
+
+struct Finding {
+  std::string kind, text;
+  std::vector<std::string> evidence;
+  std::int64_t cost_ns = 0;
+  double share = 0;
+  std::vector<std::int32_t> ranks;
+  std::string name, phase, function;
+};
+
+struct Efficiency {
+  double parallel = 0, load_balance = 0, communication = 0;
+  std::optional<double> orchestration;  // GPUs only
+  std::int64_t time_ns = 0;
+};
+
+struct NameTime {
+  std::string category, domain, text;
+  std::int64_t calls = 0, bytes = 0;
+  Spread total, self;
+};
+
+struct PhaseTime {
+  std::string path;
+  std::int64_t calls = 0;
+  Spread total, work;
+  std::int64_t mpi_ns = 0;
+};
+
+struct WaitTime {
+  std::string kind;
+  std::int32_t rank = -1;
+  std::string name, phase;
+  std::int64_t count = 0, rounds = 0, direct_ns = 0, indirect_ns = 0;
+
+  [[nodiscard]] std::int64_t total_ns() const { return direct_ns + indirect_ns; }
+};
+
+struct GpuUse {
+  struct Device {
+    std::string label;
+    std::vector<std::int32_t> ranks;
+    std::int64_t compute_ns = 0, active_ns = 0, idle_ns = 0;
+  };
+  struct Idle {
+    std::string host, name;
+    std::int64_t idle_ns = 0;
+    std::vector<std::size_t> devices;  // those that it keeps idle for a notable time
+  };
+  struct Overlap {
+    std::string what;
+    std::int64_t total_ns = 0, overlapped_ns = 0;
+  };
+  std::vector<Device> devices;
+  std::vector<Idle> idle;
+  std::vector<Overlap> overlap;
+};
+
+struct Traffic {
+  struct SizeClass {
+    std::int64_t up_to_bytes = 0, messages = 0, collectives = 0;
+  };
+  struct Pair {
+    std::int32_t source = -1, dest = -1;
+    std::int64_t messages = 0, bytes = 0;
+  };
+  std::int64_t count = 0, bytes = 0, between_nodes_bytes = 0;
+  std::vector<SizeClass> sizes;
+  std::vector<Pair> pairs;
+};
+
+struct HotFunctions {
+  struct Function {
+    std::string name, caller;
+    Spread self;
+    std::int64_t total_ns = 0;
+  };
+  struct Place {
+    std::string where;
+    std::int64_t total_ns = 0;
+    std::vector<std::pair<std::string, std::int64_t>> functions;
+  };
+  std::int64_t total_ns = 0;
+  std::vector<Function> functions;
+  std::vector<Place> by_rank, by_phase;
+};
+
+struct MetricSummary {
+  std::string name, domain, unit, kind;
+  std::int64_t series = 0;
+  double mean = 0, max = 0;
+};
+
+struct RankSummary {
+  std::string host, cpuset, numa_set, bound_by, gpu;
+  std::int64_t time_ns = 0, mpi_ns = 0, waited_ns = 0, caused_ns = 0, lost_events = 0;
+  std::int64_t cpu_wait_ns = 0;  // ready to run, with no CPU free
+  std::int32_t exit_code = -1, signal = -1;
+
+  [[nodiscard]] std::int64_t work_ns() const { return time_ns - mpi_ns; }
+};
+
+struct Ending {
+  // Ranks that were in the same call, waiting for the same ranks.
+  struct Blocked {
+    std::vector<std::int32_t> ranks, waits_for;
+    std::string name, detail;
+    std::int64_t blocked_ns = 0;
+  };
+  std::vector<std::int32_t> cycle;
+  std::vector<Blocked> blocked;
+};
+
+struct Note {
+  std::string severity, code, text;
+  std::int32_t rank = -1;
+  std::string host;
+
+  [[nodiscard]] bool about_placement() const { return code.starts_with("placement-"); }
+};
+
+// Lists are sorted largest first, except `ranks`, where the index is the rank.
+struct Report {
+  std::string file;
+  RunInfo run;
+  std::int64_t recorded_ns = 0, traced_ranks = 0, nodes = 0, events = 0, lost_events = 0;
+  std::vector<Finding> findings;
+  std::optional<Efficiency> cpu_efficiency, gpu_efficiency;
+  std::vector<NameTime> names;
+  std::vector<PhaseTime> phases;
+  std::vector<WaitTime> waits;
+  std::optional<GpuUse> gpu;
+  Traffic messages;
+  std::optional<HotFunctions> samples;
+  std::vector<MetricSummary> metrics;
+  std::vector<RankSummary> ranks;
+  std::optional<Ending> ending;
+  std::vector<Note> notes;
+  std::map<std::string, std::string> environment;
+};
+
+// Called now and then with the part done, from 0 to 1.
+using Progress = std::function<void(double)>;
+
+Report analyse(const Reader& reader, const Progress& progress = {});
+
+}  // namespace rankscope::analysis

@@ -1,0 +1,161 @@
+#include "runtime/analysis/samples.hpp"
+
+#include <fmt/core.h>
+
+#include <map>
+
+namespace rankscope::analysis {
+namespace {
+
+constexpr std::size_t kFunctionsPerPlace = 5;
+// A callee stands for its caller's excess when it holds this much of it.
+constexpr double kCalleeShare = 0.8;
+
+using PlaceTimes = std::unordered_map<std::uint64_t, std::int64_t>;  // by place and function
+
+template <typename Visit>
+void for_each_sample(const Reader& reader, const std::vector<std::int32_t>& ranks, Visit visit) {
+  Cursor cursor =
+      reader.scan("samples", {.columns = {"rank", "phase", "stack", "weight_ns"}, .ranks = ranks});
+  while (const Table* batch = cursor.next()) {
+    const auto rank = batch->int32("rank");
+    const auto phase = batch->int32("phase");
+    const auto stack = batch->int32("stack");
+    const auto weight_ns = batch->int64("weight_ns");
+    for (std::size_t row = 0; row < batch->rows(); ++row) {
+      if (rank[row] >= 0 && stack[row] >= 0) {
+        visit(rank[row], phase[row], stack[row], weight_ns[row]);
+      }
+    }
+  }
+}
+
+template <typename Describe>
+std::vector<HotFunctions::Place> hottest_by_place(const PlaceTimes& times, const Catalog& catalog,
+                                                  Describe describe) {
+  using Function = std::pair<std::int32_t, std::int64_t>;
+  std::map<std::int32_t, std::vector<Function>> grouped;
+  for (const auto& [key, ns] : times) grouped[first_of(key)].emplace_back(second_of(key), ns);
+  std::vector<HotFunctions::Place> places;
+  for (const auto& [where, functions] : grouped) {
+    HotFunctions::Place place{describe(where)};
+    for (const Function& function : functions) place.total_ns += function.second;
+    for (const std::size_t index : largest_by(
+             functions, [](const Function& f) { return f.second; }, kFunctionsPerPlace)) {
+      place.functions.emplace_back(catalog.name_text(functions[index].first),
+                                   functions[index].second);
+    }
+    places.push_back(std::move(place));
+  }
+  keep_largest(places, [](const HotFunctions::Place& place) { return place.total_ns; });
+  return places;
+}
+
+}  // namespace
+
+Samples::Samples(const Reader& reader, const Catalog& catalog)
+    : reader_(reader),
+      catalog_(catalog),
+      stacks_(reader.read("stacks")),
+      functions_(stacks_.int32("name")),
+      parents_(stacks_.int32("parent")),
+      stack_ns_(stacks_.rows()) {
+  PlaceTimes by_rank;
+  PlaceTimes by_phase;
+  HotFunctions hot;
+  std::vector<bool> sampled(catalog.ranks.size());
+  for_each_sample(reader, {}, [&](int rank, int phase, int stack, std::int64_t ns) {
+    if (functions_[stack] < 0) return;
+    hot.total_ns += ns;
+    stack_ns_[stack] += ns;
+    sampled[rank] = true;
+    by_rank[pair_key(rank, functions_[stack])] += ns;
+    if (phase >= 0) by_phase[pair_key(phase, functions_[stack])] += ns;
+  });
+  if (hot.total_ns <= 0) return;
+  sampled_ranks_ = std::count(sampled.begin(), sampled.end(), true);
+
+  std::vector<SpreadBuilder> self(catalog.names.size());
+  for (const auto& [key, ns] : by_rank) self[second_of(key)].add(first_of(key), ns);
+  const std::vector<std::int64_t> total_ns = with_callees(stack_ns_);
+  const std::vector<std::int32_t> callers = chief_callers(stack_ns_);
+  for (const std::size_t name :
+       largest_by(self, [&](const SpreadBuilder& s) { return s.over(sampled_ranks_).mean_ns; })) {
+    hot.functions.push_back({catalog.names[name].text, catalog.name_text(callers[name]),
+                             self[name].over(sampled_ranks_),
+                             total_ns[name] / static_cast<std::int64_t>(sampled_ranks_)});
+  }
+  hot.by_rank =
+      hottest_by_place(by_rank, catalog, [](int rank) { return fmt::format("rank {}", rank); });
+  hot.by_phase =
+      hottest_by_place(by_phase, catalog, [&](int phase) { return catalog.phase_path(phase); });
+  hot_ = std::move(hot);
+}
+
+std::vector<std::int64_t> Samples::with_callees(const std::vector<std::int64_t>& stack_ns) const {
+  std::vector<std::int64_t> total_ns(catalog_.names.size());
+  // A recursive function counts once per path.
+  std::vector<std::int32_t> counted_for(catalog_.names.size(), -1);
+  for (std::int32_t leaf = 0; leaf < std::ssize(stack_ns); ++leaf) {
+    for (std::int32_t frame = leaf; stack_ns[leaf] != 0 && frame >= 0; frame = parents_[frame]) {
+      const std::int32_t function = functions_[frame];
+      if (function < 0 || counted_for[function] == leaf) continue;
+      counted_for[function] = leaf;
+      total_ns[function] += stack_ns[leaf];
+    }
+  }
+  return total_ns;
+}
+
+std::vector<std::int32_t> Samples::chief_callers(const std::vector<std::int64_t>& stack_ns) const {
+  std::vector<std::int64_t> below_ns(stack_ns.size());
+  for (std::int32_t leaf = 0; leaf < std::ssize(stack_ns); ++leaf) {
+    for (std::int32_t frame = leaf; stack_ns[leaf] != 0 && frame >= 0; frame = parents_[frame]) {
+      below_ns[frame] += stack_ns[leaf];
+    }
+  }
+  std::vector<std::int32_t> callers(catalog_.names.size(), -1);
+  std::vector<std::int64_t> most_ns(catalog_.names.size());
+  for (std::size_t frame = 0; frame < below_ns.size(); ++frame) {
+    const std::int32_t function = functions_[frame];
+    if (function < 0 || parents_[frame] < 0 || below_ns[frame] <= most_ns[function]) continue;
+    most_ns[function] = below_ns[frame];
+    callers[function] = functions_[parents_[frame]];
+  }
+  return callers;
+}
+
+Samples::Excess Samples::largest_excess(const std::vector<std::int32_t>& ranks) const {
+  if (ranks.empty() || ranks.size() >= sampled_ranks_) return {};
+  std::vector<std::int64_t> own_stack_ns(stack_ns_.size());
+  for_each_sample(reader_, ranks,
+                  [&](int, int, int stack, std::int64_t ns) { own_stack_ns[stack] += ns; });
+  const std::vector<std::int64_t> own_ns = with_callees(own_stack_ns);
+  const std::vector<std::int64_t> all_ns = with_callees(stack_ns_);
+  const auto own = [&](std::size_t name) { return own_ns[name] / std::ssize(ranks); };
+  const auto others = [&](std::size_t name) {
+    return (all_ns[name] - own_ns[name]) / static_cast<std::int64_t>(sampled_ranks_ - ranks.size());
+  };
+  std::vector<std::int64_t> excess_ns(own_ns.size());
+  for (std::size_t name = 0; name < own_ns.size(); ++name) {
+    excess_ns[name] = own(name) - others(name);
+  }
+  const std::vector<std::size_t> order = largest(excess_ns);
+  if (order.empty()) return {};
+
+  // Every caller shares its callee's excess, so the most specific function is the deepest.
+  const std::vector<std::int32_t> callers = chief_callers(own_stack_ns);
+  std::size_t best = order.front();
+  for (std::size_t step = 0; step < order.size(); ++step) {
+    const auto callee = std::find_if(order.begin(), order.end(), [&](std::size_t name) {
+      return name != best && callers[name] == static_cast<std::int32_t>(best);
+    });
+    if (callee == order.end() || excess_ns[*callee] < kCalleeShare * excess_ns[order.front()]) {
+      break;
+    }
+    best = *callee;
+  }
+  return {catalog_.names[best].text, catalog_.name_text(callers[best]), own(best), others(best)};
+}
+
+}  // namespace rankscope::analysis

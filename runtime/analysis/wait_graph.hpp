@@ -1,0 +1,66 @@
+// Who was waiting for whom when the ranks ended, from the calls and requests still open.
+#pragma once
+
+#include <cstdint>
+#include <map>
+#include <string>
+#include <unordered_map>
+#include <vector>
+
+#include "runtime/analysis/catalog.hpp"
+
+namespace rankscope::analysis {
+
+using Ranks = std::vector<std::int32_t>;
+
+class WaitGraph {
+ public:
+  WaitGraph(const Reader& reader, const Catalog& catalog);
+
+  [[nodiscard]] const std::vector<Ending::Blocked>& groups() const { return groups_; }
+  // Only for a blocked rank.
+  [[nodiscard]] const Ending::Blocked& group_of(int rank) const {
+    return groups_[ends_[rank].group];
+  }
+  // A blocked rank ended inside a call; a stuck one had been there for a long time.
+  [[nodiscard]] bool blocked(int rank) const { return ends_[rank].call.name >= 0; }
+  [[nodiscard]] bool stuck(int rank) const {
+    return blocked(rank) && blocked_ns(rank) >= stuck_ns_;
+  }
+  [[nodiscard]] std::int64_t blocked_ns(int rank) const;
+  // How long all of them were in their last calls at once.
+  [[nodiscard]] std::int64_t together_ns(const Ranks& ranks) const;
+  // Ranks killed in mid-exchange also point at each other, so a cycle counts only if its ranks were
+  // stuck together. Each rank waits for the next.
+  [[nodiscard]] Ranks find_cycle() const;
+
+ private:
+  struct Open {
+    std::int32_t name = -1, peer = -1, tag = -1, comm = -1;
+    std::int64_t posted_ns = 0;
+  };
+  struct RankEnd {
+    Open call;
+    std::vector<Open> requests;
+    std::size_t group = 0;
+  };
+
+  void read_pending(const Reader& reader);
+  [[nodiscard]] const Ranks& members(std::int32_t comm) const;
+  [[nodiscard]] bool is_collective(const Open& open) const;
+  const Ranks& absent_from(const Open& collective);
+  void add_targets(std::int32_t rank, const Open& open, Ranks& targets);
+  // Its source, tag and communicator, each after ", ".
+  [[nodiscard]] std::string envelope(const Open& open) const;
+  void join_group(std::int32_t rank);
+
+  const Catalog& catalog_;
+  std::vector<RankEnd> ends_;
+  std::int64_t stuck_ns_;
+  Ranks everyone_;
+  std::unordered_map<std::uint64_t, Ranks> absent_;  // by name and communicator
+  std::map<std::pair<std::string, Ranks>, std::size_t> group_index_;
+  std::vector<Ending::Blocked> groups_;
+};
+
+}  // namespace rankscope::analysis

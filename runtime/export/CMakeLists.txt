@@ -1,0 +1,8 @@
+if(RANKSCOPE_WITH_OTF2)
+  rankscope_library(export LINK PkgConfig::OTF2)
+  target_compile_definitions(rankscope_export INTERFACE RANKSCOPE_HAVE_OTF2)
+else()
+  rankscope_library(export EXCLUDE otf2.cpp otf2_archive.cpp)
+endif()
+target_link_libraries(rankscope_export PUBLIC rankscope_model rankscope_sort fmt::fmt)
+target_include_directories(rankscope_export SYSTEM PRIVATE "${PROTOZERO_INCLUDE_DIR}")

@@ -1,0 +1,304 @@
+// Perfetto's native format: a stream of TracePacket messages that hold track events.
+#include <fmt/core.h>
+
+#include <cmath>
+#include <map>
+#include <protozero/pbf_writer.hpp>
+#include <set>
+
+#include "runtime/export/replay.hpp"
+
+namespace rankscope::exporting {
+namespace {
+
+using protozero::pbf_writer;
+
+// Field numbers and values of perfetto_trace.proto.
+constexpr unsigned kTracePacket = 1;
+namespace packet {
+constexpr unsigned kTimestamp = 8, kSequenceId = 10, kTrackEvent = 11, kInternedData = 12,
+                   kSequenceFlags = 13, kTrackDescriptor = 60;
+constexpr unsigned kStateCleared = 1, kNeedsState = 2;
+}  // namespace packet
+namespace descriptor {
+constexpr unsigned kUuid = 1, kName = 2, kProcess = 3, kThread = 4, kParentUuid = 5, kCounter = 8;
+constexpr unsigned kPid = 1, kCommandLine = 2, kProcessName = 6;
+constexpr unsigned kTid = 2, kThreadName = 5;
+constexpr unsigned kUnitName = 6;
+}  // namespace descriptor
+namespace event {
+constexpr unsigned kCategoryIids = 3, kAnnotations = 4, kType = 9, kNameIid = 10, kTrackUuid = 11,
+                   kDoubleCounterValue = 44, kFlowIds = 47;
+constexpr int kBegin = 1, kEnd = 2, kInstant = 3, kCounter = 4;
+}  // namespace event
+namespace annotation {
+constexpr unsigned kNameIid = 1, kInt = 4, kDouble = 5, kStringIid = 17;
+}
+namespace interned {
+constexpr unsigned kCategories = 1, kEventNames = 2, kAnnotationNames = 3, kAnnotationStrings = 29;
+constexpr unsigned kIid = 1, kText = 2;
+}  // namespace interned
+
+// Messages and launches share one space of flow ids.
+constexpr std::uint64_t kMessageFlow = std::uint64_t{1} << 63U;
+
+class Packet {
+ public:
+  explicit Packet(OutputFile& file, unsigned flags = packet::kNeedsState)
+      : trace_((file.drain(), file.buffer())), fields_(trace_, kTracePacket) {
+    fields_.add_uint32(packet::kSequenceId, 1);
+    fields_.add_uint32(packet::kSequenceFlags, flags);
+  }
+  pbf_writer open(unsigned field) { return {fields_, field}; }
+  pbf_writer open_event(std::int64_t time_ns, int type, std::uint64_t track) {
+    fields_.add_uint64(packet::kTimestamp, time_ns);
+    pbf_writer fields = open(packet::kTrackEvent);
+    fields.add_enum(event::kType, type);
+    fields.add_uint64(event::kTrackUuid, track);
+    return fields;
+  }
+
+ private:
+  pbf_writer trace_, fields_;
+};
+
+class PerfettoWriter final : public Player {
+ public:
+  PerfettoWriter(const Reader& reader, const Catalog& catalog, OutputFile& file)
+      : catalog_(catalog),
+        file_(file),
+        configs_(reader.read("kernel_configs")),
+        processes_(filled_rows<Process>(catalog.processes.size())),
+        node_tracks_(filled_rows<std::uint64_t>(catalog.hostnames.size())),
+        names_(filled_rows<Name>(catalog.names.size())),
+        phases_(filled_rows<std::uint64_t>(catalog.phases.size())) {
+    Packet(file_, packet::kStateCleared);
+  }
+
+  Lane open_lane(std::int32_t row, std::size_t ordinal) override {
+    const Catalog::Track& track = catalog_.tracks[row];
+    const Process process = process_of(track.process);
+    if (ordinal > 0)
+      return add_track(process.uuid, fmt::format("{} ({})", track.label, ordinal + 1));
+    if (track.is_stream) return add_track(process.uuid, track.label);
+    const bool is_main = track.id == catalog_.processes[track.process].pid &&
+                         main_threads_.insert(process.pid).second;
+    Packet packet(file_);
+    pbf_writer fields = open_descriptor(packet);
+    pbf_writer thread(fields, descriptor::kThread);
+    thread.add_int32(descriptor::kPid, process.pid);
+    thread.add_int32(descriptor::kTid, is_main ? process.pid : unique_id(track.id));
+    thread.add_string(descriptor::kThreadName, track.label);
+    return last_uuid_;
+  }
+
+  void enter(Lane lane, const Event& row) override {
+    const Name name = name_of(row.name);
+    describe(row, name);
+    const bool has_flow = name.has_flows && row.correlation > 0;
+    write_slice(row.start_ns, event::kBegin, lane, name, has_flow ? row.correlation : 0);
+  }
+
+  void leave(Lane lane, const Event& row) override {
+    Packet(file_).open_event(row.end_ns, event::kEnd, lane);
+  }
+
+  // Arrows join instants, since an arrow to a call ends where the call starts, which for a late
+  // sender is before the message was sent.
+  void message(Lane lane, const Endpoint& end) override {
+    const Name name{intern(interned::kEventNames, end.is_send != 0 ? "send" : "receive"),
+                    intern(interned::kCategories, "message")};
+    note_envelope(end.bytes, end.peer, end.tag, end.comm);
+    write_slice(end.time_ns, event::kInstant, lane, name, kMessageFlow | end.message);
+  }
+
+  void counter(const MetricSample& sample) {
+    const Series& series = sample.series;
+    std::uint64_t& track = counters_[series];
+    if (track == 0) {
+      const std::int32_t process = catalog_.ranks[series.rank].first_process;
+      const std::uint64_t parent = process >= 0 ? process_of(process).uuid : node_of(series.node);
+      track = add_track(parent, catalog_.series_label(series), &catalog_.names[series.name].unit);
+    }
+    Packet(file_)
+        .open_event(sample.time_ns, event::kCounter, track)
+        .add_double(event::kDoubleCounterValue, sample.value);
+  }
+
+ private:
+  struct Process {
+    std::uint64_t uuid = 0;
+    std::int32_t pid = 0;
+  };
+  struct Name {
+    std::uint64_t text = 0, category = 0, domain = 0;
+    bool has_flows = false;
+  };
+  struct Note {
+    std::uint64_t name;
+    unsigned field;
+    std::int64_t integer;
+    double real;
+  };
+
+  // Perfetto knows one machine, while ids repeat across nodes.
+  std::int32_t unique_id(std::int64_t wanted) {
+    constexpr std::int32_t kAboveLinuxIds = 10'000'000;
+    const auto id = static_cast<std::int32_t>(wanted);
+    if (wanted > 0 && wanted < kAboveLinuxIds && ids_.insert(id).second) return id;
+    return kAboveLinuxIds + ++replaced_ids_;
+  }
+
+  pbf_writer open_descriptor(Packet& packet) {
+    pbf_writer fields = packet.open(packet::kTrackDescriptor);
+    fields.add_uint64(descriptor::kUuid, ++last_uuid_);
+    return fields;
+  }
+
+  std::uint64_t add_track(std::uint64_t parent, const std::string& name,
+                          const std::string* counter_unit = nullptr) {
+    Packet packet(file_);
+    pbf_writer fields = open_descriptor(packet);
+    fields.add_string(descriptor::kName, name);
+    if (parent != 0) fields.add_uint64(descriptor::kParentUuid, parent);
+    if (counter_unit != nullptr) {
+      pbf_writer(fields, descriptor::kCounter).add_string(descriptor::kUnitName, *counter_unit);
+    }
+    return last_uuid_;
+  }
+
+  Process process_of(std::int32_t row) {
+    if (processes_[row].uuid != 0) return processes_[row];
+    const Catalog::Process& process = catalog_.processes[row];
+    Packet packet(file_);
+    pbf_writer outer = open_descriptor(packet);
+    processes_[row] = {last_uuid_, unique_id(process.pid)};
+    pbf_writer fields(outer, descriptor::kProcess);
+    fields.add_int32(descriptor::kPid, processes_[row].pid);
+    fields.add_string(descriptor::kCommandLine, process.command);
+    fields.add_string(descriptor::kProcessName, process.label);
+    return processes_[row];
+  }
+
+  std::uint64_t node_of(std::int32_t node) {
+    if (node_tracks_[node] == 0) node_tracks_[node] = add_track(0, catalog_.hostnames[node]);
+    return node_tracks_[node];
+  }
+
+  std::uint64_t intern(unsigned kind, std::string_view text) {
+    auto& known = interned_[kind];
+    if (const auto found = known.find(text); found != known.end()) return found->second;
+    const std::uint64_t iid = known.size() + 1;
+    known.emplace(text, iid);
+    Packet packet(file_);
+    pbf_writer data = packet.open(packet::kInternedData);
+    pbf_writer entry(data, kind);
+    entry.add_uint64(interned::kIid, iid);
+    entry.add_string(interned::kText, text.data(), text.size());
+    return iid;
+  }
+
+  Name name_of(std::int32_t row) {
+    if (names_[row].text == 0) {
+      const Catalog::Name& name = catalog_.names[row];
+      names_[row] = {intern(interned::kEventNames, name.text),
+                     intern(interned::kCategories, name.category),
+                     name.domain.empty() ? 0 : intern(interned::kAnnotationStrings, name.domain),
+                     name.category != "sync"};
+    }
+    return names_[row];
+  }
+
+  void note(std::string_view key, std::int64_t value, unsigned field = annotation::kInt,
+            double real = 0) {
+    notes_.push_back({intern(interned::kAnnotationNames, key), field, value, real});
+  }
+  void note(std::string_view key, std::string_view text) {
+    note(key, intern(interned::kAnnotationStrings, text), annotation::kStringIid);
+  }
+
+  void note_envelope(std::int64_t bytes, std::int32_t peer, std::int32_t tag, std::int32_t comm) {
+    if (bytes != -1) note("bytes", bytes);
+    if (peer != -1) note("peer", peer);
+    if (tag != -1) note("tag", tag);
+    if (comm != -1) note("comm", catalog_.comm_labels[comm]);
+  }
+
+  void note_kernel(std::int32_t row) {
+    const auto value = [&](const std::string& column) { return configs_.int32(column)[row]; };
+    for (const std::string shape : {"grid", "block"}) {
+      note(shape, fmt::format("{} x {} x {}", value(shape + "_x"), value(shape + "_y"),
+                              value(shape + "_z")));
+    }
+    note("registers", value("registers"));
+    for (const char* column : {"static_shared_bytes", "dynamic_shared_bytes"}) {
+      note(column, configs_.int64(column)[row]);
+    }
+    if (value("graph_id") > 0) note("graph_id", value("graph_id"));
+  }
+
+  void describe(const Event& row, const Name& name) {
+    note_envelope(row.bytes, row.peer, row.tag, row.comm);
+    if (row.phase >= 0) {
+      std::uint64_t& iid = phases_[row.phase];
+      if (iid == 0) {
+        iid = intern(interned::kAnnotationStrings, catalog_.path(catalog_.phases, row.phase, '/'));
+      }
+      note("phase", iid, annotation::kStringIid);
+    }
+    if (name.domain != 0) note("domain", name.domain, annotation::kStringIid);
+    if (row.sequence >= 0) note("sequence", row.sequence);
+    if (row.calls != 1) note("calls", row.calls);
+    if (row.kernel_config >= 0) note_kernel(row.kernel_config);
+    if (!std::isnan(row.payload)) note("payload", 0, annotation::kDouble, row.payload);
+    if (row.unfinished) note("unfinished", 1);
+    if (row.cut) note("cut_to_window", 1);
+  }
+
+  void write_slice(std::int64_t time_ns, int type, Lane lane, const Name& name,
+                   std::uint64_t flow) {
+    Packet packet(file_);
+    pbf_writer fields = packet.open_event(time_ns, type, lane);
+    fields.add_uint64(event::kNameIid, name.text);
+    fields.add_uint64(event::kCategoryIids, name.category);
+    if (flow != 0) fields.add_fixed64(event::kFlowIds, flow);
+    for (const Note& note : notes_) {
+      pbf_writer entry(fields, event::kAnnotations);
+      entry.add_uint64(annotation::kNameIid, note.name);
+      if (note.field == annotation::kDouble) {
+        entry.add_double(note.field, note.real);
+      } else {
+        entry.add_int64(note.field, note.integer);
+      }
+    }
+    notes_.clear();
+  }
+
+  const Catalog& catalog_;
+  OutputFile& file_;
+  Table configs_;
+  Rows<Process> processes_;
+  Rows<std::uint64_t> node_tracks_;
+  Rows<Name> names_;
+  Rows<std::uint64_t> phases_;
+  std::map<Series, std::uint64_t> counters_;
+  std::map<unsigned, std::map<std::string, std::uint64_t, std::less<>>> interned_;
+  std::set<std::int32_t> ids_, main_threads_;
+  std::vector<Note> notes_;  // of the slice about to be written
+  std::uint64_t last_uuid_ = 0;
+  std::int32_t replaced_ids_ = 0;
+};
+
+}  // namespace
+
+void write_perfetto(const Reader& reader, const Request& request) {
+  const Catalog catalog(reader);
+  OutputFile file(request.path, reader.path());
+  PerfettoWriter writer(reader, catalog, file);
+  replay(reader, catalog, request, chosen_tracks(catalog, request.selection), writer);
+  each_metric_sample(reader, catalog, request.selection,
+                     [&](const MetricSample& sample) { writer.counter(sample); });
+  file.commit();
+}
+
+}  // namespace rankscope::exporting

@@ -1,0 +1,1 @@
+rankscope_library(ipc LINK rankscope_os rankscope_vocabulary)

@@ -1,0 +1,1 @@
+rankscope_library(records LINK rankscope_report)

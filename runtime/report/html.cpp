@@ -1,0 +1,177 @@
+#include "runtime/report/html.hpp"
+
+#include <fmt/core.h>
+#include <zlib.h>
+
+#include <cmath>
+#include <map>
+
+#include "runtime/export/output.hpp"
+#include "runtime/os/format.hpp"
+#include "runtime/os/text.hpp"
+#include "runtime/report/json.hpp"
+#include "runtime/report/page/page.hpp"
+
+namespace rankscope::report {
+namespace {
+
+constexpr std::size_t kMaxPageBytes = 19'000'000;
+constexpr std::size_t kMaxPlainBytes = 1'000'000;
+constexpr std::size_t kMaxReportRows = 2000;
+constexpr std::size_t kLongestReportText = 2000;
+
+// With "<" escaped, no text can end the script element that holds it.
+std::string script_safe(const Json& value) {
+  std::string safe;
+  for (const char letter : value.dump(-1, ' ', false, Json::error_handler_t::replace)) {
+    safe += letter == '<' ? "\\u003c" : std::string_view(&letter, 1);
+  }
+  return safe;
+}
+
+std::string html_safe(std::string_view text) {
+  std::string safe;
+  for (const char letter : os::printable(text)) {
+    const bool special = std::string_view("<>&\"'").find(letter) != std::string_view::npos;
+    safe += special ? fmt::format("&#{};", int{letter}) : std::string(1, letter);
+  }
+  return safe;
+}
+
+std::string base64(std::string_view bytes) {
+  constexpr char kDigits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+  std::string text;
+  std::uint32_t bits = 0;
+  unsigned held = 0;
+  for (const unsigned char byte : bytes) {
+    bits = bits << 8U | byte;
+    for (held += 8; held >= 6; held -= 6) text += kDigits[bits >> (held - 6) & 63U];
+  }
+  if (held > 0) text += kDigits[bits << (6 - held) & 63U];
+  text.append((4 - text.size() % 4) % 4, '=');
+  return text;
+}
+
+// JSON as it is while that is small, and otherwise a JSON string of it, deflated.
+std::string packed(const std::string& json) {
+  if (json.size() <= kMaxPlainBytes) return json;
+  uLongf size = compressBound(json.size());
+  std::string deflated(size, '\0');
+  const int status = compress2(reinterpret_cast<Bytef*>(deflated.data()), &size,
+                               reinterpret_cast<const Bytef*>(json.data()), json.size(), 4);
+  if (status != Z_OK) throw std::runtime_error("cannot compress the page: out of memory");
+  deflated.resize(size);
+  return '"' + base64(deflated) + '"';
+}
+
+void trim(Json& value, std::size_t thinning) {
+  if (value.is_string()) {
+    value = os::shortened(os::printable(value.get_ref<std::string&>()), kLongestReportText);
+  } else if (value.is_structured()) {
+    const std::size_t most = kMaxReportRows / thinning;
+    if (value.is_array() && value.size() > most) value.erase(value.begin() + most, value.end());
+    for (Json& item : value) trim(item, thinning);
+  }
+}
+
+std::string findings_without_scripts(const Json& report) {
+  std::string list;
+  for (const Json& finding : report.value("findings", Json::array())) {
+    list += "<li>" + html_safe(finding.value("text", "")) + "</li>";
+  }
+  return list;
+}
+
+// Rank 0, and the ranks to which the first findings lead.
+page::Integers notable_ranks(const Json& report) {
+  page::Integers ranks{0};
+  for (const Json& finding : report.value("findings", Json::array())) {
+    const auto causes = finding.value("ranks", page::Integers{});
+    if (!causes.empty() && ranks.size() < 4) ranks.push_back(causes.front());
+  }
+  return ranks;
+}
+
+// The report's list of ranks grows with the run, so it travels as columns, with the bulk.
+void add_rank_figures(page::Page& page, const Json& ranks) {
+  for (const std::string key : {"rank", "time_ns", "mpi_ns", "waited_ns", "caused_ns"}) {
+    page::Integers values;
+    for (const Json& rank : ranks) values.push_back(rank.value(key, std::int64_t{0}));
+    page.put("figures." + key, values);
+  }
+}
+
+// One pass, so that nothing filled in is taken for a placeholder.
+std::string filled(std::string_view text, const std::map<std::string_view, std::string>& values) {
+  std::string page;
+  for (std::size_t open = text.find("{{"); open != std::string::npos; open = text.find("{{")) {
+    const std::size_t close = text.find("}}", open);
+    page += text.substr(0, open);
+    page += values.at(text.substr(open + 2, close - open - 2));
+    text.remove_prefix(close + 2);
+  }
+  return page += text;
+}
+
+template <typename Values, typename Format>
+std::string json_array(const Values& values, Format format) {
+  std::string text = "[";
+  for (const auto& value : values) (text += format(value)) += ',';
+  if (!values.empty()) text.pop_back();
+  return text + ']';
+}
+
+}  // namespace
+
+void page::Page::put(std::string_view key, std::int64_t value) {
+  put_json(key, std::to_string(value));
+}
+
+void page::Page::put(std::string_view key, const Integers& values) {
+  put_json(key, json_array(values, [](std::int64_t value) { return std::to_string(value); }));
+}
+
+void page::Page::put(std::string_view key, const std::vector<double>& values) {
+  put_json(key, json_array(values, [](double value) {
+             return std::isfinite(value) ? fmt::format("{:.5g}", value) : "null";
+           }));
+}
+
+void page::Page::put(std::string_view key, const Texts& values) {
+  put_json(key, json_array(values, [&](const std::string& value) {
+             return script_safe(
+                 os::shortened(os::printable(value), std::max<std::size_t>(most(400), 24)));
+           }));
+}
+
+void write_html(const Reader& reader, std::string_view report_json, const std::string& path,
+                const exporting::Progress& progress) {
+  Json report = Json::parse(report_json);
+  const Json ranks = report.value("ranks", Json::array());
+  report.erase("ranks");
+  const exporting::Catalog catalog(reader);
+  std::string html;
+  // The budgets suit all but the least compressible profiles, which take another round.
+  for (std::size_t thinning = 1; thinning <= 256; thinning *= 2) {
+    page::Page page(reader, catalog, thinning);
+    page::add_timeline(page, notable_ranks(report), progress);
+    page::add_traffic(page);
+    page::add_metrics(page);
+    page::add_flame_graph(page);
+    page::add_places(page);
+    add_rank_figures(page, ranks);
+    trim(report, thinning);
+    html = filled(page::kTemplate,
+                  {{"title", html_safe(os::shortened(os::printable(reader.run().name), 200))},
+                   {"version", RANKSCOPE_VERSION},
+                   {"findings", findings_without_scripts(report)},
+                   {"report", script_safe(report)},
+                   {"data", packed(page.finish())}});
+    if (html.size() <= kMaxPageBytes) break;
+  }
+  exporting::OutputFile file(path, reader.path());
+  file.buffer() = std::move(html);
+  file.commit();
+}
+
+}  // namespace rankscope::report

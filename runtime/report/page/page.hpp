@@ -1,0 +1,77 @@
+// The data behind the page: one JSON object of columns, with keys such as "slices.start".
+#pragma once
+
+#include <cstdint>
+#include <functional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "runtime/export/catalog.hpp"
+#include "runtime/export/export.hpp"
+
+namespace rankscope::report::page {
+
+// The files in assets/, joined by embed.cmake, with {{placeholders}}.
+extern const char kTemplate[];
+
+using namespace exporting;
+
+using Integers = std::vector<std::int64_t>;
+using Texts = std::vector<std::string>;
+
+class Page {
+ public:
+  Page(const Reader& reader, const Catalog& catalog, std::size_t thinning)
+      : reader(reader),
+        catalog(catalog),
+        thinning_(thinning),
+        name_numbers_(filled_rows<std::int32_t>(catalog.names.size(), -1)) {}
+
+  // How many items to keep, of a kind whose budget on an ordinary page is `budget`.
+  [[nodiscard]] std::size_t most(std::size_t budget) const {
+    return std::max<std::size_t>(budget / thinning_, 1);
+  }
+
+  // The page's number for a row of /names. Only names asked for are stored.
+  std::int32_t name(std::int32_t row);
+
+  void put(std::string_view key, std::int64_t value);
+  void put(std::string_view key, const Integers& values);
+  void put(std::string_view key, const std::vector<double>& values);
+  void put(std::string_view key, const Texts& values);
+
+  // The column `key`, from a member or a function of each item.
+  template <typename Items, typename Get>
+  void put(std::string_view key, const Items& items, Get get) {
+    using Value = std::decay_t<std::invoke_result_t<Get, const typename Items::value_type&>>;
+    std::conditional_t<std::is_arithmetic_v<Value>, Integers, Texts> values;
+    for (const auto& item : items) values.push_back(std::invoke(get, item));
+    put(key, values);
+  }
+
+  // Columns of a stored table, under the keys "AS.COLUMN".
+  void copy(std::string_view table, std::string_view as, const Texts& columns);
+
+  std::string finish();
+
+  const Reader& reader;
+  const Catalog& catalog;
+
+ private:
+  void put_json(std::string_view key, std::string_view json);
+
+  std::size_t thinning_;
+  Rows<std::int32_t> name_numbers_;
+  std::vector<const Catalog::Name*> names_;
+  std::string json_;
+};
+
+// Slices, message arrows, the heat map and unrecorded periods.
+void add_timeline(Page& page, const Integers& notable_ranks, const Progress& progress);
+void add_traffic(Page& page);
+void add_metrics(Page& page);
+void add_flame_graph(Page& page);
+void add_places(Page& page);
+
+}  // namespace rankscope::report::page

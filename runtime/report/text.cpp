@@ -1,0 +1,412 @@
+#include <fmt/core.h>
+
+#include <cmath>
+#include <map>
+
+#include "runtime/analysis/catalog.hpp"
+#include "runtime/os/format.hpp"
+#include "runtime/report/layout.hpp"
+#include "runtime/report/report.hpp"
+
+namespace rankscope::report {
+namespace {
+
+using namespace analysis;
+
+using Rows = std::vector<Layout::Row>;
+
+constexpr std::size_t kCommandWidth = 180, kNoteWidth = 600, kFunctionWidth = 34;
+constexpr std::size_t kFunctionsPerPlace = 2;
+
+std::string unless_zero(std::int64_t value, std::string (*format)(std::int64_t)) {
+  return value == 0 ? "" : format(value);
+}
+
+std::string measure(double value, const std::string& unit) {
+  const bool whole_number = std::abs(value) < 9e18;
+  if (whole_number && (unit == "bytes" || unit == "B"))
+    return os::format_bytes(std::llround(value));
+  if (unit == "percent") return os::format_percent(value / 100);
+  if (whole_number && unit == "ns") return os::format_duration(std::llround(value));
+  const std::string number = whole_number && std::abs(value) >= 100
+                                 ? os::format_count(std::llround(value))
+                                 : fmt::format("{:.3g}", value);
+  return unit.empty() || unit == "count" ? number : number + " " + unit;
+}
+
+class TextReport {
+ public:
+  TextReport(const Report& report, std::size_t top) : report_(report), top_(top) {}
+
+  std::string print() {
+    header();
+    findings();
+    ending();
+    efficiency();
+    waits();
+    phases();
+    names();
+    if (report_.gpu) gpus(*report_.gpu);
+    if (report_.samples) samples(*report_.samples);
+    messages(report_.messages);
+    ranks();
+    notes("Placement warnings", true);
+    metrics();
+    notes("Notes", false);
+    return layout_.text();
+  }
+
+ private:
+  // A table of the first items, which says how many it leaves out.
+  template <typename Item, typename ToRow>
+  void table(std::string_view heading, std::string_view alignment, const Layout::Row& titles,
+             const std::vector<Item>& items, ToRow to_row) {
+    Rows rows;
+    for (std::size_t index = 0; index < std::min(top_, items.size()); ++index) {
+      rows.push_back(to_row(items[index]));
+    }
+    section(heading, alignment, titles, std::move(rows), items.size());
+  }
+
+  void section(std::string_view heading, std::string_view alignment, const Layout::Row& titles,
+               Rows rows, std::size_t items = 0) {
+    if (rows.empty()) return;
+    layout_.heading(items > rows.size()
+                        ? fmt::format("{} (top {} of {})", heading, rows.size(),
+                                      os::format_count(static_cast<std::int64_t>(items)))
+                        : std::string(heading));
+    layout_.table(alignment, titles, std::move(rows));
+  }
+
+  // The row's mean, then its extremes where there is more than one rank.
+  void add_spread(Layout::Row& row, const Spread& spread) const {
+    const bool many = report_.ranks.size() > 1;
+    row.insert(row.end(),
+               {os::format_duration(spread.mean_ns), many ? os::format_duration(spread.min_ns) : "",
+                many ? os::format_duration(spread.max_ns) : "",
+                many ? std::to_string(spread.max_rank) : ""});
+  }
+
+  [[nodiscard]] bool windowed() const {
+    return std::any_of(report_.ranks.begin(), report_.ranks.end(), [&](const RankSummary& rank) {
+      return report_.recorded_ns < rank.time_ns - rank.time_ns / 20;
+    });
+  }
+  [[nodiscard]] bool timeline_is_whole() const {
+    return !windowed() && report_.traced_ranks == std::ssize(report_.ranks);
+  }
+
+  void header() {
+    const RunInfo& run = report_.run;
+    if (run.status != "complete") {
+      std::string text = "PARTIAL PROFILE: events, a rank or a node are missing";
+      if (report_.lost_events > 0)
+        text += " (" + os::counted(report_.lost_events, "event") + " lost)";
+      layout_.paragraph(text + ". The figures cover what was kept; the notes at the end say more.");
+      layout_.blank_line();
+    }
+    std::string job = run.job_id.empty() ? "" : ", job " + run.job_id;
+    if (!run.job_id.empty() && !run.step_id.empty()) job += "." + run.step_id;
+    layout_.paragraph(fmt::format(
+        "{}{}: {} on {}, {}, {}, outcome {}",
+        run.name.empty() ? report_.file : os::shortened(run.name, 60), job,
+        os::counted(std::ssize(report_.ranks), "rank"), os::counted(report_.nodes, "node"),
+        os::format_duration(run.wall_ns), os::counted(report_.events, "event"), run.outcome));
+    if (!run.command.empty()) layout_.paragraph(os::shortened(run.command, kCommandWidth), "  $ ");
+    if (report_.events == 0 && !report_.names.empty()) {
+      layout_.paragraph(
+          "The file has only totals, so waits, phases and GPU figures are missing: no window kept "
+          "an event, or it was saved with --no-timeline.",
+          "  ");
+    } else if (report_.events > 0 && !timeline_is_whole()) {
+      layout_.paragraph(fmt::format("Waits, phases and GPU figures cover the timeline: {} of {}. "
+                                    "The other totals cover the whole run.",
+                                    os::format_duration(report_.recorded_ns),
+                                    os::counted(report_.traced_ranks, "rank")),
+                        "  ");
+    }
+  }
+
+  void findings() {
+    layout_.heading("Findings");
+    if (report_.findings.empty()) {
+      const bool measured = report_.cpu_efficiency || report_.gpu_efficiency;
+      layout_.paragraph(measured ? "No significant loss to waiting, imbalance or communication."
+                                 : "None: the run has no MPI or GPU activity to judge.",
+                        "  ");
+    }
+    int number = 0;
+    for (const Finding& finding : report_.findings) {
+      layout_.paragraph(finding.text, fmt::format("  {}. ", ++number));
+      for (const std::string& sentence : finding.evidence) layout_.paragraph(sentence, "     - ");
+    }
+  }
+
+  void ending() {
+    if (!report_.ending) return;
+    table("Where ranks were at the end", "llrll", {"ranks", "in", "for", "waiting for", "on"},
+          report_.ending->blocked, [](const Ending::Blocked& group) -> Layout::Row {
+            return {os::format_list(group.ranks), group.name, os::format_duration(group.blocked_ns),
+                    os::format_list(group.waits_for), group.detail};
+          });
+  }
+
+  void efficiency() {
+    Rows rows;
+    const auto add = [&](const char* what, const std::optional<Efficiency>& value) {
+      if (!value) return;
+      const auto figure = [](double share) { return fmt::format("{:.2f}", share); };
+      rows.push_back({what, figure(value->parallel), figure(value->load_balance),
+                      figure(value->communication),
+                      value->orchestration ? figure(*value->orchestration) : "",
+                      os::format_duration(value->time_ns)});
+    };
+    add("CPU", report_.cpu_efficiency);
+    add("GPU", report_.gpu_efficiency);
+    section("Efficiency (above 0.80 is acceptable)", "lrrrrr",
+            {"", "parallel", "load balance", "communication", "orchestration", "over"}, rows);
+  }
+
+  void waits() {
+    std::vector<WaitTime> notable = report_.waits;
+    std::erase_if(notable, [&](const WaitTime& wait) {
+      return wait.total_ns() < report_.waits[0].total_ns() / 1000;
+    });
+    table("Waiting, by the rank that caused it", "rlllrrr",
+          {"rank", "was", "for", "in phase", "times", "cost", "indirect"}, notable,
+          [](const WaitTime& wait) -> Layout::Row {
+            const char* was = wait.kind == "late-arrival"  ? "last"
+                              : wait.kind == "late-sender" ? "late to send"
+                                                           : "late to receive";
+            return {std::to_string(wait.rank),
+                    was,
+                    wait.name,
+                    wait.phase,
+                    os::format_count(wait.count) + " of " + os::format_count(wait.rounds),
+                    os::format_duration(wait.total_ns()),
+                    unless_zero(wait.indirect_ns, os::format_duration)};
+          });
+  }
+
+  void phases() {
+    const std::int64_t whole_ns = windowed() ? report_.recorded_ns : report_.run.wall_ns;
+    table("Phases, per rank", "lrrrrrrrr",
+          {"phase", "calls", "total", "run", "in MPI", "own work", "min", "max", "on rank"},
+          report_.phases, [&](const PhaseTime& phase) {
+            Layout::Row row{phase.path,
+                            per_rank(phase.calls, os::format_count, report_.traced_ranks),
+                            os::format_duration(phase.total.mean_ns),
+                            os::format_percent(ratio(phase.total.mean_ns, whole_ns)),
+                            unless_zero(phase.mpi_ns, os::format_duration)};
+            add_spread(row, phase.work);
+            return row;
+          });
+  }
+
+  void names() {
+    // In order of appearance, after these.
+    std::vector<std::pair<std::string, std::string>> headings = {
+        {"mpi", "MPI calls"},
+        {"nccl", "NCCL"},
+        {"kernel", "Kernels"},
+        {"memcpy", "Copies"},
+        {"memset", "Memory fills"},
+        {"cuda_api", "CUDA calls"},
+        {"sync", "Waits for GPUs"},
+        {"driver", "CUDA driver delays"},
+        {"memory", "GPU allocations"},
+        {"nvtx", "NVTX ranges"},
+        {"overhead", "Profiling overhead"}};
+    std::map<std::string, std::vector<const NameTime*>> by_category;
+    for (const NameTime& name : report_.names) {
+      const auto known = [&](const auto& heading) { return heading.first == name.category; };
+      if (headings.size() < 20 && std::none_of(headings.begin(), headings.end(), known)) {
+        headings.emplace_back(name.category, name.category);
+      }
+      by_category[name.category].push_back(&name);
+    }
+    const bool phases_say_it_all =
+        timeline_is_whole() && by_category["nvtx"].size() <= report_.phases.size();
+    for (const auto& [category, heading] : headings) {
+      if (category == "nvtx" && phases_say_it_all) continue;
+      const std::vector<const NameTime*>& names = by_category[category];
+      const bool incidental = category == "overhead" || category == "driver";
+      if (incidental && !names.empty() && names[0]->total.max_ns < report_.run.wall_ns / 100)
+        continue;
+      table(heading + ", per rank", "lrrrrrrr",
+            {"name", "calls", "bytes", "run", "mean", "min", "max", "on rank"}, names,
+            [&](const NameTime* name) {
+              const std::string text =
+                  name->category == "kernel" ? os::without_parameters(name->text) : name->text;
+              Layout::Row row{name->domain.empty() ? text : text + "@" + name->domain,
+                              per_rank(name->calls, os::format_count, report_.ranks.size()),
+                              per_rank(name->bytes, os::format_bytes, report_.ranks.size()),
+                              os::format_percent(ratio(name->total.mean_ns, report_.run.wall_ns))};
+              add_spread(row, name->total);
+              return row;
+            });
+    }
+  }
+
+  static std::string per_rank(std::int64_t total, std::string (*format)(std::int64_t),
+                              std::size_t ranks) {
+    const double mean = ratio(total, ranks);
+    if (total > 0 && mean < 1) return "<" + format(1);
+    return unless_zero(std::llround(mean), format);
+  }
+
+  void gpus(const GpuUse& gpu) {
+    const std::int64_t time_ns = report_.gpu_efficiency->time_ns;
+    std::vector<GpuUse::Device> devices = gpu.devices;
+    keep_largest(
+        devices, [](const GpuUse::Device& device) { return device.idle_ns + 1; }, devices.size());
+    table("GPUs, most idle first", "llrrr", {"GPU", "ranks", "computing", "moving data", "idle"},
+          devices, [&](const GpuUse::Device& device) -> Layout::Row {
+            return {device.label, os::format_list(device.ranks),
+                    os::format_percent(ratio(device.compute_ns, time_ns)),
+                    os::format_percent(ratio(device.active_ns - device.compute_ns, time_ns)),
+                    os::format_percent(ratio(device.idle_ns, time_ns))};
+          });
+    table("GPU idle time, by what the host was doing", "lrr", {"host", "in all", "GPU time"},
+          gpu.idle, [&](const GpuUse::Idle& idle) -> Layout::Row {
+            const std::string doing = idle.host == "before"  ? "(before the GPU's first work)"
+                                      : idle.host == "after" ? "(after its last work)"
+                                      : idle.host == "other" ? "own code"
+                                      : idle.host == "phase" ? "own code, in " + idle.name
+                                                             : idle.name;
+            return {
+                doing, os::format_duration(idle.idle_ns),
+                os::format_percent(ratio(idle.idle_ns, 1.0 * time_ns * std::ssize(gpu.devices)))};
+          });
+    table("Overlap with GPU computing", "lrr", {"", "in all", "overlapped"}, gpu.overlap,
+          [](const GpuUse::Overlap& overlap) -> Layout::Row {
+            return {overlap.what, os::format_duration(overlap.total_ns),
+                    os::format_percent(ratio(overlap.overlapped_ns, overlap.total_ns))};
+          });
+  }
+
+  void samples(const HotFunctions& hot) {
+    table("Hot functions, CPU time per rank", "llrrrrr",
+          {"function", "called from", "with callees", "own", "min", "max", "on rank"},
+          hot.functions, [&](const HotFunctions::Function& function) {
+            Layout::Row row{os::without_parameters(function.name),
+                            os::without_parameters(function.caller),
+                            os::format_duration(function.total_ns)};
+            add_spread(row, function.self);
+            return row;
+          });
+    const auto place_row = [](const HotFunctions::Place& place) {
+      Layout::Row row{place.where, os::format_duration(place.total_ns)};
+      for (const auto& [name, self_ns] : place.functions) {
+        row.insert(row.end(), {os::format_percent(ratio(self_ns, place.total_ns)),
+                               os::shortened(os::without_parameters(name), kFunctionWidth)});
+      }
+      row.resize(2 + 2 * kFunctionsPerPlace);
+      return row;
+    };
+    const Layout::Row titles{"", "CPU time", "", "hottest", "", "next"};
+    table("Hot functions by phase", "lrrlrl", titles, hot.by_phase, place_row);
+    if (hot.by_rank.size() > 1)
+      table("Hot functions by rank", "lrrlrl", titles, hot.by_rank, place_row);
+  }
+
+  void messages(const Traffic& traffic) {
+    Rows rows;
+    for (const Traffic::SizeClass& sizes : traffic.sizes) {
+      rows.push_back({os::format_bytes(sizes.up_to_bytes),
+                      unless_zero(sizes.messages, os::format_count),
+                      unless_zero(sizes.collectives, os::format_count)});
+    }
+    section("Message sizes", "rrr", {"up to", "point-to-point", "collective calls"}, rows);
+    std::string heading = fmt::format("Traffic: {}, {}", os::counted(traffic.count, "message"),
+                                      os::format_bytes(traffic.bytes));
+    if (report_.nodes > 1) {
+      heading += ", " + os::format_percent(ratio(traffic.between_nodes_bytes, traffic.bytes)) +
+                 " between nodes";
+    }
+    table(heading, "rrrr", {"from", "to", "messages", "bytes"}, traffic.pairs,
+          [](const Traffic::Pair& pair) -> Layout::Row {
+            return {std::to_string(pair.source), std::to_string(pair.dest),
+                    os::format_count(pair.messages), os::format_bytes(pair.bytes)};
+          });
+  }
+
+  // Of many ranks, those at both ends are the ones to look at.
+  void ranks() {
+    const std::vector<RankSummary>& all = report_.ranks;
+    std::vector<std::size_t> order = largest_by(
+        all, [&](const RankSummary& rank) { return all.size() > top_ ? rank.work_ns() + 1 : 1; },
+        all.size());
+    std::string heading = "Ranks";
+    if (order.size() > top_) {
+      order.erase(order.begin() + (top_ + 1) / 2, order.end() - top_ / 2);
+      heading = fmt::format("Ranks with the most and the least work ({} of {})", order.size(),
+                            os::format_count(std::ssize(all)));
+    }
+    Rows rows;
+    for (const std::size_t index : order) {
+      const RankSummary& rank = all[index];
+      const std::string end = rank.signal > 0      ? fmt::format("signal {}", rank.signal)
+                              : rank.exit_code > 0 ? fmt::format("status {}", rank.exit_code)
+                                                   : "";
+      rows.push_back(
+          {std::to_string(index), rank.host, rank.cpuset, rank.numa_set, rank.gpu, rank.bound_by,
+           os::format_duration(rank.work_ns()),
+           report_.cpu_efficiency ? os::format_percent(ratio(rank.mpi_ns, rank.time_ns)) : "",
+           unless_zero(rank.waited_ns, os::format_duration),
+           unless_zero(rank.caused_ns, os::format_duration), end});
+    }
+    section(heading, "rlllllrrrrl",
+            {"rank", "node", "CPUs", "NUMA", "GPU", "bound by", "work", "MPI", "waited", "caused",
+             "ended"},
+            rows);
+  }
+
+  void metrics() {
+    Rows rows;
+    for (const MetricSummary& metric : report_.metrics) {
+      if (metric.max == 0 || rows.size() >= 3 * top_) continue;
+      const std::string unit =
+          metric.name.ends_with(metric.unit) && metric.unit != "bytes" ? "" : metric.unit;
+      rows.push_back({metric.name + " " + metric.domain, measure(metric.mean, unit),
+                      measure(metric.max, unit)});
+    }
+    section("Metrics (per rank, CPU, GPU or node; a counter shows its total)", "lrr",
+            {"metric", "mean", "max"}, rows);
+  }
+
+  // Thousands of ranks may each have the same kind of note, so only the first few are spelled out.
+  void notes(std::string_view heading, bool placement) {
+    const std::size_t most_per_code = std::max<std::size_t>(top_ / 4, 1);
+    std::map<std::string, std::size_t> seen;
+    std::size_t shown = 0;
+    std::int64_t left_out = 0;
+    for (const Note& note : report_.notes) {
+      if ((note.about_placement() && note.severity != "info") != placement) continue;
+      if (seen.empty()) layout_.heading(heading);
+      if (++seen[note.code] > most_per_code || ++shown > 2 * top_) {
+        ++left_out;
+        continue;
+      }
+      std::string where = note.rank >= 0 ? fmt::format(", rank {}", note.rank) : "";
+      if (note.rank < 0 && !note.host.empty() && report_.nodes > 1) where = ", " + note.host;
+      layout_.paragraph(fmt::format("{}: {} [{}{}]", note.severity,
+                                    os::shortened(note.text, kNoteWidth), note.code, where),
+                        "  - ");
+    }
+    if (left_out > 0)
+      layout_.paragraph(os::format_count(left_out) + " more: --json has them all.", "  ");
+  }
+
+  const Report& report_;
+  std::size_t top_;
+  Layout layout_;
+};
+
+}  // namespace
+
+std::string to_text(const Report& report, std::size_t top) {
+  return TextReport(report, top).print();
+}
+
+}  // namespace rankscope::report

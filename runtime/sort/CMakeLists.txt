@@ -1,0 +1,1 @@
+rankscope_library(sort LINK rankscope_spool)

@@ -1,0 +1,77 @@
+// The run's folder beside the output, OUTPUT.parts/KEY. Agents meet there, srun learns the outcome
+// there, and spools are saved there if the merge cannot finish.
+//
+//   status      made by srun, rewritten in place by the first node, so that a full disk is no bar
+//   ended       srun has seen every task end
+//   waiting     some agent has not met its parent
+//   address-N   node N's UCX address and token
+//   said-N      node N's last words, once it has saved its spool
+//   node-N-HOST a saved spool
+#pragma once
+
+#include <cstdint>
+#include <filesystem>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "runtime/ipc/fields.hpp"
+
+namespace rankscope::step {
+
+struct Status {
+  static constexpr const char* kKind = "status";
+
+  std::int64_t beat = 0;  // 0 until the first node's agent has started
+  int percent = -1;
+  bool is_final = false;
+  bool parts_are_kept = false;
+  std::vector<std::string> lines;
+
+  static void each_field(auto& self, auto visit) {
+    visit("beat", self.beat);
+    visit("percent", self.percent);
+    visit("final", self.is_final);
+    visit("kept", self.parts_are_kept);
+    visit("line", self.lines);
+  }
+};
+
+class Rendezvous {
+ public:
+  explicit Rendezvous(std::filesystem::path folder) : folder_(std::move(folder)) {}
+
+  [[nodiscard]] const std::filesystem::path& folder() const { return folder_; }
+
+  void make() const;  // Throws.
+  void remove() const;
+
+  // Each makes the folder again if it has vanished, and gives false on failure.
+  bool write_status(const Status& status) const;
+  bool post(const std::string& name, const ipc::Fields& fields = {}) const;
+
+  [[nodiscard]] bool has(const std::string& name) const;
+  [[nodiscard]] std::optional<ipc::Fields> read(const std::string& name) const;
+
+  [[nodiscard]] bool has_saved_parts() const;
+  [[nodiscard]] std::string merge_advice() const;
+
+ private:
+  [[nodiscard]] bool try_to_make() const;
+
+  std::filesystem::path folder_;
+};
+
+// The least time there is, if the file is missing.
+std::filesystem::file_time_type written_at(const std::filesystem::path& file);
+
+// srun's wait, after the tasks have ended. Gives the lines for the user.
+struct Wait {
+  std::string shown_output, output, spool_pattern;
+  std::filesystem::file_time_type earlier_output;  // written_at(output), before the step
+  int node_count = 1;
+  std::int64_t timeout_ns = 0;
+};
+std::vector<std::string> wait_for_outcome(const Rendezvous& rendezvous, const Wait& wait);
+
+}  // namespace rankscope::step

@@ -1,0 +1,1 @@
+rankscope_library(wire LINK rankscope_vocabulary)
