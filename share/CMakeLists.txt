@@ -1,6 +1,5 @@
 add_subdirectory(examples)
 add_subdirectory(python)
-add_subdirectory(man)
 include(Packaging)
 
 configure_file(scripts/entrypoint "${PROJECT_BINARY_DIR}/share/rankscope/entrypoint" COPYONLY)

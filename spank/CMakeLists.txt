@@ -7,6 +7,7 @@ set_target_properties(spank_rankscope PROPERTIES
   PREFIX "" UNITY_BUILD ON LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 rankscope_export_headers(spank_rankscope PRIVATE)
 target_include_directories(spank_rankscope SYSTEM PRIVATE "${SLURM_INCLUDE_DIR}")
+target_compile_options(spank_rankscope PRIVATE ${RANKSCOPE_COLD})
 target_link_libraries(spank_rankscope PRIVATE rankscope_step)
 # The C++ runtime is linked in and hidden, so that Slurm's processes gain no library.
 target_link_options(spank_rankscope PRIVATE -static-libstdc++ -static-libgcc

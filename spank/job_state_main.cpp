@@ -8,33 +8,37 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "hdf5io/vocabulary/run.hpp"
+
 namespace {
 
-const char* outcome_of(std::uint32_t state) {
+using rankscope::Outcome;
+
+std::optional<Outcome> outcome_of(std::uint32_t state) {
   switch (state & JOB_STATE_BASE) {
     case JOB_TIMEOUT:
     case JOB_DEADLINE:
-      return "timeout";
+      return Outcome("timeout");
     case JOB_NODE_FAIL:
-      return "node_fail";
+      return Outcome("node_fail");
     case JOB_CANCELLED:
     case JOB_PREEMPTED:
     case JOB_PENDING:  // requeued
-      return "cancelled";
+      return Outcome("cancelled");
     default:
-      return nullptr;
+      return std::nullopt;
   }
 }
 
-const char* job_outcome(std::uint32_t job) {
+std::optional<Outcome> job_outcome(std::uint32_t job) {
   job_info_msg_t* answer = nullptr;
-  if (slurm_load_job(&answer, job, SHOW_ALL) != SLURM_SUCCESS) return nullptr;
+  if (slurm_load_job(&answer, job, SHOW_ALL) != SLURM_SUCCESS) return std::nullopt;
   // An array's id also gives its other tasks.
   for (std::uint32_t index = 0; index < answer->record_count; ++index) {
     const job_info_t& record = answer->job_array[index];
     if (record.job_id == job) return outcome_of(record.job_state);
   }
-  return nullptr;
+  return std::nullopt;
 }
 
 void print_step_limit(std::uint32_t job, std::uint32_t step) {
@@ -54,8 +58,8 @@ int main(int count, char** arguments) {
   const std::uint32_t job = std::strtoul(arguments[1], nullptr, 10);
   if (count > 2) {
     print_step_limit(job, std::strtoul(arguments[2], nullptr, 10));
-  } else if (const char* outcome = job_outcome(job)) {
-    std::fputs(outcome, stdout);
+  } else if (const auto outcome = job_outcome(job)) {
+    std::fputs(outcome->text().c_str(), stdout);
   }
   return 0;
 }

@@ -7,6 +7,7 @@
 #include "runtime/os/text.hpp"
 #include "runtime/step/start_agent.hpp"
 #include "runtime/step/task_setup.hpp"
+#include "runtime/wire/layout.hpp"
 #include "spank/plugin.hpp"
 
 namespace rankscope::spank {
@@ -65,15 +66,15 @@ step::JobUser job_user(spank_t handle) {
 // The batch script's step configuration is made here, in its task: as the user, and in its working
 // folder.
 void send_batch_step_config(spank_t handle, const step::TaskEnvironment& environment) {
-  step::StepConfig step_config = step::make_step_config(job_settings(environment.get),
-                                                        {.job_id = job_id(handle),
-                                                         .step_id = "batch",
-                                                         .key_suffix = os::random_token(4),
-                                                         .command = job_command(handle),
-                                                         .environment = job_environment(handle)});
+  ipc::StepConfig step_config = step::make_step_config(job_settings(environment.get),
+                                                       {.job_id = job_id(handle),
+                                                        .step_id = "batch",
+                                                        .key_suffix = os::random_token(4),
+                                                        .command = job_command(handle),
+                                                        .environment = job_environment(handle)});
   step_config.binder = "inner";
   step::check_writable(step_config.output);
-  node->agent.send(ipc::to_fields(step_config), STDERR_FILENO);
+  node->agent.send(step_config, STDERR_FILENO);
 }
 
 }  // namespace
@@ -90,10 +91,10 @@ void start_node(spank_t handle) {
   node = new Node{.is_batch = is_batch, .objection = site_objection().value_or("")};
   if (!node->objection.empty()) return;
 
-  step::Launch launch{.mode = "batch",
-                      .site_arguments = plugin().site_arguments,
-                      .node_count = 1,
-                      .slurm_version = text(handle, S_SLURM_VERSION)};
+  ipc::Launch launch{.mode = "batch",
+                     .site_arguments = plugin().site_arguments,
+
+                     .slurm_version = text(handle, S_SLURM_VERSION)};
   if (!is_batch) {
     launch.mode = "step";
     launch.node_index = count(handle, S_JOB_NODEID);
@@ -108,7 +109,7 @@ void start_node(spank_t handle) {
   node->objection = "the agent could not be started; see slurmd's log";
   node->agent = step::start_agent(launch, job_user(handle));
   node->objection.clear();
-  if (!is_batch) node->agent.send(ipc::Fields::decode(*step_config).value_or(ipc::Fields()));
+  if (!is_batch) node->agent.send(ipc::Fields::decode(*step_config));
 }
 
 // In the task's own process, as the user, just before exec.
@@ -135,8 +136,8 @@ void start_task(spank_t handle) {
 
 void end_task(spank_t handle) {
   if (node == nullptr) return;
-  step::report_task_exit(node->agent, node->is_batch ? 0 : count(handle, S_TASK_GLOBAL_ID),
-                         item<int>(handle, S_TASK_EXIT_STATUS));
+  node->agent.send(ipc::TaskExit{node->is_batch ? 0 : count(handle, S_TASK_GLOBAL_ID),
+                                 item<int>(handle, S_TASK_EXIT_STATUS), wire::clock_ns()});
 }
 
 void end_node() { delete std::exchange(node, nullptr); }

@@ -152,7 +152,7 @@ void check_allocation(const Words& words, const Words& own_words) {
 
 void issue_step_config(spank_t handle, const Words& own_words, const Words& command) {
   const options::Settings settings = job_settings(options::own_variable);
-  step::StepConfig step_config = step::make_step_config(
+  ipc::StepConfig step_config = step::make_step_config(
       settings, {.job_id = std::to_string(item<std::uint32_t>(handle, S_JOB_ID)),
                  .step_id = std::to_string(item<std::uint32_t>(handle, S_JOB_STEPID)),
                  .key_suffix = os::random_token(4),
@@ -169,7 +169,7 @@ void issue_step_config(spank_t handle, const Words& own_words, const Words& comm
     errno = cause;
     os::throw_errno("cannot write the profile to " + step_config.output);
   }
-  setenv(step::kStepConfigVariable, ipc::to_fields(step_config).encode().c_str(), 1);
+  setenv(step::kStepConfigVariable, ipc::Fields(step_config).encode().c_str(), 1);
   profiled_step =
       new ProfiledStep{rendezvous,
                        {.shown_output = step_config.shown_output,

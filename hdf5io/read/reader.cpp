@@ -101,10 +101,9 @@ struct RowRange {
 std::vector<RowRange> blocks_reaching(const Reader& reader, std::int64_t from_ns,
                                       std::int64_t end_row) {
   const Table index = reader.read("timeline_index");
-  if (index.rows() == 0) return {{0, end_row}};
-  // The running maximum alone cannot skip a block once one range spans the whole run.
-  const bool per_block = reader.has_column("timeline_index", "block_end_ns");
-  const auto ends = index.int64(per_block ? "block_end_ns" : "max_end_ns");
+  if (index.rows() == 0 || !reader.has_column("timeline_index", "block_end_ns"))
+    return {{0, end_row}};
+  const auto ends = index.int64("block_end_ns");
   const auto firsts = index.int64("row");
   std::vector<RowRange> ranges;
   for (std::size_t block = 0; block < index.rows(); ++block) {

@@ -74,9 +74,9 @@ void StoredColumn::read_numbers(std::int64_t first, std::size_t count, std::vect
 void StoredColumn::read(std::int64_t first, std::size_t count,
                         std::vector<std::int32_t>& values) const {
   const bool refers = !column_->refers_to.empty();
-  if (refers && referred_rows_ == 0) return values.assign(count, schema::kNone);
+  if (refers && referred_rows_ == 0) return values.assign(count, kNone);
   read_numbers(first, count, values, static_cast<std::int32_t>(column_->missing));
-  if (refers && !all_within(values, schema::kNone, referred_rows_ - 1)) {
+  if (refers && !all_within(values, kNone, referred_rows_ - 1)) {
     throw h5::Error(path_ + " names a row that /" + std::string(column_->refers_to) + " lacks");
   }
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <utility>
 
 namespace rankscope::write {
 
@@ -23,35 +24,34 @@ bool Batch::Column::all_missing() const {
       [&](const auto& held) { return std::all_of(held.begin(), held.end(), is_missing); }, values);
 }
 
-Batch::Batch(std::string_view table, std::string_view columns) : table_(&schema::table(table)) {
-  while (!columns.empty()) {
-    const std::string_view name = columns.substr(0, columns.find(' '));
-    columns.remove_prefix(std::min(columns.size(), name.size() + 1));
-    Column& column = columns_.emplace_back(Column{&schema::column(*table_, name)});
-    const schema::Type type = column.schema->type;
+Batch::Batch(const h5::Binding& binding) : table_(binding.table) {
+  for (const schema::Column& declared : table_.columns) {
+    Column& column = columns_.emplace_back(Column{&declared});
+    const schema::Type type = declared.type;
     if (type == schema::Type::kInt64) column.values = std::vector<std::int64_t>();
     if (type == schema::Type::kFloat64) column.values = std::vector<double>();
     if (type == schema::Type::kText) column.values = std::vector<std::string>();
   }
 }
 
-void Batch::resize(std::size_t rows) {
-  for (Column& column : columns_) {
-    std::visit([rows](auto& held) { held.resize(rows); }, column.values);
-  }
-  rows_ = rows;
+void Batch::clear() {
+  for (Column& column : columns_) std::visit([](auto& held) { held.clear(); }, column.values);
+  rows_ = 0;
 }
 
-void Batch::append(Column& column, std::int64_t number) {
-  if (auto* narrow = std::get_if<std::vector<std::int32_t>>(&column.values)) {
-    narrow->push_back(static_cast<std::int32_t>(number));
-  } else {
-    std::get<std::vector<std::int64_t>>(column.values).push_back(number);
+void Batch::append(const h5::Binding& binding, const void* rows, std::size_t count) {
+  for (std::size_t index = 0; index < columns_.size(); ++index) {
+    const char* cell = static_cast<const char*>(rows) + binding.offsets[index];
+    std::visit(
+        [&, stride = binding.row_bytes]<typename Cell>(std::vector<Cell>& held) {
+          held.resize(rows_ + count);
+          for (Cell& value : std::span(held).subspan(rows_)) {
+            value = *reinterpret_cast<const Cell*>(std::exchange(cell, cell + stride));
+          }
+        },
+        columns_[index].values);
   }
-}
-
-void Batch::append(Column& column, std::string_view text) {
-  std::get<std::vector<std::string>>(column.values).emplace_back(text);
+  rows_ += count;
 }
 
 }  // namespace rankscope::write

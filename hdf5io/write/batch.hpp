@@ -1,22 +1,16 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <span>
 #include <string>
-#include <string_view>
-#include <type_traits>
+
 #include <variant>
 #include <vector>
 
-#include "rankscope/schema.hpp"
+#include "hdf5io/h5/binding.hpp"
 
 namespace rankscope::write {
-
-// What a column of the file holds for a value of this type.
-template <typename Value>
-using Stored = std::conditional_t<
-    std::is_floating_point_v<Value>, double,
-    std::conditional_t<sizeof(Value) == sizeof(std::int64_t), std::int64_t, std::int32_t>>;
 
 // Rows of one table of the schema, held by column.
 class Batch {
@@ -32,34 +26,42 @@ class Batch {
     [[nodiscard]] bool all_missing() const;
   };
 
-  // `columns` are names separated by spaces, in the order that add() takes.
-  Batch(std::string_view table, std::string_view columns);
+  explicit Batch(const h5::Binding& binding);
 
-  // Appends a row, and gives its number.
-  template <typename... Cells>
-  std::int32_t add(const Cells&... cells) {
-    std::size_t column = 0;
-    (append(columns_.at(column++), cells), ...);
-    return static_cast<std::int32_t>(rows_++);
+  // The rows are of the binding's struct.
+  template <typename Row>
+  void append(std::span<const Row> rows) {
+    append(h5::binding_of<Row>(), rows.data(), rows.size());
   }
+  void clear();
 
-  void resize(std::size_t rows);
-  template <typename Value>
-  Stored<Value>* values(std::size_t column) {
-    return std::get<std::vector<Stored<Value>>>(columns_[column].values).data();
-  }
-
-  [[nodiscard]] const schema::Table& table() const { return *table_; }
+  [[nodiscard]] const schema::Table& table() const { return table_; }
   [[nodiscard]] std::span<const Column> columns() const { return columns_; }
   [[nodiscard]] std::size_t rows() const { return rows_; }
 
  private:
-  static void append(Column& column, std::int64_t number);
-  static void append(Column& column, std::string_view text);
+  void append(const h5::Binding& binding, const void* rows, std::size_t count);
 
-  const schema::Table* table_;
+  const schema::Table& table_;
   std::vector<Column> columns_;
   std::size_t rows_ = 0;
+};
+
+// Small tables, built a row at a time.
+class BatchSet {
+ public:
+  // Gives the row's number.
+  template <typename Row>
+  std::int32_t add(const Row& row) {
+    Batch& batch = batches_.try_emplace(Row::kTable, h5::binding_of<Row>()).first->second;
+    batch.append(std::span(&row, 1));
+    return static_cast<std::int32_t>(batch.rows() - 1);
+  }
+
+  [[nodiscard]] const std::map<std::string_view, Batch>& by_table() const { return batches_; }
+
+ private:
+  std::map<std::string_view, Batch> batches_;
 };
 
 }  // namespace rankscope::write

@@ -1,6 +1,7 @@
 // HDF5's deflate filter cannot be replaced through its API, but it compresses through zlib's
 // compress2(), and a program that defines that function gets its own called. libdeflate writes the
-// same format about twice as fast. With an HDF5 that does otherwise, only the speed is lost.
+// same format faster: performance.md has the figure. With an HDF5 that does otherwise, only the
+// speed is lost.
 #include <libdeflate.h>
 
 #include <algorithm>

@@ -70,7 +70,7 @@ Handle ParallelFile::create(hid_t group, const schema::Column& column, hsize_t r
 }
 
 void ParallelFile::begin_table(const Batch& layout, std::int64_t rows, std::int64_t chunk_rows,
-                               std::span<const std::string_view> optional_columns) {
+                               std::span<const std::string> optional_columns) {
   end_table();
   const Handle group = h5::require_group(file_, layout.table().name);
   for (const Batch::Column& column : layout.columns()) {

@@ -21,7 +21,7 @@ class ParallelFile {
   // Ends the last table and starts one with the batch's columns, which must all be numbers.
   // Optional columns are left out unless `optional_columns` names them.
   void begin_table(const Batch& layout, std::int64_t rows, std::int64_t chunk_rows,
-                   std::span<const std::string_view> optional_columns = {});
+                   std::span<const std::string> optional_columns = {});
   // A batch may be empty. It starts on a chunk, and only the table's last may end inside one.
   void write(std::int64_t first_row, const Batch& batch);
   void close();

@@ -13,7 +13,9 @@ class SerialFile {
  public:
   explicit SerialFile(std::string path);  // as a ParallelFile left it
 
-  void write(const Batch& table);
+  void write(const BatchSet& tables) {
+    for (const auto& [name, table] : tables.by_table()) write(table);
+  }
 
   [[nodiscard]] hid_t root() const { return file_; }
   [[nodiscard]] hid_t run() const { return run_; }
@@ -23,6 +25,7 @@ class SerialFile {
   void close();
 
  private:
+  void write(const Batch& table);
   void complete(const schema::Table& table);
 
   std::string path_;

@@ -1,5 +1,5 @@
 // The profile's layout, declared once: the writer creates datasets from it, the reader checks files
-// against it, and a test holds the manual to both. Add to it; never rename, retype or remove.
+// against it, and a test holds the manual to both. Add at the end; never rename, retype or remove.
 #pragma once
 
 #include <cstdint>
@@ -7,15 +7,16 @@
 #include <stdexcept>
 #include <string>
 #include <string_view>
+#include <type_traits>
+
+#include "constants.hpp"
 
 namespace rankscope::schema {
 
 inline constexpr std::string_view kFormat = "rankscope";
 inline constexpr std::int32_t kFormatVersion = 1;
 
-inline constexpr std::int32_t kNone = -1;      // does not apply
-inline constexpr std::int32_t kAny = -2;       // MPI_ANY_SOURCE or MPI_ANY_TAG
-inline constexpr std::int32_t kProcNull = -3;  // MPI_PROC_NULL
+using rankscope::kNone, rankscope::kAny, rankscope::kProcNull;
 
 inline constexpr std::int32_t kFlagUnfinished = 1;  // in /timeline/flag_bits
 
@@ -30,6 +31,7 @@ struct Column {
   std::string_view refers_to;    // the table whose rows it numbers
   std::int64_t missing = kNone;  // what an absent integer column reads as
   bool optional = false;         // written only when the run used it
+  bool is_moment = false;        // a time on the step's clock, not a length of time
 };
 
 struct Table {
@@ -59,6 +61,11 @@ constexpr Column int64(Text name, Text description, std::int64_t missing = kNone
 }
 constexpr Column ns(Text name, Text description) {
   return {name, Type::kInt64, description, "ns", "", 0};
+}
+constexpr Column moment(Text name, Text description) {
+  Column column = ns(name, description);
+  column.is_moment = true;
+  return column;
 }
 constexpr Column bytes(Text name, Text description) {
   return {name, Type::kInt64, description, "bytes", ""};
@@ -91,9 +98,9 @@ inline constexpr Column kSource = int32("source", "Sending rank");
 inline constexpr Column kDest = int32("dest", "Receiving rank");
 inline constexpr Column kNuma = int32("numa", "OS index of its NUMA node");
 inline constexpr Column kPci = text("pci", "PCI address");
-inline constexpr Column kStart = ns("start_ns", "Start, from the step's start");
-inline constexpr Column kEnd = ns("end_ns", "End, from the step's start");
-inline constexpr Column kTime = ns("time_ns", "When it was sampled, from the step's start");
+inline constexpr Column kStart = moment("start_ns", "Start, from the step's start");
+inline constexpr Column kEnd = moment("end_ns", "End, from the step's start");
+inline constexpr Column kTime = moment("time_ns", "When it was sampled, from the step's start");
 inline constexpr Column kExitCode = int32("exit_code", "Exit status; -1 if unknown or killed");
 inline constexpr Column kSignal = int32("signal", "The signal that ended it, if above 0");
 
@@ -187,7 +194,7 @@ inline constexpr Column kTracks[] = {
 };
 inline constexpr Column kNames[] = {
     text("text", "The name, demangled"),
-    text("category", "mpi, nvtx, nccl, cuda_api, kernel, memcpy, memset, sync, metric, ..."),
+    text("category", "What kind of thing it names, such as mpi or kernel"),
     text("domain", "NVTX domain"),
     text("unit", "A metric's unit"),
     text("nvtx_category", "NVTX category, by name or number"),
@@ -214,9 +221,9 @@ inline constexpr Column kTimeline[] = {
 };
 inline constexpr Column kTimelineIndex[] = {
     int64("row", "First row of the block in /timeline"),
-    ns("start_ns", "start_ns of that row"),
-    ns("max_end_ns", "Latest end of any event in this block or an earlier one"),
-    ns("block_end_ns", "Latest end of any event in this block alone"),
+    moment("start_ns", "start_ns of that row"),
+    moment("max_end_ns", "Latest end of any event in this block or an earlier one"),
+    moment("block_end_ns", "Latest end of any event in this block alone"),
 };
 inline constexpr Column kKernelConfigs[] = {
     int32("grid_x", "Blocks along x"),
@@ -262,16 +269,16 @@ inline constexpr Column kMessages[] = {
     kTag,
     kComm,
     bytes("bytes", "Size of the message"),
-    ns("send_ns", "When the send began"),
-    ns("post_ns", "When the receive was posted"),
-    ns("recv_ns", "When the receive completed"),
+    moment("send_ns", "When the send began"),
+    moment("post_ns", "When the receive was posted"),
+    moment("recv_ns", "When the receive completed"),
     row("send_track", "tracks", "Thread that sent it: row in /tracks"),
     row("recv_track", "tracks", "Thread that completed the receive: row in /tracks"),
 };
 inline constexpr Column kTraffic[] = {kSource, kDest, int64("messages", "Number of messages", 0),
                                       bytes("bytes", "Their total size")};
 inline constexpr Column kPending[] = {
-    kRank, kName, kPeer, kTag, kComm, ns("posted_ns", "When the call or request began")};
+    kRank, kName, kPeer, kTag, kComm, moment("posted_ns", "When the call or request began")};
 inline constexpr Column kSamples[] = {
     kTime,
     kRank,
@@ -330,4 +337,226 @@ constexpr const Column& column(const Table& table, std::string_view name) {
                               std::string(name));
 }
 
+namespace detail {
+
+template <typename Row>
+extern const Row kAnyRow;
+
+template <typename Cell>
+constexpr bool holds(Type type) {
+  return type == Type::kInt32     ? std::is_same_v<Cell, std::int32_t>
+         : type == Type::kInt64   ? std::is_same_v<Cell, std::int64_t>
+         : type == Type::kFloat64 ? std::is_same_v<Cell, double>
+                                  : std::is_same_v<Cell, std::string>;
+}
+
+}  // namespace detail
+
+// Whether a row's members have the names, the types and the order of its table's columns.
+template <typename Row>
+constexpr bool matches_table() {
+  const std::span<const Column> columns = table(Row::kTable).columns;
+  std::string_view names = Row::kColumns;
+  std::size_t index = 0;
+  const auto matches = [&]<typename Cell>(const Cell& listed, const auto& declared) {
+    const std::string_view name = names.substr(0, names.find(", "));
+    names.remove_prefix(name.size() + (name == names ? 0 : 2));
+    return static_cast<const void*>(&listed) == &declared && index < columns.size() &&
+           columns[index].name == name && detail::holds<Cell>(columns[index++].type);
+  };
+  return detail::kAnyRow<Row>.apply([&](const auto&... listed) {
+    return detail::kAnyRow<Row>.apply_as_declared(
+        [&](const auto&... declared) { return (matches(listed, declared) && ...); });
+  }) && index == columns.size();
+}
+
 }  // namespace rankscope::schema
+
+// Makes a struct the row of a table. `apply(use)` calls `use` with every member.
+#define RANKSCOPE_ROW(table, ...)                                            \
+  static constexpr std::string_view kTable = table, kColumns = #__VA_ARGS__; \
+  constexpr auto apply(auto&& use) { return use(__VA_ARGS__); }              \
+  constexpr auto apply(auto&& use) const { return use(__VA_ARGS__); }        \
+  constexpr auto apply_as_declared(auto&& use) const {                       \
+    const auto& [__VA_ARGS__] = *this;                                       \
+    return use(__VA_ARGS__);                                                 \
+  }
+
+namespace rankscope {
+
+struct VariableRow {
+  std::string key, value;
+  RANKSCOPE_ROW("environment", key, value)
+};
+
+struct NoteRow {
+  std::string severity, code, text;
+  std::int32_t rank = kNone, node = kNone;
+  RANKSCOPE_ROW("notes", severity, code, text, rank, node)
+};
+
+struct NodeRow {
+  std::string hostname;
+  std::int32_t machine = kNone;
+  std::string step_cpuset, shared_pool;
+  std::int64_t clock_offset_ns = 0, clock_error_ns = 0;
+  RANKSCOPE_ROW("nodes", hostname, machine, step_cpuset, shared_pool, clock_offset_ns,
+                clock_error_ns)
+};
+
+struct MachineRow {
+  std::string hwloc_xml;
+  RANKSCOPE_ROW("machines", hwloc_xml)
+};
+
+struct CpuRow {
+  std::int32_t node = kNone, os_index = kNone, core = kNone, socket = kNone, numa = kNone;
+  RANKSCOPE_ROW("topology/cpus", node, os_index, core, socket, numa)
+};
+
+struct GpuRow {
+  std::int32_t node = kNone;
+  std::string uuid, pci, model;
+  std::int32_t numa = kNone;
+  RANKSCOPE_ROW("topology/gpus", node, uuid, pci, model, numa)
+};
+
+struct NicRow {
+  std::int32_t node = kNone;
+  std::string device, pci;
+  std::int32_t numa = kNone;
+  RANKSCOPE_ROW("topology/nics", node, device, pci, numa)
+};
+
+struct RankRow {
+  std::int32_t node = kNone, task = kNone;
+  std::string cpuset, numa_set, bound_by;
+  std::int64_t start_ns = 0, end_ns = 0;
+  std::int32_t exit_code = kNone, signal = kNone, traced = 1;
+  std::int64_t lost_events = 0;
+  std::string launcher_cpuset;
+  std::int32_t nearest_gpu = kNone;
+  RANKSCOPE_ROW("ranks", node, task, cpuset, numa_set, bound_by, start_ns, end_ns, exit_code,
+                signal, traced, lost_events, launcher_cpuset, nearest_gpu)
+};
+
+struct ProcessRow {
+  std::int32_t rank = kNone, node = kNone, pid = kNone, parent_pid = kNone;
+  std::string command;
+  std::int64_t start_ns = 0, end_ns = 0;
+  std::int32_t exit_code = kNone, signal = kNone;
+  RANKSCOPE_ROW("processes", rank, node, pid, parent_pid, command, start_ns, end_ns, exit_code,
+                signal)
+};
+
+struct TrackRow {
+  std::int32_t rank = kNone, process = kNone;
+  std::string kind;
+  std::int64_t id = kNone;
+  std::int32_t gpu = kNone;
+  std::string label, cpuset;
+  RANKSCOPE_ROW("tracks", rank, process, kind, id, gpu, label, cpuset)
+};
+
+struct NameRow {
+  std::string text, category, domain, unit, nvtx_category, metric_kind;
+  bool operator==(const NameRow&) const = default;
+  RANKSCOPE_ROW("names", text, category, domain, unit, nvtx_category, metric_kind)
+};
+
+struct TreeRow {
+  std::int32_t name = kNone, parent = kNone;
+};
+
+struct PhaseRow : TreeRow {
+  RANKSCOPE_ROW("phases", name, parent)
+};
+
+struct EventRow {
+  std::int64_t start_ns = 0, duration_ns = 0;
+  std::int32_t rank = kNone, track = kNone, name = kNone, phase = kNone;
+  std::int64_t bytes = kNone;
+  std::int32_t peer = kNone, tag = kNone, comm = kNone, sequence = kNone;
+  std::int64_t correlation = kNone;
+  std::int32_t calls = 1, flag_bits = 0, kernel_config = kNone;
+  double payload = 0;
+  RANKSCOPE_ROW("timeline", start_ns, duration_ns, rank, track, name, phase, bytes, peer, tag, comm,
+                sequence, correlation, calls, flag_bits, kernel_config, payload)
+};
+
+struct TimelineIndexRow {
+  std::int64_t row = kNone, start_ns = 0, max_end_ns = 0, block_end_ns = 0;
+  RANKSCOPE_ROW("timeline_index", row, start_ns, max_end_ns, block_end_ns)
+};
+
+struct KernelConfigRow {
+  std::int32_t grid_x = kNone, grid_y = kNone, grid_z = kNone, block_x = kNone, block_y = kNone,
+               block_z = kNone, registers = kNone;
+  std::int64_t static_shared_bytes = kNone, dynamic_shared_bytes = kNone;
+  std::int32_t graph_id = kNone;
+  RANKSCOPE_ROW("kernel_configs", grid_x, grid_y, grid_z, block_x, block_y, block_z, registers,
+                static_shared_bytes, dynamic_shared_bytes, graph_id)
+};
+
+struct WindowRow {
+  std::int64_t start_ns = 0, end_ns = 0;
+  std::int32_t rank = kNone;
+  RANKSCOPE_ROW("windows", start_ns, end_ns, rank)
+};
+
+struct SummaryRow {
+  std::int32_t rank = kNone, name = kNone;
+  std::int64_t calls = 0, total_ns = 0, self_ns = 0, min_ns = 0, max_ns = 0, bytes = kNone;
+  RANKSCOPE_ROW("summary", rank, name, calls, total_ns, self_ns, min_ns, max_ns, bytes)
+};
+
+struct MetricRow {
+  std::int64_t time_ns = 0;
+  std::int32_t node = kNone, rank = kNone, name = kNone, cpu = kNone, gpu = kNone;
+  double value = 0;
+  RANKSCOPE_ROW("metrics", time_ns, node, rank, name, cpu, gpu, value)
+};
+
+struct CommRow {
+  std::string label;
+  std::int32_t member_count = kNone;
+  RANKSCOPE_ROW("comms", label, member_count)
+};
+
+struct CommMemberRow {
+  std::int32_t comm = kNone, comm_rank = kNone, rank = kNone;
+  RANKSCOPE_ROW("comm_members", comm, comm_rank, rank)
+};
+
+struct MessageRow {
+  std::int32_t source = kNone, dest = kNone, tag = kNone, comm = kNone;
+  std::int64_t bytes = kNone, send_ns = 0, post_ns = 0, recv_ns = 0;
+  std::int32_t send_track = kNone, recv_track = kNone;
+  RANKSCOPE_ROW("messages", source, dest, tag, comm, bytes, send_ns, post_ns, recv_ns, send_track,
+                recv_track)
+};
+
+struct TrafficRow {
+  std::int32_t source = kNone, dest = kNone;
+  std::int64_t messages = 0, bytes = kNone;
+  RANKSCOPE_ROW("traffic", source, dest, messages, bytes)
+};
+
+struct PendingRow {
+  std::int32_t rank = kNone, name = kNone, peer = kNone, tag = kNone, comm = kNone;
+  std::int64_t posted_ns = 0;
+  RANKSCOPE_ROW("pending", rank, name, peer, tag, comm, posted_ns)
+};
+
+struct SampleRow {
+  std::int64_t time_ns = 0;
+  std::int32_t rank = kNone, track = kNone, phase = kNone, stack = kNone;
+  std::int64_t weight_ns = 0;
+  RANKSCOPE_ROW("samples", time_ns, rank, track, phase, stack, weight_ns)
+};
+
+struct StackRow : TreeRow {
+  RANKSCOPE_ROW("stacks", name, parent)
+};
+
+}  // namespace rankscope

@@ -1,4 +1,4 @@
-rankscope_library(agent EXCLUDE main.cpp
+rankscope_library(agent COLD EXCLUDE main.cpp
   LINK rankscope_step rankscope_placement rankscope_spool rankscope_drain rankscope_sampling
        PkgConfig::UCX PkgConfig::PMIX Threads::Threads)
 

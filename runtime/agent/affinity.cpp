@@ -86,7 +86,7 @@ void add_placement_evidence(const placement::Topology& topology, spool::Catalog&
   std::map<int, placement::RankEvidence> by_rank;
   std::map<int, CpuSet> main_threads;
   for (const spool::Track& track : catalog.tracks) {
-    const spool::Process& process = catalog.processes[track.process];
+    const ProcessRow& process = catalog.processes[track.process];
     placement::RankEvidence& evidence = by_rank[process.rank];
     if (track.gpu >= 0 && track.gpu < std::ssize(topology.gpus()) &&
         std::ranges::count(evidence.gpus_used, track.gpu) == 0) {
@@ -99,7 +99,7 @@ void add_placement_evidence(const placement::Topology& topology, spool::Catalog&
   }
 
   const bool has_inner_launcher =
-      std::ranges::count(catalog.processes, spool::kNone, &spool::Process::rank) > 0;
+      std::ranges::count(catalog.processes, kNone, &ProcessRow::rank) > 0;
   std::vector<placement::RankEvidence> ranks;
   for (spool::Rank& rank : catalog.ranks) {
     CpuSet cpus = CpuSet::parse(rank.cpuset);
@@ -108,7 +108,7 @@ void add_placement_evidence(const placement::Topology& topology, spool::Catalog&
       cpus = own->second;
       rank.cpuset = rank.launcher_cpuset = cpus.to_string();
       rank.numa_set = topology.numa_of(cpus).to_string();
-      rank.bound_by = "launcher";
+      rank.bound_by = Binder("launcher").text();
     }
     ranks.push_back(by_rank[rank.rank]);
     ranks.back().rank = rank.rank;
@@ -116,7 +116,7 @@ void add_placement_evidence(const placement::Topology& topology, spool::Catalog&
   }
   if (!catalog.node.finished) return;
   for (const auto& [code, text, rank] : placement::placement_warnings(topology, ranks)) {
-    catalog.notes.push_back({"warning", code, text, rank});
+    catalog.notes.push_back(spool::make_note(code, text, rank));
   }
 }
 

@@ -11,7 +11,6 @@ namespace rankscope::agent {
 namespace {
 
 constexpr int kSupervisorTimeoutMs = 5000;
-constexpr std::int64_t kSecondNs = 1'000'000'000;
 
 class Agent {
  public:
@@ -22,13 +21,13 @@ class Agent {
         topology_(placement::Topology::discover()),
         collector_(config_, session, topology_) {}
 
-  AgentResult run(ipc::Channel tasks, const std::vector<std::string>& notices);
+  ipc::AgentResult run(ipc::Channel tasks, const std::vector<std::string>& notices);
 
  private:
   void tell_supervisor_alive() const;
   void form_tree();
-  std::optional<Roster> assemble();
-  AgentResult merge(const Roster& roster);
+  std::optional<ipc::Roster> assemble();
+  ipc::AgentResult merge(const ipc::Roster& roster);
 
   AgentConfig config_;
   const drain::SessionFolder& session_;
@@ -38,7 +37,7 @@ class Agent {
   Controller controller_{loop_, config_};
   Collector collector_;
   std::optional<TaskRegistry> registry_;
-  std::list<AgentTree> trees_;  // The loop refers to an earlier one, so it stays.
+  std::list<AgentTree> trees_;  // A tree that is replaced must outlive its callbacks in the loop.
   AgentTree* tree_ = nullptr;
   std::optional<Writers> writers_;
   placement::CpuSet step_cpus_;
@@ -46,21 +45,26 @@ class Agent {
 };
 
 void Agent::tell_supervisor_alive() const {
-  ipc::Fields alive("alive");
-  alive.add("ended", tasks_have_ended_ ? 1 : 0).add("percent", writers_ ? writers_->percent() : -1);
-  if (writers_) alive.add_all("writer", writers_->pids());
+  ipc::AgentAlive alive{.tasks_have_ended = tasks_have_ended_};
+  if (writers_) alive = {tasks_have_ended_, writers_->percent(), writers_->pids()};
   supervisor_.send(alive);
 }
 
 void Agent::form_tree() {
-  tree_ = &trees_.emplace_back(loop_, config_, [this](const spool::ClockBurst& burst) {
+  const auto on_burst = [this](const spool::ClockBurst& burst) {
     collector_.post([burst](drain::Session&, drain::Recording& recording) {
       recording.catalog().node.bursts.push_back(burst);
     });
-  });
+  };
+  const auto on_start = [this](std::int64_t start_ns) {
+    collector_.post([start_ns](drain::Session& session, drain::Recording&) {
+      session.ranks().set_step_start(start_ns);
+    });
+  };
+  tree_ = &trees_.emplace_back(loop_, config_, AgentTree::Handlers{on_burst, on_start});
 }
 
-AgentResult Agent::run(ipc::Channel tasks, const std::vector<std::string>& notices) {
+ipc::AgentResult Agent::run(ipc::Channel tasks, const std::vector<std::string>& notices) {
   set_library_defaults(config_);
   loop_.every(config_.beat_ns(), [this] { tell_supervisor_alive(); });
   registry_.emplace(
@@ -80,47 +84,46 @@ AgentResult Agent::run(ipc::Channel tasks, const std::vector<std::string>& notic
   tasks_have_ended_ = true;
   collector_.finish();
   if (config_.launch.mode == "batch" && !collector_.has_events()) return {};
-  const std::optional<Roster> roster = assemble();
+  const std::optional<ipc::Roster> roster = assemble();
   registry_->hold_tasks();
   if (config_.is_first() || !roster) {
     collector_.set_controllers_outcome(controller_.outcome(collector_.catalog().node.ending));
   }
-  for (const std::string& absence :
-       roster&& config_.is_first() ? roster->absences : std::vector<std::string>()) {
-    collector_.note(wire::Severity::kError, "agent-missing", absence);
+  if (roster && config_.is_first()) {
+    for (const std::string& absence : roster->absences) collector_.note("agent-missing", absence);
   }
   if (tree_->refused_messages() > 0) {
-    collector_.note(wire::Severity::kWarning, "peer-refused",
-                    "an agent dropped messages that came without the run's token");
+    collector_.note("peer-refused", "an agent dropped messages that came without the run's token");
   }
   collector_.checkpoint();
 
-  AgentResult result = roster ? merge(*roster) : AgentResult{{tree_->failure().value_or("")}, true};
+  ipc::AgentResult result =
+      roster ? merge(*roster) : ipc::AgentResult{{tree_->failure().value_or("")}, true};
   tree_->leave();
   return result;
 }
 
-std::optional<Roster> Agent::assemble() {
+std::optional<ipc::Roster> Agent::assemble() {
   const auto self = [this] {
-    return Member{config_.launch.node_index, os::host_name(), config_.launch.local_task_count,
-                  writer_count(config_, step_cpus_.size(),
-                               static_cast<int>(collector_.catalog().ranks.size()),
-                               collector_.spool_bytes())};
+    return ipc::Member{config_.launch.node_index, os::host_name(), config_.launch.local_task_count,
+                       writer_count(config_, step_cpus_.size(),
+                                    static_cast<int>(collector_.catalog().ranks.size()),
+                                    collector_.spool_bytes())};
   };
   auto roster = tree_->assemble(self());
-  // Under srun that was known from the start.
+  // Under the plugin, srun's status file has already shown whether the output folder is shared.
   if (roster || config_.launch.mode != "run" || config_.is_first() || !tree_->never_saw_parent()) {
     return roster;
   }
-  supervisor_.send(ipc::Fields("alone"), -1, kSupervisorTimeoutMs);
-  collector_.note(wire::Severity::kWarning, "output-not-shared", config_.go_alone());
+  supervisor_.send(ipc::AgentAlone(), -1, kSupervisorTimeoutMs);
+  collector_.note("output-not-shared", config_.go_alone());
   collector_.catalog().run.output = config_.step.output;
   collector_.catalog().node.bursts = {{.local_ns = config_.launch.start_ns}};
   form_tree();
   return tree_->assemble(self());
 }
 
-AgentResult Agent::merge(const Roster& roster) {
+ipc::AgentResult Agent::merge(const ipc::Roster& roster) {
   const int node = config_.launch.node_index;
   bool is_in_time = true;
   try {
@@ -130,7 +133,8 @@ AgentResult Agent::merge(const Roster& roster) {
     os::make_private_folder(scratch);
     const PmixHost host(loop_, *tree_, roster, node, config_.step.key, scratch);
     writers_.emplace(loop_, config_, host,
-                     std::ranges::find(roster.members, node, &Member::node)->writer_count, scratch);
+                     std::ranges::find(roster.members, node, &ipc::Member::node)->writer_count,
+                     scratch);
     loop_.every(std::min<std::int64_t>(config_.beat_ns(), kSecondNs / 2),
                 [this] { tell_supervisor_alive(); });
     is_in_time = loop_.run_until(
@@ -141,14 +145,16 @@ AgentResult Agent::merge(const Roster& roster) {
   }
 
   // A node that is missing may have saved its part, to be merged with ours by hand.
-  const bool has_written =
-      writers_ && (!writers_->lines().empty() || (writers_->have_ended() && !writers_->failure()));
-  if (has_written) return {writers_->lines(), !roster.absences.empty()};
+  if (writers_ && writers_->written()) {
+    return {.lines = writers_->written()->lines,
+            .keep_part = !roster.absences.empty(),
+            .is_written = true};
+  }
   if (!is_in_time) {
     tree_->abort("the merge took longer than merge-timeout, " +
                  os::format_duration(config_.settings.merge_timeout_ns));
   }
-  if (writers_) tree_->abort(writers_->failure().value_or(""));
+  if (writers_) tree_->abort(writers_->failure().value_or("the writers ended without a result"));
   return {{"no profile was written: " + tree_->failure().value_or("")}, true};
 }
 
@@ -156,14 +162,14 @@ AgentResult Agent::merge(const Roster& roster) {
 
 void run_agent(AgentConfig config, const drain::SessionFolder& session, ipc::Channel tasks,
                const ipc::Channel& supervisor, const std::vector<std::string>& notices) {
-  AgentResult result;
+  ipc::AgentResult result;
   try {
     auto* const agent = new Agent(std::move(config), session, supervisor);
     result = agent->run(std::move(tasks), notices);
   } catch (const std::exception& error) {
     result = {{"the agent on " + os::host_name() + " failed: " + error.what()}, true};
   }
-  supervisor.send(ipc::to_fields(result), -1, kSupervisorTimeoutMs);
+  supervisor.send(result, -1, kSupervisorTimeoutMs);
   _exit(0);
 }
 

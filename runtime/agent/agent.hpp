@@ -13,7 +13,7 @@ namespace rankscope::agent {
 constexpr const char* kScratchFolder = "scratch";
 
 // One node's part in a profiled step, from the plan to the merge. It ends by sending the supervisor
-// a AgentResult, and exits: its threads and libraries are not taken down.
+// its result, and exits: its threads and libraries are not taken down.
 [[noreturn]] void run_agent(AgentConfig config, const drain::SessionFolder& session,
                             ipc::Channel tasks, const ipc::Channel& supervisor,
                             const std::vector<std::string>& notices);

@@ -13,8 +13,8 @@ namespace rankscope::agent {
 
 // What this node's agent was started for.
 struct AgentConfig {
-  step::Launch launch;
-  step::StepConfig step;
+  ipc::Launch launch;
+  ipc::StepConfig step;
   options::Settings settings;
   bool is_alone = false;  // it cannot see the others' folder, so it writes a file of its own
 
@@ -38,19 +38,6 @@ struct AgentConfig {
     step.shown_output = step.output;
     return "the output folder is not shared with " + os::host_name() +
            ", so that node writes a file of its own: " + step.output;
-  }
-};
-
-// From the agent to its supervisor, at the end.
-struct AgentResult {
-  static constexpr const char* kKind = "verdict";
-
-  std::vector<std::string> lines;
-  bool keep_part = false;
-
-  static void each_field(auto& self, auto visit) {
-    visit("line", self.lines);
-    visit("keep", self.keep_part);
   }
 };
 

@@ -13,15 +13,23 @@ constexpr const char* kWhyAbsent =
 
 }  // namespace
 
-AgentTree::AgentTree(Loop& loop, const AgentConfig& config,
-                     std::function<void(const spool::ClockBurst&)> on_burst)
-    : loop_(loop), config_(config) {
+AgentTree::AgentTree(Loop& loop, const AgentConfig& config, Handlers handlers)
+    : loop_(loop), config_(config), handlers_(std::move(handlers)) {
+  if (config.is_first()) offset_ns_ = 0;
+  // Where the nodes cannot agree in time, this one's start has to do.
+  loop.after(config.has_peers() ? config.settings.peer_timeout_ns : 0,
+             [this] { handlers_.on_step_start(config_.launch.start_ns); });
   if (!config.has_peers()) return;
+  const auto on_burst = [this](const spool::ClockBurst& burst) {
+    handlers_.on_burst(burst);
+    offset_ns_ = burst.offset_ns;
+    advance_start();
+  };
   try {
     links_ = std::make_unique<Links>(
         loop, config,
         Links::Handlers{[this](int from, const ipc::Fields& message) { receive(from, message); },
-                        [this](int index) { lose(index); }, std::move(on_burst)});
+                        [this](int index) { lose(index); }, on_burst});
   } catch (const std::exception& error) {
     loop.before_sleeping({});
     failure_ = "the agent on " + os::host_name() + " cannot meet the others: " + error.what();
@@ -29,25 +37,41 @@ AgentTree::AgentTree(Loop& loop, const AgentConfig& config,
 }
 
 void AgentTree::receive(int from, const ipc::Fields& message) {
-  const std::string kind = message.kind();
-  if (kind == "ready" && !has_reported_) {
-    ready_[from] = message;
-  } else if (kind == "ready") {
-    links_->send(from, ipc::Fields("abort").add("cause", "a node came too late for the merge"));
-  } else if (kind == "start") {
-    links_->measure_clock([this, message] { start_ = message; });
-  } else if (kind == "fence") {
-    fence_data_[from] = message.text("data");
+  const bool comes_down = from == kParent;
+  if (const auto start = message.as<ipc::EarliestStart>()) {
+    if (comes_down) return take_step_start(start->start_ns);
+    child_starts_[from] = start->start_ns;
+    advance_start();
+  } else if (const auto roster = message.as<ipc::Roster>()) {
+    if (comes_down) return links_->measure_clock([this, roster] { roster_ = roster; });
+    if (has_reported_) return links_->send(from, ipc::Abort{"a node came too late for the merge"});
+    ready_[from] = *roster;
+  } else if (const auto fence = message.as<ipc::Fence>()) {
+    if (comes_down) return finish_fence(*fence);
+    fence_data_[from] = fence->data;
     advance_fence();
-  } else if (kind == "fenced") {
-    for (const auto& [child, report] : ready_) links_->send(child, message);
-    if (on_fence_) std::exchange(on_fence_, {})(message.text("data"));
-  } else if (kind == "abort" && (from == kParent || ready_.contains(from))) {
-    abort(message.text("cause"));
-  } else if (kind == "bye") {
+  } else if (const auto stop = message.as<ipc::Abort>()) {
+    if (comes_down || ready_.contains(from)) abort(stop->cause);
+  } else if (message.as<ipc::Bye>()) {
     gone_.insert(from);
-    if (from != kParent) links_->send(from, ipc::Fields("bye"));
+    if (!comes_down) links_->send(from, ipc::Bye());
   }
+}
+
+void AgentTree::advance_start() {
+  const std::size_t children = links_->all().size() - links_->all().count(kParent);
+  if (!offset_ns_ || !all_children_have_met() || child_starts_.size() < children ||
+      std::exchange(has_sent_start_, true))
+    return;
+  std::int64_t start_ns = config_.launch.start_ns - *offset_ns_;
+  for (const auto& [child, theirs_ns] : child_starts_) start_ns = std::min(start_ns, theirs_ns);
+  if (config_.is_first()) return take_step_start(start_ns);
+  links_->send(kParent, ipc::EarliestStart{start_ns});
+}
+
+void AgentTree::take_step_start(std::int64_t start_ns) {
+  links_->send_to_children(ipc::EarliestStart{start_ns});
+  handlers_.on_step_start(start_ns + offset_ns_.value_or(0));
 }
 
 void AgentTree::lose(int index) {
@@ -61,13 +85,13 @@ void AgentTree::abort(const std::string& cause) {
   if (failure_) return;
   failure_ = cause;
   if (!links_) return;
-  const auto message = ipc::Fields("abort").add("cause", cause);
+  const ipc::Abort message{cause};
   links_->send(kParent, message);
   links_->send_to_children(message);
 }
 
 bool AgentTree::all_children_have_met() const {
-  const step::Launch& launch = config_.launch;
+  const ipc::Launch& launch = config_.launch;
   if (launch.node_count != 0 || !config_.is_first()) {
     return std::ranges::all_of(links_->expected_children(),
                                [this](int child) { return links_->all().contains(child); });
@@ -90,31 +114,31 @@ bool AgentTree::wait_to_meet(const std::function<bool()>& have_met, std::int64_t
   return loop_.run_until(is_over, grace_ns) && !failure_;
 }
 
-ipc::Fields AgentTree::subtree_report(const Member& self) const {
-  ipc::Fields report;
-  report.add("member", ipc::to_fields(self).encode());
+ipc::Roster AgentTree::subtree_report(const ipc::Member& self) const {
+  ipc::Roster report{.members = {self}};
   if (!links_) return report;
   for (const auto& [child, below] : ready_) {
-    report.add_all("member", below.all("member")).add_all("absence", below.all("absence"));
+    std::ranges::copy(below.members, std::back_inserter(report.members));
+    std::ranges::copy(below.absences, std::back_inserter(report.absences));
   }
   for (const auto& [index, link] : links_->all()) {
     if (index == kParent || ready_.contains(index)) continue;
-    report.add("absence", "the agent on " + link.host + " was lost");
+    report.absences.push_back("the agent on " + link.host + " was lost");
   }
   for (const int child : links_->expected_children()) {
     if (links_->all().contains(child)) continue;
-    report.add("absence", "no agent came from the step's node number " + std::to_string(child) +
+    report.absences.push_back("no agent came from the step's node number " + std::to_string(child) +
                               ": " + kWhyAbsent);
   }
   if (config_.launch.node_count == 0 && !all_children_have_met()) {
-    report.add("absence",
-               "no agent came from some of the nodes: the output folder may not be "
-               "shared, or UCX unable to connect");
+    report.absences.push_back(
+        "no agent came from some of the nodes: the output folder may not be "
+        "shared, or UCX unable to connect");
   }
   return report;
 }
 
-std::optional<Roster> AgentTree::assemble(const Member& self) {
+std::optional<ipc::Roster> AgentTree::assemble(const ipc::Member& self) {
   const std::int64_t timeout_ns = config_.settings.peer_timeout_ns;
   if (links_) {
     if (!config_.is_first() &&
@@ -132,23 +156,16 @@ std::optional<Roster> AgentTree::assemble(const Member& self) {
   if (failure_) return std::nullopt;
 
   has_reported_ = true;
-  ipc::Fields report = subtree_report(self);
   if (config_.is_first()) {
-    start_ = report.add("kind", "start");
+    roster_ = subtree_report(self);
+    std::ranges::sort(roster_->members, {}, &ipc::Member::node);
   } else {
-    links_->send(kParent, report.add("kind", "ready"));
+    links_->send(kParent, subtree_report(self));
   }
-  loop_.run_until([this] { return start_ || failure_; });
-  if (failure_ || !start_) return std::nullopt;
-
-  for (const auto& [child, below] : ready_) links_->send(child, *start_);
-  Roster roster{.absences = start_->all("absence")};
-  for (const std::string& member : start_->all("member")) {
-    roster.members.push_back(
-        ipc::from_fields<Member>(ipc::Fields::decode(member).value_or(ipc::Fields())));
-  }
-  std::ranges::sort(roster.members, {}, &Member::node);
-  return roster;
+  loop_.run_until([this] { return roster_ || failure_; });
+  if (failure_ || !roster_) return std::nullopt;
+  for (const auto& [child, below] : ready_) links_->send(child, *roster_);
+  return roster_;
 }
 
 void AgentTree::fence(std::string data, std::function<void(const std::string&)> on_done) {
@@ -161,8 +178,13 @@ void AgentTree::advance_fence() {
   if (fence_data_.size() < ready_.size() + 1) return;
   std::string data;
   for (const auto& [from, part] : std::exchange(fence_data_, {})) data += part;
-  if (config_.is_first()) return receive(kParent, ipc::Fields("fenced").add("data", data));
-  links_->send(kParent, ipc::Fields("fence").add("data", data));
+  if (config_.is_first()) return finish_fence({data});
+  links_->send(kParent, ipc::Fence{data});
+}
+
+void AgentTree::finish_fence(const ipc::Fence& fence) {
+  for (const auto& [child, report] : ready_) links_->send(child, fence);
+  if (on_fence_) std::exchange(on_fence_, {})(fence.data);
 }
 
 void AgentTree::leave() {
@@ -177,7 +199,7 @@ void AgentTree::leave() {
                                    [&](const auto& child) { return has_gone(child.first); });
       },
       config_.beat_ns());
-  links_->send(kParent, ipc::Fields("bye"));
+  links_->send(kParent, ipc::Bye());
   loop_.run_until([&] { return has_gone(kParent); }, config_.beat_ns());
 }
 

@@ -12,37 +12,21 @@
 
 namespace rankscope::agent {
 
-struct Member {
-  static constexpr const char* kKind = "member";
-
-  int node = 0;
-  std::string host;
-  int task_count = 0, writer_count = 0;
-
-  static void each_field(auto& self, auto visit) {
-    visit("node", self.node);
-    visit("host", self.host);
-    visit("tasks", self.task_count);
-    visit("writers", self.writer_count);
-  }
-};
-
-// The nodes that take part in the merge, the first node first.
-struct Roster {
-  std::vector<Member> members;
-  std::vector<std::string> absences;  // why each other node, with those below it, does not
-};
-
 // What a step's agents do together. Each operation goes up the tree and comes back down, so an
 // agent talks only to its parent and children. With one node there is no UCX at all.
 class AgentTree {
  public:
-  AgentTree(Loop& loop, const AgentConfig& config,
-            std::function<void(const spool::ClockBurst&)> on_burst);
+  struct Handlers {
+    std::function<void(const spool::ClockBurst&)> on_burst;
+    // Takes the earliest start of any node, on this node's clock.
+    std::function<void(std::int64_t)> on_step_start;
+  };
+
+  AgentTree(Loop& loop, const AgentConfig& config, Handlers handlers);
 
   // Once this node's tasks have ended: waits for every node to end or die. Gives nothing if this
   // node has lost the rest, and failure() says how.
-  std::optional<Roster> assemble(const Member& self);
+  std::optional<ipc::Roster> assemble(const ipc::Member& self);
 
   // Gives every member's `data`, joined, to `on_done`.
   void fence(std::string data, std::function<void(const std::string&)> on_done);
@@ -64,16 +48,23 @@ class AgentTree {
   void lose(int index);
   [[nodiscard]] bool all_children_have_met() const;
   bool wait_to_meet(const std::function<bool()>& have_met, std::int64_t grace_ns);
-  [[nodiscard]] ipc::Fields subtree_report(const Member& self) const;
+  [[nodiscard]] ipc::Roster subtree_report(const ipc::Member& self) const;
+  void advance_start();
+  void take_step_start(std::int64_t start_ns);
   void advance_fence();
+  void finish_fence(const ipc::Fence& fence);
 
   Loop& loop_;
   const AgentConfig& config_;
+  Handlers handlers_;
   std::unique_ptr<Links> links_;
+  std::optional<std::int64_t> offset_ns_;  // from the first node's clock
+  std::map<int, std::int64_t> child_starts_;
+  bool has_sent_start_ = false;
   std::optional<std::string> failure_;
-  std::map<int, ipc::Fields> ready_;
+  std::map<int, ipc::Roster> ready_;
   bool has_reported_ = false;
-  std::optional<ipc::Fields> start_;
+  std::optional<ipc::Roster> roster_;
   std::map<int, std::string> fence_data_;  // by child, and this node's under kParent
   std::function<void(const std::string&)> on_fence_;
   std::set<int> gone_;

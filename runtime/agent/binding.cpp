@@ -12,7 +12,7 @@ using placement::CpuSet;
 using placement::Policy;
 using placement::Topology;
 
-std::string visible_gpus(const Topology& topology, const step::TaskRequest& request) {
+std::string visible_gpus(const Topology& topology, const ipc::TaskRequest& request) {
   if (request.has_visible_gpus) return request.visible_gpus;
   std::vector<std::string> all;
   for (std::size_t gpu = 0; gpu < topology.gpus().size(); ++gpu) all.push_back(std::to_string(gpu));
@@ -20,18 +20,18 @@ std::string visible_gpus(const Topology& topology, const step::TaskRequest& requ
 }
 
 CpuSet step_cpus_of(const Topology& topology, const AgentConfig& config,
-                    const std::vector<step::TaskRequest>& requests) {
+                    const std::vector<ipc::TaskRequest>& requests) {
   CpuSet cpus;
-  for (const step::TaskRequest& request : requests) cpus |= cpus_of_mask(request.cpu_mask);
+  for (const ipc::TaskRequest& request : requests) cpus |= cpus_of_mask(request.cpu_mask);
   if (config.launch.allocated_cores.empty()) return cpus;
   // Without task/affinity or task/cgroup, or with --cpu-bind=none, a mask is the whole machine.
   const CpuSet allocated = cpus & topology.cpus_of_abstract_cores(config.launch.allocated_cores);
   return cpus.includes(topology.all_cpus()) && !allocated.empty() ? allocated : cpus;
 }
 
-// Who decides where the tasks run: "rankscope", "user" or "launcher".
-std::string decider(const AgentConfig& config, const std::vector<step::TaskRequest>& requests) {
-  const std::string& binder = config.step.binder;
+// Who decides where the tasks run.
+Binder decider(const AgentConfig& config, const std::vector<ipc::TaskRequest>& requests) {
+  const Binder binder = config.step.binder;
   const std::string& policy = config.settings.bind;
   if (policy != "auto" && policy != "none" && config.launch.mode != "batch") return "rankscope";
   if (binder == "user") return "user";
@@ -40,18 +40,19 @@ std::string decider(const AgentConfig& config, const std::vector<step::TaskReque
       binder == "unknown" && std::ranges::any_of(requests, [&](const auto& request) {
         return request.cpu_mask != requests[0].cpu_mask;
       });
-  return policy == "none" || binder == "inner" || may_be_users ? "launcher" : "rankscope";
+  return policy == "none" || binder == "inner" || may_be_users ? Binder("launcher")
+                                                               : Binder("rankscope");
 }
 
 placement::Plan make_plan(const Topology& topology, const AgentConfig& config,
-                          const std::vector<step::TaskRequest>& requests, const CpuSet& cpus,
+                          const std::vector<ipc::TaskRequest>& requests, const CpuSet& cpus,
                           Policy policy) {
   placement::Request wanted{.cpus = cpus,
                             .tasks = static_cast<int>(requests.size()),
                             .cpus_per_task = config.launch.cpus_per_task,
                             .policy = policy,
                             .gpus = std::vector<int>()};
-  for (const step::TaskRequest& request : requests) {
+  for (const ipc::TaskRequest& request : requests) {
     wanted.task_gpus.push_back(
         placement::resolve_gpus(topology, visible_gpus(topology, request), request.step_gpus));
     for (const int gpu : wanted.task_gpus.back()) {
@@ -64,7 +65,7 @@ placement::Plan make_plan(const Topology& topology, const AgentConfig& config,
   return placement::plan(topology, wanted);
 }
 
-void order_gpus(const Topology& topology, const step::TaskRequest& request, bool reorders,
+void order_gpus(const Topology& topology, const ipc::TaskRequest& request, bool reorders,
                 const std::vector<int>& nearest, TaskBinding& task) {
   if (nearest.empty()) return;
   std::string visible = visible_gpus(topology, request);
@@ -80,7 +81,7 @@ void order_gpus(const Topology& topology, const step::TaskRequest& request, bool
 }
 
 void apply_plan(const Topology& topology, const AgentConfig& config,
-                const std::vector<step::TaskRequest>& requests, NodeBinding& binding) {
+                const std::vector<ipc::TaskRequest>& requests, NodeBinding& binding) {
   const Policy policy = placement::parse_policy(config.settings.bind);
   const placement::Plan plan = make_plan(topology, config, requests, binding.step_cpus, policy);
   binding.shared_pool = plan.shared_pool;
@@ -91,7 +92,7 @@ void apply_plan(const Topology& topology, const AgentConfig& config,
     place.cpuset.to_mask(mask);
     task.reply.cpu_mask = step::mask_bytes(mask);
     if (place.numa.size() == 1) task.reply.preferred_numa = place.numa.indexes()[0];
-    task.row.bound_by = "rankscope";
+    task.row.bound_by = Binder("rankscope").text();
     order_gpus(topology, requests[index], policy == Policy::kGpu, place.gpus, task);
   }
 }
@@ -103,16 +104,17 @@ CpuSet cpus_of_mask(const std::string& mask) {
 }
 
 NodeBinding bind_tasks(const Topology& topology, const AgentConfig& config,
-                       const std::vector<step::TaskRequest>& requests, bool may_move) {
+                       const std::vector<ipc::TaskRequest>& requests, bool may_move) {
   NodeBinding binding;
-  const std::string chosen_by = decider(config, requests);
-  for (const step::TaskRequest& request : requests) {
+  const Binder chosen_by = decider(config, requests);
+  for (const ipc::TaskRequest& request : requests) {
     const CpuSet given = cpus_of_mask(request.cpu_mask);
-    binding.tasks.push_back({.row = {.task = request.task,
-                                     .cpuset = given.to_string(),
-                                     .numa_set = topology.numa_of(given).to_string(),
-                                     .bound_by = chosen_by == "user" ? "user" : "launcher",
-                                     .launcher_cpuset = given.to_string()}});
+    binding.tasks.push_back(
+        {.row = {.task = request.task,
+                 .cpuset = given.to_string(),
+                 .numa_set = topology.numa_of(given).to_string(),
+                 .bound_by = (chosen_by == "user" ? chosen_by : Binder("launcher")).text(),
+                 .launcher_cpuset = given.to_string()}});
   }
   try {
     binding.step_cpus = step_cpus_of(topology, config, requests);

@@ -11,7 +11,7 @@
 namespace rankscope::agent {
 
 struct TaskBinding {
-  step::TaskReply reply;
+  ipc::TaskReply reply;
   spool::Rank row;
 };
 
@@ -26,6 +26,6 @@ placement::CpuSet cpus_of_mask(const std::string& mask);
 // Plans inside the CPUs that the launcher gave this node's tasks, and so never outside the step's
 // allocation. With `may_move` false, it only describes where they are.
 NodeBinding bind_tasks(const placement::Topology& topology, const AgentConfig& config,
-                       const std::vector<step::TaskRequest>& requests, bool may_move);
+                       const std::vector<ipc::TaskRequest>& requests, bool may_move);
 
 }  // namespace rankscope::agent

@@ -41,8 +41,8 @@ void Collector::post(Job job) {
   folder_.ring_doorbell();
 }
 
-void Collector::note(wire::Severity severity, const std::string& code, const std::string& text) {
-  post([=](drain::Session&, drain::Recording& recording) { recording.note(severity, code, text); });
+void Collector::note(NoteCode code, const std::string& text) {
+  post([=](drain::Session&, drain::Recording& recording) { recording.note(code, text); });
 }
 
 void Collector::run_jobs() {
@@ -72,7 +72,7 @@ void Collector::run(const placement::CpuSet& step_cpus) {
   std::thread(std::move(list_gpus)).detach();
   const auto take_gpus = [&](std::chrono::seconds timeout) {
     if (!gpus.valid() || gpus.wait_for(timeout) != std::future_status::ready) return;
-    for (const spool::Gpu& gpu : gpus.get()) recording_.gpu(gpu);
+    for (const GpuRow& gpu : gpus.get()) recording_.gpu(gpu);
   };
 
   std::int64_t checkpoint_ns = 0;
@@ -109,7 +109,7 @@ void Collector::enforce_limits(std::int64_t now_ns) {
   is_past_max_size_ = true;
   session_.stop_growing(now_ns);
   recording_.note(
-      wire::Severity::kWarning, "max-size-reached",
+      "max-size-reached",
       "a node's spool reached max-size, " + os::format_bytes(*settings.max_size_bytes) +
           ", after " + os::format_duration(now_ns - config_.launch.start_ns) +
           "; its timeline stops there, metrics thin out, and totals cover the whole run");
@@ -126,7 +126,7 @@ void Collector::finish() {
 void Collector::checkpoint() {
   writer_.flush();
   if (!writer_.failure().empty()) {
-    recording_.note(wire::Severity::kError, "spool-failed", writer_.failure());
+    recording_.note("spool-failed", writer_.failure());
   }
   std::vector<std::int64_t> losses(catalog().processes.size());
   for (int track = 0; track < std::ssize(catalog().tracks); ++track) {
@@ -135,8 +135,8 @@ void Collector::checkpoint() {
   session_.publish(losses);
   add_placement_evidence(topology_, catalog());
   note_ranks_elsewhere(config_, session_.ranks(), catalog());
-  if (!controllers_outcome_.empty()) {
-    catalog().node.ending = {controllers_outcome_, catalog().node.end_ns, true};
+  if (controllers_outcome_) {
+    catalog().node.ending = {controllers_outcome_->text(), catalog().node.end_ns, true};
   }
   writer_.checkpoint(catalog());
 }

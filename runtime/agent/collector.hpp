@@ -24,7 +24,7 @@ class Collector {
 
   // Runs on the collector's thread while that is running, and otherwise at once.
   void post(Job job);
-  void note(wire::Severity severity, const std::string& code, const std::string& text);
+  void note(NoteCode code, const std::string& text);
 
   void start(const placement::CpuSet& step_cpus);
   void finish();
@@ -32,7 +32,7 @@ class Collector {
   // Only after finish().
   spool::Catalog& catalog() { return recording_.catalog(); }
   void checkpoint();
-  void set_controllers_outcome(const std::string& outcome) { controllers_outcome_ = outcome; }
+  void set_controllers_outcome(std::optional<Outcome> outcome) { controllers_outcome_ = outcome; }
   [[nodiscard]] bool has_events() const;
   [[nodiscard]] std::int64_t spool_bytes() const { return writer_.bytes(); }
 
@@ -47,7 +47,7 @@ class Collector {
   spool::Writer writer_;
   drain::Recording recording_;
   drain::Session session_;
-  std::string controllers_outcome_;
+  std::optional<Outcome> controllers_outcome_;
   bool is_past_max_size_ = false;
 
   std::thread thread_;

@@ -10,7 +10,7 @@
 namespace rankscope::agent {
 namespace {
 
-constexpr std::int64_t kMinuteNs = 60'000'000'000;
+constexpr std::int64_t kMinuteNs = 60 * kSecondNs;
 
 std::string ask(std::vector<std::string> ids) {
   const std::filesystem::path program = os::private_file("rankscope-job-state");
@@ -38,12 +38,12 @@ Controller::Controller(Loop& loop, const AgentConfig& config) : config_(config) 
   });
 }
 
-std::string Controller::outcome(const spool::Ending& as_seen_here) const {
+std::optional<Outcome> Controller::outcome(const spool::Ending& as_seen_here) const {
   constexpr std::int64_t kLaunchDelayNs = 2'000'000'000;
   const std::int64_t age_ns = as_seen_here.at_ns - config_.launch.start_ns + kLaunchDelayNs;
-  const bool met_own_limit = step_limit_minutes_ && as_seen_here.outcome != "ok" &&
+  const bool met_own_limit = step_limit_minutes_ && as_seen_here.outcome != Outcome("ok") &&
                              age_ns >= *step_limit_minutes_ * kMinuteNs;
-  return met_own_limit ? "timeout" : ask({config_.step.job_id});
+  return met_own_limit ? Outcome("timeout") : Outcome::parse(ask({config_.step.job_id}));
 }
 
 }  // namespace rankscope::agent

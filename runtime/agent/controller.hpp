@@ -15,8 +15,8 @@ class Controller {
  public:
   Controller(Loop& loop, const AgentConfig& config);
 
-  // "" if the controller ended nothing, or cannot be asked.
-  [[nodiscard]] std::string outcome(const spool::Ending& as_seen_here) const;
+  // Nothing if the controller ended nothing, or cannot be asked.
+  [[nodiscard]] std::optional<Outcome> outcome(const spool::Ending& as_seen_here) const;
 
  private:
   const AgentConfig& config_;

@@ -22,7 +22,8 @@ spool::Run describe_run(const AgentConfig& config) {
                  .node_count = config.spans_nodes() ? launch.node_count : 1,
                  .task_count = launch.task_count,
                  .delay_ns = settings.delay_ns,
-                 .last_ns = settings.last_ns.value_or(spool::kNone)};
+                 .last_ns = settings.last_ns.value_or(kNone),
+                 .duration_ns = settings.duration_ns.value_or(kNone)};
   for (const auto& [name, value] : settings.effective) {
     if (name != "tag") run.options.emplace_back(name, os::valid_utf8(value));
   }
@@ -36,7 +37,7 @@ spool::Run describe_run(const AgentConfig& config) {
 }
 
 spool::Node describe_node(const AgentConfig& config, const placement::Topology& topology) {
-  const step::Launch& launch = config.launch;
+  const ipc::Launch& launch = config.launch;
   spool::Node node{.index = launch.node_index,
                    .hostname = os::host_name(),
                    .hwloc_xml = topology.to_xml(),
@@ -44,12 +45,14 @@ spool::Node describe_node(const AgentConfig& config, const placement::Topology& 
                    .start_ns = launch.start_ns,
                    .start_unix_ns = launch.start_unix_ns};
   for (const placement::Cpu& cpu : topology.cpus()) {
-    node.cpus.push_back({cpu.os_index, cpu.core, cpu.socket, cpu.numa});
+    node.cpus.push_back(
+        {.os_index = cpu.os_index, .core = cpu.core, .socket = cpu.socket, .numa = cpu.numa});
   }
-  std::ranges::sort(node.cpus, {}, &spool::Cpu::os_index);
+  std::ranges::sort(node.cpus, {}, &CpuRow::os_index);
   for (const auto& gpu : topology.gpus())
-    node.gpus.push_back({gpu.uuid, gpu.pci, gpu.model, gpu.numa});
-  for (const auto& nic : topology.nics()) node.nics.push_back({nic.name, nic.pci, nic.numa});
+    node.gpus.push_back({.uuid = gpu.uuid, .pci = gpu.pci, .model = gpu.model, .numa = gpu.numa});
+  for (const auto& nic : topology.nics())
+    node.nics.push_back({.device = nic.name, .pci = nic.pci, .numa = nic.numa});
   if (struct sysinfo system{}; sysinfo(&system) == 0) {
     node.memory_bytes = static_cast<std::int64_t>(system.totalram) * system.mem_unit;
   }
@@ -67,11 +70,11 @@ void note_ranks_elsewhere(const AgentConfig& config, const drain::Ranks& ranks,
     world_size = std::max(world_size, process->world().size);
   if (!catalog.node.finished || world_size <= std::ssize(catalog.ranks)) return;
   catalog.run.task_count = world_size;
-  catalog.notes.push_back(
-      {"warning", "ranks-elsewhere",
-       "only " + std::to_string(catalog.ranks.size()) + " of " + std::to_string(world_size) +
-           " MPI ranks were recorded on this node. For several nodes, use `srun --profile=all "
-           "PROGRAM` or `mpirun rankscope run -- PROGRAM`"});
+  catalog.notes.push_back(spool::make_note(
+      "ranks-elsewhere",
+      "only " + std::to_string(catalog.ranks.size()) + " of " + std::to_string(world_size) +
+          " MPI ranks were recorded on this node. For several nodes, use `srun --profile=all "
+          "PROGRAM` or `mpirun rankscope run -- PROGRAM`"));
 }
 
 }  // namespace rankscope::agent

@@ -36,15 +36,14 @@ Links::Links(Loop& loop, const AgentConfig& config, Handlers handlers)
                   }}) {
   if (config.is_first() || !expected_children().empty()) {
     own_token_ = os::random_token(kTokenBytes);
-    const auto address =
-        ipc::Fields().add("address", transport_.address()).add("token", own_token_);
+    const ipc::PeerAddress address{transport_.address(), own_token_};
     if (!config.rendezvous().post(address_file(config.launch.node_index), address)) {
       os::throw_errno("cannot write in " + config.rendezvous().folder().string());
     }
   }
   if (config.is_first()) {
     latest_burst_.emplace();
-    loop.every(kClockPeriodNs, [this] { send_to_children(ipc::Fields("measure")); });
+    loop.every(kClockPeriodNs, [this] { send_to_children(ipc::MeasureClock()); });
   } else {
     look_for_parent(2'000'000);
   }
@@ -61,29 +60,29 @@ std::vector<int> Links::expected_children() const {
 }
 
 void Links::look_for_parent(std::int64_t pause_ns) {
-  const step::Launch& launch = config_.launch;
+  const ipc::Launch& launch = config_.launch;
   const int parent = launch.node_count == 0 ? 0 : (launch.node_index - 1) / kFanOut;
-  if (const auto address = config_.rendezvous().read(address_file(parent))) {
-    parent_token_ = address->text("token");
-    parent_peer_ = transport_.connect(address->text("address"));
+  if (const auto address = config_.rendezvous().read(address_file(parent)).as<ipc::PeerAddress>()) {
+    parent_token_ = address->token;
+    parent_peer_ = transport_.connect(address->address);
   }
   if (parent_peer_ == nullptr) {
     const std::int64_t next_ns = std::min(pause_ns * 3 / 2, config_.beat_ns() / 2);
     return loop_.after(pause_ns, [this, next_ns] { look_for_parent(next_ns); });
   }
-  transport_.send(parent_peer_, ipc::Fields("hello")
-                                    .add("token", parent_token_)
-                                    .add("from", launch.node_index)
-                                    .add("host", os::host_name())
-                                    .add("tasks", launch.local_task_count)
-                                    .add("address", transport_.address()));
+  transport_.send(parent_peer_,
+                  wrap(kParent, ipc::Hello{transport_.address(), launch.local_task_count}));
 }
 
-void Links::send(int to, ipc::Fields message) {
+ipc::Envelope Links::wrap(int to, const ipc::Fields& message) const {
+  return {to == kParent ? parent_token_ : own_token_, os::host_name(), config_.launch.node_index,
+          message};
+}
+
+void Links::send(int to, const ipc::Fields& message) {
   const auto link = links_.find(to);
   if (link == links_.end() || link->second.is_lost) return;
-  message.add("token", to == kParent ? parent_token_ : own_token_);
-  transport_.send(link->second.peer, message.add("from", config_.launch.node_index));
+  transport_.send(link->second.peer, wrap(to, message));
 }
 
 void Links::send_to_children(const ipc::Fields& message) {
@@ -92,45 +91,43 @@ void Links::send_to_children(const ipc::Fields& message) {
   }
 }
 
-void Links::admit_child(int index, const ipc::Fields& hello) {
-  if (index <= 0 || links_.contains(index)) return;
-  const Transport::Peer peer = transport_.connect(hello.text("address"));
+void Links::admit_child(const ipc::Envelope& envelope, const ipc::Hello& hello) {
+  if (envelope.from <= 0 || links_.contains(envelope.from)) return;
+  const Transport::Peer peer = transport_.connect(hello.address);
   if (peer == nullptr) return;
-  links_[index] = {peer, hello.text("host"), static_cast<int>(hello.number("tasks")),
-                   wire::clock_ns()};
+  links_[envelope.from] = {peer, envelope.host, hello.task_count, wire::clock_ns()};
   // A child can measure its clock only against one that is itself measured.
-  send(index, ipc::Fields(latest_burst_ ? "measure" : "beat").add("host", os::host_name()));
+  send(envelope.from, latest_burst_ ? ipc::Fields(ipc::MeasureClock()) : ipc::Heartbeat());
 }
 
 void Links::receive(const ipc::Fields& message, std::int64_t arrival_ns) {
-  const std::string kind = message.kind();
-  const std::string token = message.text("token");
-  int from = static_cast<int>(message.number("from"));
-  if (is_same_token(token, parent_token_)) {
+  const auto envelope = message.as<ipc::Envelope>().value_or(ipc::Envelope());
+  const ipc::Fields& body = envelope.body;
+  int from = envelope.from;
+  if (is_same_token(envelope.token, parent_token_)) {
     from = kParent;
-    if (!links_.contains(from)) links_[from] = {parent_peer_, message.text("host")};
-  } else if (!is_same_token(token, own_token_)) {
+    if (!links_.contains(from)) links_[from] = {parent_peer_, envelope.host};
+  } else if (!is_same_token(envelope.token, own_token_)) {
     ++refused_messages_;
     return;
-  } else if (kind == "hello") {
-    admit_child(from, message);
+  } else if (const auto hello = body.as<ipc::Hello>()) {
+    admit_child(envelope, *hello);
   }
   const auto link = links_.find(from);
   if (link == links_.end() || link->second.is_lost) return;
   link->second.heard_ns = arrival_ns;
 
-  if (kind == "ping" && latest_burst_) {
-    send(from, ipc::Fields("pong")
-                   .add("error", latest_burst_->error_ns)
-                   .add("received", arrival_ns - latest_burst_->offset_ns)
-                   .add("replied", wire::clock_ns() - latest_burst_->offset_ns));
-  } else if (kind == "pong") {
-    take_pong(message, arrival_ns);
-  } else if (kind == "measure") {
+  if (body.as<ipc::Ping>() && latest_burst_) {
+    const std::int64_t offset_ns = latest_burst_->offset_ns;
+    send(from,
+         ipc::Pong{arrival_ns - offset_ns, wire::clock_ns() - offset_ns, latest_burst_->error_ns});
+  } else if (const auto pong = body.as<ipc::Pong>()) {
+    take_pong(*pong, arrival_ns);
+  } else if (body.as<ipc::MeasureClock>()) {
     // From the top down, so that each node measures against a fresh offset.
-    if (ping_sent_ns_ == 0) measure_clock([this] { send_to_children(ipc::Fields("measure")); });
-  } else if (kind != "beat") {
-    handlers_.on_message(from, message);
+    if (ping_sent_ns_ == 0) measure_clock([this] { send_to_children(ipc::MeasureClock()); });
+  } else {
+    handlers_.on_message(from, body);
   }
 }
 
@@ -141,12 +138,12 @@ void Links::measure_clock(std::function<void()> on_done) {
 
 void Links::ping() {
   ping_sent_ns_ = wire::clock_ns();
-  send(kParent, ipc::Fields("ping"));
+  send(kParent, ipc::Ping());
 }
 
-void Links::take_pong(const ipc::Fields& pong, std::int64_t arrival_ns) {
-  const auto burst = clock_sync_.add({ping_sent_ns_, arrival_ns, pong.number("received"),
-                                      pong.number("replied"), pong.number("error")});
+void Links::take_pong(const ipc::Pong& pong, std::int64_t arrival_ns) {
+  const auto burst = clock_sync_.add(
+      {ping_sent_ns_, arrival_ns, pong.received_ns, pong.replied_ns, pong.error_ns});
   if (!burst) return ping();
   ping_sent_ns_ = 0;
   latest_burst_ = burst;
@@ -163,7 +160,7 @@ void Links::check_pulses() {
   for (auto& [index, link] : links_) {
     if (was_suspended) link.heard_ns = now_ns;
     if (link.heard_ns < now_ns - timeout_ns) lose(index);
-    send(index, ipc::Fields("beat"));
+    send(index, ipc::Heartbeat());
   }
 }
 

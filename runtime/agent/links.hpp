@@ -42,7 +42,7 @@ class Links {
   [[nodiscard]] bool has_seen_parents_address() const { return parent_peer_ != nullptr; }
   [[nodiscard]] int refused_messages() const { return refused_messages_; }
 
-  void send(int to, ipc::Fields message);
+  void send(int to, const ipc::Fields& message);
   void send_to_children(const ipc::Fields& message);
 
   // Measures this node's clock against the parent's, then calls `on_done`.
@@ -51,9 +51,10 @@ class Links {
  private:
   void look_for_parent(std::int64_t pause_ns);
   void receive(const ipc::Fields& message, std::int64_t arrival_ns);
-  void admit_child(int index, const ipc::Fields& hello);
+  void admit_child(const ipc::Envelope& envelope, const ipc::Hello& hello);
+  [[nodiscard]] ipc::Envelope wrap(int to, const ipc::Fields& message) const;
   void ping();
-  void take_pong(const ipc::Fields& pong, std::int64_t arrival_ns);
+  void take_pong(const ipc::Pong& pong, std::int64_t arrival_ns);
   void check_pulses();
   void lose(int index);
 

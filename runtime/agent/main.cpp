@@ -17,25 +17,26 @@ namespace {
 int start() {
   for (const int fd : {step::kAgentChannelFd, step::kAgentLockFd}) fcntl(fd, F_SETFD, FD_CLOEXEC);
   ipc::Channel tasks{os::UniqueFd(step::kAgentChannelFd)};
-  const auto launch = tasks.receive(-1);
-  if (!launch || launch->fields.kind() != step::Launch::kKind) {
+  const auto launch = tasks.receive(-1).value_or(ipc::Received()).fields.as<ipc::Launch>();
+  if (!launch) {
     os::print_message(
         "rankscope-agent is started by the plugin or by `rankscope run`, not by hand");
     return 2;
   }
-  auto step_config = tasks.receive(-1);
-  if (!step_config || step_config->fields.kind() != step::StepConfig::kKind) return 0;
+  ipc::Received second = tasks.receive(-1).value_or(ipc::Received());
+  const auto step_config = second.fields.as<ipc::StepConfig>();
+  if (!step_config) return 0;
 
-  AgentConfig config{ipc::from_fields<step::Launch>(launch->fields),
-                     ipc::from_fields<step::StepConfig>(step_config->fields)};
+  AgentConfig config{*launch, *step_config};
   config.settings = step::site_settings(config.launch.site_arguments);
   for (const std::string& option : config.step.options) {
     const auto [name, value] = os::split_assignment(option);
     config.settings.set_user_option(name, value);
   }
-  if (config.step.key.find('/') != std::string::npos) throw std::runtime_error("bad ticket");
+  if (config.step.key.find('/') != std::string::npos)
+    throw std::runtime_error("the run's key holds a slash");
   umask(config.step.umask);
-  supervise(std::move(config), std::move(tasks), std::move(step_config->descriptor));
+  supervise(std::move(config), std::move(tasks), std::move(second.descriptor));
   return 0;
 }
 

@@ -59,7 +59,7 @@ class InfoList {
 
 }  // namespace
 
-PmixHost::PmixHost(Loop& loop, AgentTree& tree, const Roster& roster, int own_node,
+PmixHost::PmixHost(Loop& loop, AgentTree& tree, const ipc::Roster& roster, int own_node,
                    const std::string& key, const std::filesystem::path& scratch)
     : namespace_("rankscope." + key) {
   host_loop = &loop;
@@ -69,7 +69,7 @@ PmixHost::PmixHost(Loop& loop, AgentTree& tree, const Roster& roster, int own_no
   std::string own_host;
   std::string own_ranks;
   int own_count = 0;
-  for (const Member& member : roster.members) {
+  for (const ipc::Member& member : roster.members) {
     std::vector<std::string> ranks;
     ranks.reserve(member.writer_count);
     for (int index = 0; index < member.writer_count; ++index) {

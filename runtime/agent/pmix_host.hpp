@@ -13,7 +13,8 @@ namespace rankscope::agent {
 // own, since MPI cannot be started twice in the step's. A process can have only one.
 class PmixHost {
  public:
-  PmixHost(Loop& loop, AgentTree& tree, const Roster& roster, int own_node, const std::string& key,
+  PmixHost(Loop& loop, AgentTree& tree, const ipc::Roster& roster, int own_node,
+           const std::string& key,
            const std::filesystem::path& scratch);  // Throws.
 
   [[nodiscard]] int first_rank() const { return first_rank_; }

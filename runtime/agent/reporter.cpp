@@ -25,20 +25,23 @@ void Reporter::beat(int percent) {
   ++status_.beat;
   status_.percent = percent;
   if (speaks_to_srun()) config_.rendezvous().write_status(status_);
-  if (percent >= 0) tell_a_listener(ipc::Fields("progress").add("percent", percent));
+  if (percent >= 0) tell_a_listener(ipc::MergeProgress{percent});
 }
 
-void Reporter::tell_srun(const std::vector<std::string>& lines, bool part_is_kept) {
+void Reporter::tell_srun(const ipc::AgentResult& result, bool spool_stays) {
   const step::Rendezvous rendezvous = config_.rendezvous();
+  const bool is_silent = !result.keep_part && result.lines.empty();
+  status_ = {.beat = status_.beat + 1,
+             .is_final = true,
+             .parts_are_kept = result.keep_part,
+             .lines = result.lines,
+             .spool_stays = spool_stays};
   if (!config_.is_first()) {
-    if (!part_is_kept && lines.empty()) return;
-    rendezvous.post("said-" + std::to_string(config_.launch.node_index),
-                    ipc::Fields().add_all("line", lines));
+    if (!is_silent) rendezvous.post("exit-" + std::to_string(config_.launch.node_index), status_);
     return;
   }
-  status_ = {status_.beat + 1, -1, true, part_is_kept, lines};
   rendezvous.write_status(status_);
-  if (part_is_kept || (!lines.empty() && !lines[0].starts_with("wrote"))) return;
+  if (result.keep_part || !(result.is_written || is_silent)) return;
 
   // srun clears the rendezvous once it has read it, unless it was killed with the job.
   const std::int64_t deadline_ns = wire::clock_ns() + config_.settings.peer_timeout_ns / 6;
@@ -46,17 +49,18 @@ void Reporter::tell_srun(const std::vector<std::string>& lines, bool part_is_kep
   rendezvous.remove();
 }
 
-void Reporter::conclude(std::vector<std::string> lines, bool part_is_kept, bool part_is_saved) {
+void Reporter::conclude(ipc::AgentResult result, bool part_is_saved, bool spool_stays) {
   if (speaks_to_srun()) {
-    tell_srun(lines, part_is_kept);
+    tell_srun(result, spool_stays);
   } else {
-    if (part_is_saved && !lines.empty()) lines.push_back(config_.rendezvous().merge_advice());
-    if (!part_is_kept && config_.is_first()) config_.rendezvous().remove();
-    tell_a_listener(ipc::Fields("closing").add_all("line", lines));
+    if (part_is_saved && !result.lines.empty())
+      result.lines.push_back(config_.rendezvous().merge_advice());
+    if (!result.keep_part && config_.is_first()) config_.rendezvous().remove();
+    tell_a_listener(result);
   }
-  for (const std::string& line : lines) {
+  for (const std::string& line : result.lines) {
     if (batch_stderr_) os::print_message(line, batch_stderr_.get());
-    if (part_is_kept) syslog(LOG_WARNING, "%s: %s", config_.step.key.c_str(), line.c_str());
+    if (result.keep_part) syslog(LOG_WARNING, "%s: %s", config_.step.key.c_str(), line.c_str());
   }
 }
 

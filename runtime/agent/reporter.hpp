@@ -19,17 +19,18 @@ class Reporter {
   // Shows that the first node is alive. `percent` is -1 before the merge.
   void beat(int percent);
 
-  void conclude(std::vector<std::string> lines, bool part_is_kept, bool part_is_saved);
+  // A part that is kept is either saved beside the output, or stays in the node's spool.
+  void conclude(ipc::AgentResult result, bool part_is_saved, bool spool_stays);
 
  private:
   [[nodiscard]] bool speaks_to_srun() const;
-  void tell_srun(const std::vector<std::string>& lines, bool part_is_kept);
+  void tell_srun(const ipc::AgentResult& result, bool spool_stays);
   bool tell_a_listener(const ipc::Fields& message);
 
   const AgentConfig& config_;
   os::UniqueFd batch_stderr_;
   std::vector<ipc::Channel> listeners_;
-  step::Status status_;
+  ipc::NodeStatus status_;
 };
 
 }  // namespace rankscope::agent

@@ -10,8 +10,10 @@
 #include "runtime/agent/agent.hpp"
 #include "runtime/agent/reporter.hpp"
 #include "runtime/os/format.hpp"
+#include "runtime/os/process.hpp"
 #include "runtime/os/spawn.hpp"
 #include "runtime/os/text.hpp"
+#include "runtime/spool/format.hpp"
 #include "runtime/step/start_agent.hpp"
 
 namespace rankscope::agent {
@@ -29,8 +31,8 @@ os::UniqueFd make_locked_folder(const fs::path& path) {
 }
 
 // Less what is mapped from files, such as the ranks' own chunks.
-std::int64_t private_bytes(const std::string& pid) {
-  const std::string statm = os::read_file("/proc/" + pid + "/statm").value_or("");
+std::int64_t private_bytes(pid_t pid) {
+  const std::string statm = os::process_file(pid, "statm");
   const auto pages = os::split(statm, ' ');
   if (pages.size() < 3) return 0;
   return (os::to_integer(pages[1]).value_or(0) - os::to_integer(pages[2]).value_or(0)) *
@@ -45,8 +47,8 @@ class Supervisor {
   void run(ipc::Channel tasks);
 
  private:
-  AgentResult run_agent(ipc::Channel tasks, const std::vector<std::string>& notices);
-  AgentResult watch(pid_t agent, ipc::Channel& link);
+  ipc::AgentResult run_agent(ipc::Channel tasks, const std::vector<std::string>& notices);
+  ipc::AgentResult watch(pid_t agent, ipc::Channel& link);
   std::optional<std::string> save_part();
 
   AgentConfig config_;
@@ -64,7 +66,7 @@ void Supervisor::run(ipc::Channel tasks) {
   }
   reporter_.beat(-1);
 
-  AgentResult result;
+  ipc::AgentResult result;
   try {
     result = run_agent(std::move(tasks), notices);
   } catch (const std::exception& error) {
@@ -72,25 +74,27 @@ void Supervisor::run(ipc::Channel tasks) {
   }
   if (session_lock_) os::remove_tree(step::session_folder(config_.settings, config_.step.key));
   if (config_.is_first()) {
-    unlink((config_.step.output + ".tmp-" + config_.step.key).c_str());
+    unlink(spool::temporary_path(config_.step.output, config_.step.key).c_str());
   }
 
   if (spool_lock_) os::remove_tree(config_.spool_folder() / kScratchFolder);
-  const bool has_part = result.keep_part && fs::exists(config_.spool_folder() / "catalog");
+  const bool has_part =
+      result.keep_part && fs::exists(config_.spool_folder() / spool::kCatalogFile);
   const auto advice = has_part ? save_part() : std::nullopt;
   if (advice) {
     result.lines.push_back(*advice);
   } else if (spool_lock_) {
     os::remove_tree(config_.spool_folder());
   }
-  reporter_.conclude(result.lines, result.keep_part, has_part && !advice);
+  reporter_.conclude(result, has_part && !advice, advice.has_value());
 }
 
-AgentResult Supervisor::run_agent(ipc::Channel tasks, const std::vector<std::string>& notices) {
+ipc::AgentResult Supervisor::run_agent(ipc::Channel tasks,
+                                       const std::vector<std::string>& notices) {
   const fs::path session_path = step::session_folder(config_.settings, config_.step.key);
   step::remove_leftovers(config_.settings);
   session_lock_ = make_locked_folder(session_path);
-  if (fs::exists(config_.spool_folder() / "catalog")) {
+  if (fs::exists(config_.spool_folder() / spool::kCatalogFile)) {
     throw std::runtime_error("an earlier run of this step left its data in " +
                              config_.spool_folder().string() + "; merge it, then remove it");
   }
@@ -109,14 +113,14 @@ AgentResult Supervisor::run_agent(ipc::Channel tasks, const std::vector<std::str
   }
   agents_end = {};
   tasks = {};
-  AgentResult result = watch(agent, link);
+  ipc::AgentResult result = watch(agent, link);
   kill(agent, SIGKILL);
   while (wait(nullptr) > 0) {  // The writers die with the agent, and then fall to us.
   }
   return result;
 }
 
-AgentResult Supervisor::watch(pid_t agent, ipc::Channel& link) {
+ipc::AgentResult Supervisor::watch(pid_t agent, ipc::Channel& link) {
   const std::string whose = "the agent on " + os::host_name();
   const options::Settings& settings = config_.settings;
   // Waits are counted, not the clock: the supervisor may have been suspended along with the agent.
@@ -138,15 +142,16 @@ AgentResult Supervisor::watch(pid_t agent, ipc::Channel& link) {
 
     silent_ns = 0;
     const ipc::Fields& fields = message->fields;
-    if (fields.kind() == AgentResult::kKind) return ipc::from_fields<AgentResult>(fields);
-    if (fields.kind() == "listener")
+    if (const auto result = fields.as<ipc::AgentResult>()) return *result;
+    if (fields.as<ipc::AddListener>())
       reporter_.add_listener(ipc::Channel(std::move(message->descriptor)));
-    if (fields.kind() == "alone") config_.go_alone();
-    if (fields.kind() != "alive") continue;
+    if (fields.as<ipc::AgentAlone>()) config_.go_alone();
+    const auto alive = fields.as<ipc::AgentAlive>();
+    if (!alive) continue;
 
-    if (fields.number("ended") != 0) reporter_.beat(static_cast<int>(fields.number("percent")));
-    std::int64_t bytes = private_bytes(std::to_string(agent));
-    for (const std::string& writer : fields.all("writer")) bytes += private_bytes(writer);
+    if (alive->tasks_have_ended) reporter_.beat(alive->percent);
+    std::int64_t bytes = private_bytes(agent);
+    for (const pid_t writer : alive->writer_pids) bytes += private_bytes(writer);
     if (bytes > settings.agent_memory_bytes) {
       return {{whose + " was ended for using more than agent-memory, " +
                os::format_bytes(settings.agent_memory_bytes)},

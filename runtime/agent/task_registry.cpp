@@ -20,7 +20,7 @@ TaskRegistry::TaskRegistry(Loop& loop, Setup setup, ipc::Channel first)
   loop.watch(listener_.get(), [this] {
     ipc::Channel channel = ipc::Channel::accept(listener_.get());
     if (!channel.is_open()) return;
-    setup_.supervisor.send(ipc::Fields("listener"), channel.fd(), 1000);
+    setup_.supervisor.send(ipc::AddListener(), channel.fd(), 1000);
     add_connection(std::move(channel));
   });
 }
@@ -32,10 +32,10 @@ void TaskRegistry::add_connection(ipc::Channel channel) {
 
 void TaskRegistry::read_from(Connection& connection) {
   while (auto message = connection.channel.receive(0)) {
-    if (message->fields.kind() == "exit") take_exit(connection, message->fields);
-    if (message->fields.kind() != step::TaskRequest::kKind) continue;
-    waiting_.push_back({ipc::from_fields<step::TaskRequest>(message->fields),
-                        ipc::Channel(std::move(message->descriptor))});
+    if (const auto exit = message->fields.as<ipc::TaskExit>()) take_exit(connection, *exit);
+    const auto request = message->fields.as<ipc::TaskRequest>();
+    if (!request) continue;
+    waiting_.push_back({*request, ipc::Channel(std::move(message->descriptor))});
     connection.task = waiting_.back().request.task;
     if (is_placed_) answer(std::exchange(waiting_, {}), false);
   }
@@ -56,7 +56,7 @@ placement::CpuSet TaskRegistry::place() {
 }
 
 void TaskRegistry::answer(std::vector<WaitingTask> waiting, bool may_move) {
-  std::vector<step::TaskRequest> requests;
+  std::vector<ipc::TaskRequest> requests;
   requests.reserve(waiting.size());
   for (const WaitingTask& task : waiting) requests.push_back(task.request);
   NodeBinding binding = bind_tasks(setup_.topology, setup_.config, requests, may_move);
@@ -64,7 +64,7 @@ void TaskRegistry::answer(std::vector<WaitingTask> waiting, bool may_move) {
   step_cpus_ |= binding.step_cpus;
 
   for (std::size_t index = 0; index < waiting.size(); ++index) {
-    const step::TaskRequest& request = requests[index];
+    const ipc::TaskRequest& request = requests[index];
     auto& [reply, row] = binding.tasks[index];
     reply.sources = sources;
     reply.notices = std::exchange(setup_.notices, {});
@@ -72,7 +72,7 @@ void TaskRegistry::answer(std::vector<WaitingTask> waiting, bool may_move) {
                               std::to_string(request.task) + "," + std::to_string(sources) + "," +
                               setup_.session_folder);
     row.start_ns = wire::clock_ns();
-    waiting[index].channel.send(ipc::to_fields(reply));
+    waiting[index].channel.send(reply);
     publish(tasks_[request.task] = {row, request.pid});
 
     ipc::Channel& channel = unconfirmed_[request.task] = std::move(waiting[index].channel);
@@ -81,12 +81,12 @@ void TaskRegistry::answer(std::vector<WaitingTask> waiting, bool may_move) {
     for (const std::string& variable : request.taken_injections) {
       if ((sources & (variable.starts_with("NVTX") ? wire::kNvtx : wire::kCuda)) == 0) continue;
       setup_.collector.note(
-          wire::Severity::kWarning, "injection-taken",
+          "injection-taken",
           variable + " names another tool, so rankscope does not record " + variable.substr(0, 4));
     }
   }
   if (!binding.failure.empty()) {
-    setup_.collector.note(wire::Severity::kWarning, "binding-not-planned",
+    setup_.collector.note("binding-not-planned",
                           "the ranks were left where they were: " + binding.failure);
   }
   setup_.collector.post([cpus = step_cpus_.to_string(), pool = binding.shared_pool.to_string()](
@@ -97,18 +97,19 @@ void TaskRegistry::answer(std::vector<WaitingTask> waiting, bool may_move) {
 }
 
 void TaskRegistry::take_binding(int task, ipc::Channel& channel) {
-  if (const auto message = channel.receive(0)) {
-    const auto bound = ipc::from_fields<step::TaskBound>(message->fields);
+  if (const auto message =
+          channel.receive(0).value_or(ipc::Received()).fields.as<ipc::TaskBound>()) {
+    const ipc::TaskBound& bound = *message;
     const placement::CpuSet cpus = cpus_of_mask(bound.cpu_mask);
     spool::Rank& row = tasks_.at(task).row;
     row.cpuset = cpus.to_string();
     row.numa_set = setup_.topology.numa_of(cpus).to_string();
-    if (bound.cpu_error != 0) row.bound_by = "launcher";
+    if (bound.cpu_error != 0) row.bound_by = Binder("launcher").text();
     // With one NUMA node, a refused memory policy changes nothing.
     const bool has_choice = setup_.topology.numa_of(setup_.topology.all_cpus()).size() > 1;
     if (bound.cpu_error != 0 || (bound.memory_error != 0 && has_choice)) {
       setup_.collector.note(
-          wire::Severity::kWarning, "binding-refused",
+          "binding-refused",
           std::string("the kernel refused to bind a task's ") +
               (bound.cpu_error != 0 ? "CPUs (" : "memory (") +
               std::strerror(bound.cpu_error != 0 ? bound.cpu_error : bound.memory_error) +
@@ -120,18 +121,19 @@ void TaskRegistry::take_binding(int task, ipc::Channel& channel) {
   unconfirmed_.erase(task);
 }
 
-void TaskRegistry::take_exit(Connection& connection, const ipc::Fields& exit) {
-  const int id = static_cast<int>(exit.number("task"));
-  const std::int64_t end_ns = exit.number("at");
+void TaskRegistry::take_exit(Connection& connection, const ipc::TaskExit& exit) {
+  const int id = exit.task;
   if (const auto waiting = unconfirmed_.find(id); waiting != unconfirmed_.end()) {
     take_binding(id, waiting->second);
   }
-  drain::Task& task =
-      tasks_.try_emplace(id, drain::Task{{.task = id, .bound_by = "launcher", .start_ns = end_ns}})
-          .first->second;
-  task.wait_status = static_cast<int>(exit.number("status"));
-  task.was_told_to_stop = exit.number("stopped") != 0;
-  task.row.end_ns = end_ns;
+  drain::Task& task = tasks_
+                          .try_emplace(id, drain::Task{{.task = id,
+                                                        .bound_by = Binder("launcher").text(),
+                                                        .start_ns = exit.end_ns}})
+                          .first->second;
+  task.wait_status = exit.wait_status;
+  task.was_told_to_stop = exit.was_told_to_stop;
+  task.row.end_ns = exit.end_ns;
   publish(task);
   connection.task = id;
   if (setup_.config.launch.mode != "run" || setup_.config.launch.task_count == 1) return;
@@ -141,7 +143,7 @@ void TaskRegistry::take_exit(Connection& connection, const ipc::Fields& exit) {
     setup_.collector.post([this, id, &connection](drain::Session& session, drain::Recording&) {
       if (!session.ranks().ended_badly(id)) return;
       loop_.post([this, &connection] {
-        if (!holds_tasks_) connection.channel.send(ipc::Fields("release"));
+        if (!holds_tasks_) connection.channel.send(ipc::ReleaseTask());
       });
     });
   });

@@ -12,8 +12,8 @@
 
 namespace rankscope::agent {
 
-// Where this node's tasks get their reply and report their ends, through slurmstepd's channel or,
-// under `rankscope run`, one channel each.
+// Where this node's tasks learn their binding and report their ends, through slurmstepd's channel
+// or, under `rankscope run`, one channel each.
 class TaskRegistry {
  public:
   struct Setup {
@@ -41,7 +41,7 @@ class TaskRegistry {
     int task = -1;
   };
   struct WaitingTask {
-    step::TaskRequest request;
+    ipc::TaskRequest request;
     ipc::Channel channel;
   };
 
@@ -49,7 +49,7 @@ class TaskRegistry {
   void read_from(Connection& connection);
   void answer(std::vector<WaitingTask> waiting, bool may_move);
   void take_binding(int task, ipc::Channel& channel);
-  void take_exit(Connection& connection, const ipc::Fields& exit);
+  void take_exit(Connection& connection, const ipc::TaskExit& exit);
   void publish(const drain::Task& task);
   [[nodiscard]] bool have_all_ended() const;
 

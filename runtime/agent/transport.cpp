@@ -75,8 +75,7 @@ bool Transport::progress() {
   }
   const bool has_news = !arrivals_.empty() || !failures_.empty();
   for (const Arrival& arrival : std::exchange(arrivals_, {})) {
-    handlers_.on_message(ipc::Fields::decode(arrival.bytes).value_or(ipc::Fields()),
-                         arrival.time_ns);
+    handlers_.on_message(ipc::Fields::decode(arrival.bytes), arrival.time_ns);
   }
   for (const Peer peer : std::exchange(failures_, {})) handlers_.on_failure(peer);
   return has_news;

@@ -74,12 +74,14 @@ Writers::Writers(Loop& loop, const AgentConfig& config, const PmixHost& host, in
   }
 }
 
-void Writers::start(const std::vector<std::string>& arguments,
+void Writers::start(std::vector<std::string> arguments,
                     const std::vector<std::string>& environment) {
   std::array<int, 2> ends{};
   if (pipe2(ends.data(), O_CLOEXEC) != 0) os::throw_errno("pipe");
   os::UniqueFd ours(ends[0]);
   const os::UniqueFd theirs(ends[1]);
+  auto [channel, writers_end] = ipc::Channel::make_pair();
+  arguments.insert(arguments.end(), {"--agent-fd", std::to_string(writers_end.fd())});
   const auto argv = os::c_strings(arguments);
   const auto envp = os::c_strings(environment);
   const pid_t pid = fork();
@@ -88,46 +90,51 @@ void Writers::start(const std::vector<std::string>& arguments,
     prctl(PR_SET_PDEATHSIG, SIGKILL);
     dup2(theirs.get(), STDOUT_FILENO);
     dup2(theirs.get(), STDERR_FILENO);
+    fcntl(writers_end.fd(), F_SETFD, 0);
     execve(argv[0], argv.data(), envp.data());
     _exit(127);
   }
-  Writer& writer = running_.emplace_back(Writer{pid, std::move(ours)});
-  loop_.watch(writer.output.get(), [this, &writer] { read_from(writer); });
+  Writer& writer = running_.emplace_back(Writer{pid, std::move(channel), std::move(ours)});
+  loop_.watch(writer.channel.fd(), [this, &writer] { read_messages(writer); });
+  loop_.watch(writer.output.get(), [this, &writer] { read_output(writer); });
 }
 
-void Writers::read_from(Writer& writer) {
+void Writers::read_messages(Writer& writer) {
+  while (const auto message = writer.channel.receive(0)) {
+    const ipc::Fields& fields = message->fields;
+    if (const auto progress = fields.as<ipc::MergeProgress>()) percent_ = progress->percent;
+    if (const auto failed = fields.as<ipc::MergeFailed>()) writer.cause = failed->cause;
+    if (auto written = fields.as<ipc::MergeWritten>();
+        written && (!written_ || written_->lines.empty()))
+      written_ = std::move(written);
+  }
+  if (!writer.channel.is_open()) loop_.unwatch(writer.channel.fd());
+}
+
+// Only libraries print. Their first line is shown if the writer dies without giving a cause.
+void Writers::read_output(Writer& writer) {
   std::array<char, 4096> buffer;
-  const ssize_t count = read(writer.output.get(), buffer.data(), buffer.size());
-  if (count > 0) {
-    writer.unread.append(buffer.data(), count);
-    for (std::size_t end = 0; (end = writer.unread.find('\n')) != std::string::npos;
-         writer.unread.erase(0, end + 1)) {
-      const std::string_view line(writer.unread.data(), end);
-      const std::string_view rest = line.substr(line.find(' ') + 1);
-      if (line.starts_with("progress ")) {
-        percent_ = os::to_integer<int>(rest).value_or(percent_);
-      } else if (line.starts_with("line ")) {
-        lines_.emplace_back(rest);
-      } else if (line.starts_with("rankscope")) {
-        writer.complaint = rest;
-      } else if (writer.complaint.empty() && line.find_first_not_of("-* ") != std::string::npos) {
-        writer.complaint = line;  // a library's own
-      }
-    }
+  if (const ssize_t count = read(writer.output.get(), buffer.data(), buffer.size()); count > 0) {
+    if (writer.printed.size() < buffer.size()) writer.printed.append(buffer.data(), count);
     return;
   }
 
+  read_messages(writer);
+  for (const std::string_view line : os::split(writer.printed, '\n')) {
+    if (writer.cause.empty() && line.find_first_not_of("-* ") != line.npos) writer.cause = line;
+  }
   if (const int status = os::wait_for(writer.pid); status != 0 && !failure_) {
     failure_ = "a writer on " + os::host_name() + " " + os::describe_status(status);
-    if (!writer.complaint.empty()) *failure_ += ": " + writer.complaint;
+    if (!writer.cause.empty()) *failure_ += ": " + writer.cause;
   }
+  loop_.unwatch(writer.channel.fd());
   loop_.unwatch(writer.output.get());
   running_.remove_if([&](const Writer& other) { return &other == &writer; });
 }
 
-std::vector<std::string> Writers::pids() const {
-  std::vector<std::string> pids;
-  for (const Writer& writer : running_) pids.push_back(std::to_string(writer.pid));
+std::vector<int> Writers::pids() const {
+  std::vector<int> pids;
+  for (const Writer& writer : running_) pids.push_back(writer.pid);
   return pids;
 }
 

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "runtime/agent/pmix_host.hpp"
+#include "runtime/ipc/channel.hpp"
 
 namespace rankscope::agent {
 
@@ -26,28 +27,29 @@ class Writers {
 
   [[nodiscard]] bool have_ended() const { return running_.empty(); }
   [[nodiscard]] const std::optional<std::string>& failure() const { return failure_; }
-  [[nodiscard]] std::vector<std::string> pids() const;
+  [[nodiscard]] std::vector<int> pids() const;
 
-  // From the first writer of all: its progress, and its lines once the file is in place.
+  // Only the first writer of all gives progress, and lines for the user.
   [[nodiscard]] int percent() const { return percent_; }
-  [[nodiscard]] const std::vector<std::string>& lines() const { return lines_; }
+  [[nodiscard]] const std::optional<ipc::MergeWritten>& written() const { return written_; }
 
  private:
   struct Writer {
     pid_t pid;
+    ipc::Channel channel;
     os::UniqueFd output;
-    std::string unread, complaint;
+    std::string printed, cause;
   };
 
-  void start(const std::vector<std::string>& arguments,
-             const std::vector<std::string>& environment);
-  void read_from(Writer& writer);
+  void start(std::vector<std::string> arguments, const std::vector<std::string>& environment);
+  void read_messages(Writer& writer);
+  void read_output(Writer& writer);
 
   Loop& loop_;
   std::list<Writer> running_;
   std::optional<std::string> failure_;
   int percent_ = 0;
-  std::vector<std::string> lines_;
+  std::optional<ipc::MergeWritten> written_;
 };
 
 }  // namespace rankscope::agent

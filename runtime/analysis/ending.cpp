@@ -19,9 +19,7 @@ std::string call_phrase(const Ending::Blocked& group) {
 }
 
 std::string outcome_phrase(const std::string& outcome) {
-  if (outcome == "timeout") return "reached its time limit";
-  if (outcome == "cancelled") return "was cancelled";
-  return outcome == "node_fail" ? "lost a node" : "failed";
+  return std::string(Outcome::parse(outcome).value_or(Outcome("failed"))->meaning);
 }
 
 // Only a rank's parent learns of the signal that ended it, and that may be a launcher.
@@ -35,9 +33,9 @@ bool may_have_been_stopped(const RankSummary& rank) {
 
 class Explainer {
  public:
-  Explainer(const Catalog& catalog, const HostTime& host, const Report& report,
+  Explainer(const Profile& profile, const HostTime& host, const Report& report,
             const WaitGraph& graph)
-      : catalog_(catalog), host_(host), report_(report), graph_(graph) {}
+      : profile_(profile), host_(host), report_(report), graph_(graph) {}
 
   [[nodiscard]] Finding deadlock(const Ranks& cycle) const {
     std::string text = fmt::format("Deadlock: rank {}", cycle.front());
@@ -105,9 +103,10 @@ class Explainer {
 
   // The first rank to fail by itself, or -1.
   [[nodiscard]] std::int32_t first_failure() const {
-    const bool stopped = report_.run.outcome == "timeout" || report_.run.outcome == "cancelled";
+    const bool stopped =
+        report_.run.outcome == Outcome("timeout") || report_.run.outcome == Outcome("cancelled");
     std::int32_t first = -1;
-    for (std::int32_t rank = 0; !stopped && catalog_.is_rank(rank); ++rank) {
+    for (std::int32_t rank = 0; !stopped && profile_.ranks.has(rank); ++rank) {
       const RankSummary& end = report_.ranks[rank];
       const bool failed = end.exit_code != 0 || end.signal > 0;
       if (failed && (first < 0 || order_of_failing(rank) < order_of_failing(first))) first = rank;
@@ -146,14 +145,14 @@ class Explainer {
 
   [[nodiscard]] Ranks stuck_ranks() const {
     Ranks ranks;
-    for (std::int32_t rank = 0; catalog_.is_rank(rank); ++rank) {
+    for (std::int32_t rank = 0; profile_.ranks.has(rank); ++rank) {
       if (graph_.stuck(rank)) ranks.push_back(rank);
     }
     return ranks;
   }
 
  private:
-  [[nodiscard]] std::int64_t end_ns(int rank) const { return catalog_.ranks[rank].life.end_ns; }
+  [[nodiscard]] std::int64_t end_ns(int rank) const { return profile_.ranks[rank].life.end_ns; }
   // Ranks that an inner launcher started are seen to end together, in one of the agent's passes.
   [[nodiscard]] std::pair<std::int64_t, bool> order_of_failing(int rank) const {
     return {host_.abort_ns(rank) >= 0 ? host_.abort_ns(rank) : end_ns(rank),
@@ -161,13 +160,13 @@ class Explainer {
   }
   [[nodiscard]] bool ended_before(int rank, int waiter) const {
     std::int64_t margin_ns = graph_.blocked_ns(waiter) / 2;
-    if (report_.run.outcome == "failed" && status_unknown(report_.ranks[rank])) {
+    if (report_.run.outcome == Outcome("failed") && status_unknown(report_.ranks[rank])) {
       margin_ns = std::min(margin_ns, kEndIsSeenWithinNs);
     }
     return end_ns(rank) < end_ns(waiter) - margin_ns;
   }
   [[nodiscard]] std::string last_phase(int rank) const {
-    return catalog_.phase_path(host_.last_phase(rank));
+    return profile_.phase_path(host_.last_phase(rank));
   }
   [[nodiscard]] std::string in_phase(int rank) const {
     return host_.last_phase(rank) < 0 ? "" : ", in phase " + last_phase(rank);
@@ -193,7 +192,7 @@ class Explainer {
 
   [[nodiscard]] std::string fate(int rank, int waiter) const {
     const RankSummary& end = report_.ranks[rank];
-    if (report_.run.outcome == "node_fail" && status_unknown(end)) {
+    if (report_.run.outcome == Outcome("node_fail") && status_unknown(end)) {
       return end.host.empty() ? "was lost with its node" : "was lost with node " + end.host;
     }
     if (ended_before(rank, waiter)) return how_it_ended(rank);
@@ -202,7 +201,7 @@ class Explainer {
                        outcome_phrase(report_.run.outcome), in_phase(rank));
   }
 
-  const Catalog& catalog_;
+  const Profile& profile_;
   const HostTime& host_;
   const Report& report_;
   const WaitGraph& graph_;
@@ -210,11 +209,10 @@ class Explainer {
 
 }  // namespace
 
-void explain_ending(const Reader& reader, const Catalog& catalog, const HostTime& host,
-                    Report& report) {
-  if (report.run.outcome == "ok" || report.run.outcome.empty()) return;
-  const WaitGraph graph(reader, catalog);
-  const Explainer explainer(catalog, host, report, graph);
+void explain_ending(const Profile& profile, const HostTime& host, Report& report) {
+  if (report.run.outcome == Outcome("ok") || report.run.outcome.empty()) return;
+  const WaitGraph graph(profile);
+  const Explainer explainer(profile, host, report, graph);
   Ending ending{graph.find_cycle(), graph.groups()};
   const std::int32_t failed = explainer.first_failure();
   std::optional<Finding> finding;

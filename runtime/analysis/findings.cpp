@@ -41,12 +41,12 @@ class Finder {
  public:
   explicit Finder(const Measurements& measured)
       : measured_(measured),
-        catalog_(measured.catalog),
+        profile_(measured.profile),
         host_(measured.host),
         waits_(measured.waits),
         samples_(measured.samples),
         report_(measured.report),
-        traced_{static_cast<double>(catalog_.traced_ranks), host_.recorded_span_ns()},
+        traced_{static_cast<double>(profile_.traced_ranks), host_.recorded_span_ns()},
         findings_{report_.recorded_ns} {
     for (const RankSummary& rank : report_.ranks) waited_ns_ += rank.waited_ns;
   }
@@ -69,7 +69,7 @@ class Finder {
   [[nodiscard]] std::pair<std::int64_t, std::int64_t> work_of(const Ranks& ranks) const {
     SpreadBuilder own;
     SpreadBuilder others;
-    for (std::int32_t rank = 0; catalog_.is_rank(rank); ++rank) {
+    for (std::int32_t rank = 0; profile_.ranks.has(rank); ++rank) {
       (contains(ranks, rank) ? own : others).add(rank, report_.ranks[rank].work_ns());
     }
     return {own.over(0).mean_ns, others.over(0).mean_ns};
@@ -87,7 +87,7 @@ class Finder {
     };
     const auto [own_ns, others_ns] = work_of(finding.ranks);
     const HostTime::Excess phase = host_.largest_excess(finding.ranks);
-    const std::string path = catalog_.phase_path(phase.phase);
+    const std::string path = profile_.phase_path(phase.phase);
     if (compare("working in " + brief(path), phase.own_ns, phase.others_ns)) {
       finding.phase = path;
     } else if (!compare("outside MPI", own_ns, others_ns) && report_.cpu_efficiency &&
@@ -106,7 +106,8 @@ class Finder {
       finding.function = sampled.function;
     }
     for (const NameTime& name : report_.names) {
-      if (!one || name.category != "kernel" || name.total.max_rank != finding.ranks[0]) continue;
+      if (!one || name.category != Category("kernel") || name.total.max_rank != finding.ranks[0])
+        continue;
       const std::int64_t ranks = std::ssize(report_.ranks);
       const std::int64_t others = (name.total.mean_ns * ranks - name.total.max_ns) / (ranks - 1);
       if (compare("in kernel " + brief(os::without_parameters(name.text)), name.total.max_ns,
@@ -123,14 +124,14 @@ class Finder {
   }
 
   void add_placement(Finding& finding) const {
-    const std::int32_t node = catalog_.ranks[finding.ranks.front()].node;
-    if (finding.ranks.size() > 1 && catalog_.hosts.size() > 1 &&
+    const std::int32_t node = profile_.ranks[finding.ranks.front()].node;
+    if (finding.ranks.size() > 1 && profile_.nodes.size() > 1 &&
         std::all_of(finding.ranks.begin(), finding.ranks.end(),
-                    [&](int rank) { return catalog_.ranks[rank].node == node; })) {
-      finding.evidence.push_back(fmt::format("They all run on {}.", catalog_.host(node)));
+                    [&](int rank) { return profile_.ranks[rank].node == node; })) {
+      finding.evidence.push_back(fmt::format("They all run on {}.", profile_.host(node)));
     }
     for (const Note& note : report_.notes) {
-      if (note.about_placement() && note.severity != "info" && contains(finding.ranks, note.rank)) {
+      if (note.is_placement_warning() && contains(finding.ranks, note.rank)) {
         finding.evidence.push_back("Placement: " + note.text);
         return;
       }
@@ -157,7 +158,7 @@ class Finder {
   }
 
   [[nodiscard]] std::string lateness(const Ranks& ranks, const Waits::Cause& chief) const {
-    const std::string call = brief(catalog_.name_text(chief.name));
+    const std::string call = brief(profile_.name_text(chief.name));
     const bool one = ranks.size() == 1;
     if (chief.kind == WaitKind::kLateSender) {
       return fmt::format("send{} late (receivers wait in {})", one ? "s" : "", call);
@@ -181,8 +182,8 @@ class Finder {
                          of_run);
     }
     const std::int64_t others =
-        victims.empty() ? catalog_.traced_ranks - finding.ranks.size() : victims.size();
-    const bool all = others + finding.ranks.size() == catalog_.traced_ranks;
+        victims.empty() ? profile_.traced_ranks - finding.ranks.size() : victims.size();
+    const bool all = others + finding.ranks.size() == profile_.traced_ranks;
     return fmt::format("{} {} in all ({} each, {})",
                        all ? "the other " + os::counted(others, "rank") : os::format_ranks(victims),
                        os::format_duration(finding.cost_ns),
@@ -194,14 +195,14 @@ class Finder {
     const std::vector<Waits::Cause> causes = causes_by_call(ranks);
     Finding& finding = findings_.add(to_string(causes[0].kind), cost_ns, traced_);
     finding.ranks = ranks;
-    finding.name = catalog_.name_text(causes[0].name);
+    finding.name = profile_.name_text(causes[0].name);
     finding.text = fmt::format("{} {}, costing {}", os::capitalised(os::format_ranks(ranks)),
                                lateness(ranks, causes[0]), loss_to_others(finding));
     explain_slowness(finding, std::llround(cost_ns / traced_.count));
     if (causes.size() > 1 && causes[1].total_ns() > cost_ns / 10) {
       finding.evidence.push_back(fmt::format("{} of the cost is waiting in {}.",
                                              os::format_duration(causes[1].total_ns()),
-                                             brief(catalog_.name_text(causes[1].name))));
+                                             brief(profile_.name_text(causes[1].name))));
     }
     std::int64_t indirect_ns = 0;
     for (const Waits::Cause& cause : causes) indirect_ns += cause.indirect_ns;
@@ -253,7 +254,7 @@ class Finder {
   void add_scattered(const Ranks& ranks, std::int64_t cost_ns) {
     const Waits::Cause chief = causes_by_call(ranks).front();
     Finding& finding = findings_.add("scattered-waits", cost_ns, traced_);
-    finding.name = catalog_.name_text(chief.name);
+    finding.name = profile_.name_text(chief.name);
     finding.text = fmt::format(
         "Ranks take turns to be late, costing {} in all ({} of the run), most of all in {}.",
         os::format_duration(cost_ns), os::format_percent(finding.share), brief(finding.name));
@@ -272,7 +273,7 @@ class Finder {
       return;
     }
     Finding& finding = findings_.add("imbalance", cost_ns, budget);
-    for (std::int32_t rank = 0; catalog_.is_rank(rank); ++rank) {
+    for (std::int32_t rank = 0; profile_.ranks.has(rank); ++rank) {
       if (report_.ranks[rank].work_ns() > most_ns - extra_ns / 3) finding.ranks.push_back(rank);
     }
     if (finding.ranks.empty()) return findings_.list.pop_back();
@@ -287,14 +288,14 @@ class Finder {
   }
 
   void find_communication(const Efficiency& cpu) {
-    std::vector<std::int64_t> transfer_ns(catalog_.names.size());
+    std::vector<std::int64_t> transfer_ns(profile_.names.size());
     for (std::int32_t name = 0; name < std::ssize(transfer_ns); ++name) {
       transfer_ns[name] =
           std::max<std::int64_t>(host_.recorded_in(name) - waits_.waited_in(name), 0);
     }
     const std::vector<std::size_t> order = largest(transfer_ns, 1);
     const bool waits_are_seen =
-        catalog_.traced_ranks == report_.ranks.size() && (!order.empty() || waited_ns_ > 0);
+        profile_.traced_ranks == report_.ranks.size() && (!order.empty() || waited_ns_ > 0);
     const bool from_totals = !waits_are_seen && !report_.ending;
     if (order.empty() && !from_totals) return;
     // Even the busiest rank loses this much. It bounds what unseen waits could pass for transfer.
@@ -305,8 +306,8 @@ class Finder {
       cost_ns = std::min(cost_ns, std::accumulate(transfer_ns.begin(), transfer_ns.end(), 0L));
     }
     const auto call = std::find_if(report_.names.begin(), report_.names.end(), [&](const auto& n) {
-      return n.category == "mpi" && !n.text.starts_with("MPI_Init") && n.text != "MPI_Finalize" &&
-             (from_totals || n.text == catalog_.names[order[0]].text);
+      return n.activity == Activity::kMpi && n.mpi.role != "init" && n.mpi.role != "finalize" &&
+             (from_totals || n.text == profile_.names[order[0]].text);
     });
     if (!findings_.matters(cost_ns, budget, kInherent) || call == report_.names.end()) return;
     Finding& finding = findings_.add("communication", cost_ns, budget);
@@ -327,7 +328,7 @@ class Finder {
     if (findings_.list.empty()) return;
     Finding& first = findings_.list.front();
     SpreadBuilder queued;
-    for (std::int32_t rank = 0; catalog_.is_rank(rank); ++rank) {
+    for (std::int32_t rank = 0; profile_.ranks.has(rank); ++rank) {
       if (first.ranks.empty() || contains(first.ranks, rank)) {
         queued.add(rank, report_.ranks[rank].cpu_wait_ns);
       }
@@ -351,7 +352,7 @@ class Finder {
     }
     std::int64_t overhead_ns = 0;
     for (const NameTime& name : report_.names) {
-      if (name.category == "overhead") overhead_ns += name.total.mean_ns;
+      if (name.category == Category("overhead")) overhead_ns += name.total.mean_ns;
     }
     if (!findings_.matters(overhead_ns * ranks, budget, kWithOneCause)) return;
     Finding& finding = findings_.add("overhead", overhead_ns * ranks, budget);
@@ -361,7 +362,7 @@ class Finder {
   }
 
   const Measurements& measured_;
-  const Catalog& catalog_;
+  const Profile& profile_;
   const HostTime& host_;
   const Waits& waits_;
   const Samples& samples_;

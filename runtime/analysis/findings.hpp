@@ -3,8 +3,8 @@
 
 #include <vector>
 
-#include "runtime/analysis/catalog.hpp"
 #include "runtime/analysis/host_time.hpp"
+#include "runtime/analysis/ranking.hpp"
 #include "runtime/analysis/samples.hpp"
 #include "runtime/analysis/waits.hpp"
 #include "runtime/os/format.hpp"
@@ -12,7 +12,7 @@
 namespace rankscope::analysis {
 
 struct Measurements {
-  const Catalog& catalog;
+  const Profile& profile;
   const HostTime& host;
   const Waits& waits;
   const Samples& samples;

@@ -61,8 +61,8 @@ void find_gpu_work(const Measurements& measured, Budget budget, Findings& findin
     compute.add(index, gpu.devices[index].compute_ns);
     exposed_ns += gpu.devices[index].active_ns - gpu.devices[index].compute_ns;
   }
-  for (std::int32_t name = 0; name < std::ssize(measured.catalog.names); ++name) {
-    if (measured.catalog.names[name].kind == Category::kNccl)
+  for (std::int32_t name = 0; name < std::ssize(measured.profile.names); ++name) {
+    if (measured.profile.names[name].activity == Activity::kNccl)
       exposed_ns -= measured.waits.waited_in(name);
   }
   const Spread spread = compute.over(0);

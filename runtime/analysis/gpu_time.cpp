@@ -15,6 +15,10 @@ void add_once(std::vector<Value>& values, Value value) {
   if (place == values.end() || *place != value) values.insert(place, value);
 }
 
+std::string label_of(const Profile& profile, const Gpu& gpu) {
+  return fmt::format("{} on {}", gpu.pci.empty() ? gpu.uuid : gpu.pci, profile.host(gpu.node));
+}
+
 Efficiency efficiency_of(const std::vector<GpuUse::Device>& devices, std::int64_t time_ns) {
   SpreadBuilder compute;
   std::int64_t most_active_ns = 0;
@@ -35,30 +39,31 @@ void GpuTime::Cover::add(const Event& event) {
   until_ns = event.end_ns;
 }
 
-GpuTime::GpuTime(const Catalog& catalog, Waits& waits)
-    : catalog_(catalog),
+GpuTime::GpuTime(const Profile& profile, Waits& waits)
+    : profile_(profile),
       waits_(waits),
-      device_of_(catalog.tracks.size()),
-      ranks_(catalog.ranks.size()) {
+      device_of_(profile.tracks.size()),
+      ranks_(profile.ranks.size()) {
   // Streams whose GPU is unknown count as one GPU per rank.
   std::unordered_map<std::uint64_t, std::size_t> index;
-  for (std::size_t row = 0; row < catalog.tracks.size(); ++row) {
-    const auto [rank, process, gpu, is_stream] = catalog.tracks[row];
+  for (std::size_t row = 0; row < profile.tracks.size(); ++row) {
+    const std::int32_t rank = profile.tracks[row].rank, gpu = profile.tracks[row].gpu;
     if (rank < 0) continue;
-    if (!is_stream) {
+    if (!profile.tracks[row].is_stream) {
       ranks_[rank].threads.push_back(static_cast<std::int32_t>(row));
       continue;
     }
     const auto [entry, added] = index.try_emplace(pair_key(gpu, gpu < 0 ? rank : 0), index.size());
     if (added) {
-      devices_.push_back({gpu < 0 ? fmt::format("of rank {}", rank) : catalog.gpu_labels[gpu]});
+      devices_.push_back(
+          {gpu < 0 ? fmt::format("of rank {}", rank) : label_of(profile, profile.gpus[gpu])});
     }
     device_of_[row] = entry->second;
     add_once(devices_[entry->second].ranks, rank);
     add_once(ranks_[rank].devices, entry->second);
   }
   if (!has_devices()) return;
-  threads_.resize(catalog.tracks.size());
+  threads_.resize(profile.tracks.size());
   for (const RankState& rank : ranks_) {
     for (const std::int32_t track : rank.threads) threads_[track].gaps.resize(rank.devices.size());
   }
@@ -66,7 +71,7 @@ GpuTime::GpuTime(const Catalog& catalog, Waits& waits)
 
 void GpuTime::advance(std::int32_t track, std::int64_t time_ns) {
   Thread& thread = threads_[track];
-  const std::int32_t rank = catalog_.tracks[track].rank;
+  const std::int32_t rank = profile_.tracks[track].rank;
   while (true) {
     while (!thread.open.empty() && thread.open.back().end_ns <= thread.now_ns) {
       thread.open.pop_back();
@@ -85,14 +90,14 @@ void GpuTime::advance(std::int32_t track, std::int64_t time_ns) {
         return known.first == open.doing || known.first == doing;
       });
       if (part == gap.parts.end()) part = gap.parts.insert(part, {doing, 0});
-      part->second += catalog_.recorded_ns(rank, {std::max(thread.now_ns, idle_from_ns), until_ns});
+      part->second += profile_.recorded_ns(rank, {std::max(thread.now_ns, idle_from_ns), until_ns});
     }
     thread.now_ns = until_ns;
   }
 }
 
 void GpuTime::note_launch(Thread& thread, const Event& event) {
-  if (catalog_.names[event.name].kind == Category::kNccl && event.comm >= 0 &&
+  if (profile_.names[event.name].activity == Activity::kNccl && event.comm >= 0 &&
       event.sequence >= 0) {
     thread.collective = {event.name, event.comm, event.sequence};
     thread.collective_end_ns = event.end_ns;
@@ -112,18 +117,18 @@ void GpuTime::add_host_event(const Event& event) {
   note_launch(thread, event);
   advance(event.track, event.start_ns);
 
-  const Category kind = catalog_.names[event.name].kind;
+  const Activity kind = profile_.names[event.name].activity;
   Doing doing{Host::kCuda, event.name};
-  if (kind == Category::kMpi) {
+  if (kind == Activity::kMpi) {
     doing.first = Host::kMpi;
     for (const std::size_t device : devices) {
       devices_[device].transfers[kMpiCalls].alone.add(event);
       devices_[device].transfers[kMpiCalls].with_compute.add(event);
     }
-  } else if (kind == Category::kRange) {
-    doing = {Host::kPhase, catalog_.phase_opened_by(event)};
+  } else if (kind == Activity::kRange) {
+    doing = {Host::kPhase, profile_.phase_opened_by(event)};
     if (doing.second < 0) return;
-  } else if (kind != Category::kCuda && kind != Category::kNccl) {
+  } else if (kind != Activity::kCuda && kind != Activity::kNccl) {
     return;
   }
   // What MPI does with CUDA or NVTX inside a call is still that call.
@@ -149,7 +154,7 @@ void GpuTime::end_gap(std::size_t index, std::int32_t track, std::int64_t time_n
   if (track < 0) return;
   Device& device = devices_[index];
   advance(track, time_ns);
-  const std::vector<std::size_t>& devices = ranks_[catalog_.tracks[track].rank].devices;
+  const std::vector<std::size_t>& devices = ranks_[profile_.tracks[track].rank].devices;
   Gap& gap =
       threads_[track].gaps[std::find(devices.begin(), devices.end(), index) - devices.begin()];
   if (gap.start_ns != device.active.until_ns) return;
@@ -167,14 +172,14 @@ void GpuTime::pass_on_collective(const Event& kernel) {
     arrival.comm = launch.mapped().comm;
     arrival.sequence = launch.mapped().sequence;
   }
-  if (arrival.comm >= 0 && arrival.sequence >= 0 && !arrival.unfinished) {
+  if (arrival.comm >= 0 && arrival.sequence >= 0 && !arrival.unfinished()) {
     waits_.add_arrival(arrival);
   }
 }
 
 void GpuTime::add_stream_event(const Event& event) {
-  const Category kind = catalog_.names[event.name].kind;
-  if (kind != Category::kKernel && kind != Category::kNccl && kind != Category::kCopy) return;
+  const Activity kind = profile_.names[event.name].activity;
+  if (kind != Activity::kKernel && kind != Activity::kNccl && kind != Activity::kCopy) return;
   const std::size_t index = device_of_[event.track];
   Device& device = devices_[index];
   if (event.start_ns > device.active.until_ns) {
@@ -183,15 +188,15 @@ void GpuTime::add_stream_event(const Event& event) {
             device.active.total_ns == 0 ? Host::kBefore : Host::kOther);
   }
   device.active.add(event);
-  if (kind == Category::kKernel) {
+  if (kind == Activity::kKernel) {
     device.compute.add(event);
     for (Transfer& transfer : device.transfers) transfer.with_compute.add(event);
     return;
   }
-  Transfer& transfer = device.transfers[kind == Category::kNccl ? kNcclKernels : kCopies];
+  Transfer& transfer = device.transfers[kind == Activity::kNccl ? kNcclKernels : kCopies];
   transfer.alone.add(event);
   transfer.with_compute.add(event);
-  if (kind == Category::kNccl) pass_on_collective(event);
+  if (kind == Activity::kNccl) pass_on_collective(event);
 }
 
 std::vector<GpuUse::Idle> GpuTime::idle_causes(std::int64_t time_ns) const {
@@ -203,8 +208,8 @@ std::vector<GpuUse::Idle> GpuTime::idle_causes(std::int64_t time_ns) const {
       const auto [entry, added] = index.try_emplace(doing, causes.size());
       if (added) {
         causes.push_back({kHosts[static_cast<int>(doing.first)],
-                          doing.first == Host::kPhase ? catalog_.phase_path(doing.second)
-                                                      : catalog_.name_text(doing.second)});
+                          doing.first == Host::kPhase ? profile_.phase_path(doing.second)
+                                                      : profile_.name_text(doing.second)});
       }
       GpuUse::Idle& cause = causes[entry->second];
       cause.idle_ns += idle_ns;

@@ -7,7 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "runtime/analysis/catalog.hpp"
+#include "runtime/analysis/ranking.hpp"
 #include "runtime/analysis/waits.hpp"
 
 namespace rankscope::analysis {
@@ -15,7 +15,7 @@ namespace rankscope::analysis {
 // Events are given to it in the order of time. It passes NCCL kernels on to `waits`.
 class GpuTime {
  public:
-  GpuTime(const Catalog& catalog, Waits& waits);
+  GpuTime(const Profile& profile, Waits& waits);
 
   [[nodiscard]] bool has_devices() const { return !devices_.empty(); }
   void add_host_event(const Event& event);
@@ -79,7 +79,7 @@ class GpuTime {
   void pass_on_collective(const Event& kernel);
   [[nodiscard]] std::vector<GpuUse::Idle> idle_causes(std::int64_t time_ns) const;
 
-  const Catalog& catalog_;
+  const Profile& profile_;
   Waits& waits_;
   std::vector<Device> devices_;
   std::vector<std::size_t> device_of_;  // by track

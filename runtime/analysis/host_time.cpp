@@ -8,11 +8,11 @@ std::int64_t HostTime::InPhase::work_ns() const {
   return std::max<std::int64_t>(total_ns - inner_ns - mpi_ns, 0);
 }
 
-HostTime::HostTime(const Catalog& catalog)
-    : catalog_(catalog),
-      threads_(catalog.tracks.size()),
-      ranks_(catalog.ranks.size()),
-      recorded_in_(catalog.names.size()) {}
+HostTime::HostTime(const Profile& profile)
+    : profile_(profile),
+      threads_(profile.tracks.size()),
+      ranks_(profile.ranks.size()),
+      recorded_in_(profile.names.size()) {}
 
 HostTime::InPhase& HostTime::in_phase(const Event& event, std::int32_t phase) {
   ThreadCalls& thread = threads_[event.track];
@@ -26,71 +26,61 @@ HostTime::InPhase& HostTime::in_phase(const Event& event, std::int32_t phase) {
 void HostTime::add_mpi_call(const Event& event) {
   const std::int64_t length_ns = event.end_ns - event.start_ns;
   if (event.phase >= 0) in_phase(event, event.phase).mpi_ns += length_ns;
-  const Role role = catalog_.names[event.name].role;
+  const MpiRole role = profile_.names[event.name].mpi.role;
   RankState& rank = ranks_[event.rank];
-  if (role == Role::kInit) {
+  if (role == "init") {
     ++rank.seen_inits;
     if (rank.open_launches++ == 0) rank.launches.push_back({event.end_ns, -1});
-  } else if (role == Role::kFinalize) {
+  } else if (role == "finalize") {
     if (rank.launches.empty()) rank.launches.push_back({-1, -1});
     rank.open_launches = std::max<std::int64_t>(rank.open_launches - 1, 0);
     rank.launches.back().end_ns = rank.open_launches == 0 ? event.start_ns : -1;
   } else {
-    if (role == Role::kAbort) rank.abort_ns = event.start_ns;
+    if (role == "abort") rank.abort_ns = event.start_ns;
     threads_[event.track].calls += 1;
     threads_[event.track].mpi_ns += length_ns;
-    if (!event.unfinished) recorded_in_[event.name] += length_ns;
+    if (!event.unfinished()) recorded_in_[event.name] += length_ns;
   }
 }
 
 void HostTime::add_range(const Event& event) {
-  const std::int32_t phase = catalog_.phase_opened_by(event);
+  const std::int32_t phase = profile_.phase_opened_by(event);
   if (phase < 0) return;
   // A range that began before a window has its contents only from there on.
-  const std::int64_t length_ns = catalog_.recorded_ns(event.rank, {event.start_ns, event.end_ns});
+  const std::int64_t length_ns = profile_.recorded_ns(event.rank, {event.start_ns, event.end_ns});
   if (event.phase >= 0) in_phase(event, event.phase).inner_ns += length_ns;
   InPhase& own = in_phase(event, phase);
   own.calls += 1;
   own.total_ns += length_ns;
-  if (event.unfinished) ranks_[event.rank].last_phase = phase;
+  if (event.unfinished()) ranks_[event.rank].last_phase = phase;
 }
 
-std::vector<NameTime> HostTime::read_summary(const Reader& reader) {
+std::vector<NameTime> HostTime::read_summary() {
   struct Totals {
     std::int64_t calls = 0, bytes = 0;
     SpreadBuilder total, self;
   };
-  std::vector<Totals> totals(catalog_.names.size());
-  Cursor cursor = reader.scan(
-      "summary", {.columns = {"rank", "name", "calls", "total_ns", "self_ns", "bytes"}});
-  while (const Table* batch = cursor.next()) {
-    const auto rank = batch->int32("rank");
-    const auto name = batch->int32("name");
-    const auto calls = batch->int64("calls");
-    const auto bytes = batch->int64("bytes");
-    const auto total_ns = batch->int64("total_ns");
-    const auto self_ns = batch->int64("self_ns");
-    for (std::size_t row = 0; row < batch->rows(); ++row) {
-      if (rank[row] < 0 || name[row] < 0) continue;
-      Totals& sums = totals[name[row]];
-      sums.calls += calls[row];
-      sums.bytes = saturating_sum(sums.bytes, std::max<std::int64_t>(bytes[row], 0));
-      sums.total.add(rank[row], total_ns[row]);
-      sums.self.add(rank[row], self_ns[row]);
-      const Name& call = catalog_.names[name[row]];
-      if (call.kind != Category::kMpi) continue;
-      RankState& state = ranks_[rank[row]];
-      if (call.role == Role::kInit) state.inits += calls[row];
-      (call.role == Role::kInit       ? state.init_ns
-       : call.role == Role::kFinalize ? state.finalize_ns
-                                      : state.mpi_ns) += total_ns[row];
-    }
+  std::vector<Totals> totals(profile_.names.size());
+  for (Scan<SummaryRow> rows(profile_.reader); const SummaryRow* row = rows.next();) {
+    if (row->rank < 0 || row->name < 0) continue;
+    Totals& sums = totals[row->name];
+    sums.calls += row->calls;
+    sums.bytes = saturating_sum(sums.bytes, std::max<std::int64_t>(row->bytes, 0));
+    sums.total.add(row->rank, row->total_ns);
+    sums.self.add(row->rank, row->self_ns);
+    const Name& call = profile_.names[row->name];
+    if (call.activity != Activity::kMpi) continue;
+    RankState& state = ranks_[row->rank];
+    if (call.mpi.role == "init") state.inits += row->calls;
+    (call.mpi.role == "init"       ? state.init_ns
+     : call.mpi.role == "finalize" ? state.finalize_ns
+                                   : state.mpi_ns) += row->total_ns;
   }
   std::vector<NameTime> names;
   for (std::size_t row = 0; row < totals.size(); ++row) {
     if (totals[row].calls <= 0) continue;
-    const Name& name = catalog_.names[row];
-    names.push_back({name.category, name.domain, name.text, totals[row].calls, totals[row].bytes,
+    const Name& name = profile_.names[row];
+    names.push_back({name, totals[row].calls, totals[row].bytes,
                      totals[row].total.over(ranks_.size()), totals[row].self.over(ranks_.size())});
   }
   // Marks take no time, and are kept all the same.
@@ -102,7 +92,7 @@ std::vector<NameTime> HostTime::read_summary(const Reader& reader) {
 // Outside a window only the lengths of MPI_Init and MPI_Finalize are known.
 std::vector<Interval> HostTime::spans_in_mpi(std::int32_t rank) const {
   const RankState& state = ranks_[rank];
-  const Interval life = catalog_.ranks[rank].life;
+  const Interval life = profile_.ranks[rank].life;
   std::vector<Interval> spans = state.launches;
   if (spans.empty() || (state.inits > 1 && state.seen_inits != state.inits)) spans = {{-1, -1}};
   if (spans.front().start_ns < 0) spans.front().start_ns = life.start_ns + state.init_ns;
@@ -115,7 +105,7 @@ std::vector<double> HostTime::main_thread_shares() const {
   std::unordered_map<std::uint64_t, ThreadCalls> busiest;  // by rank and process
   std::vector<std::int64_t> all_ns(ranks_.size());
   for (std::size_t track = 0; track < threads_.size(); ++track) {
-    const Track& owner = catalog_.tracks[track];
+    const Track& owner = profile_.tracks[track];
     if (owner.rank < 0) continue;
     all_ns[owner.rank] += threads_[track].mpi_ns;
     ThreadCalls& main = busiest[pair_key(owner.rank, owner.process)];
@@ -135,7 +125,7 @@ std::vector<PhaseTime> HostTime::phase_times() const {
     std::int64_t calls = 0, total_ns = 0, mpi_ns = 0;
     SpreadBuilder total, work;
   };
-  std::vector<Totals> totals(catalog_.phase_names.size());
+  std::vector<Totals> totals(profile_.phases.size());
   for (const auto& [key, time] : phases_) {
     Totals& sums = totals[second_of(key)];
     sums.calls += time.calls;
@@ -143,22 +133,22 @@ std::vector<PhaseTime> HostTime::phase_times() const {
     sums.total.add(first_of(key), time.total_ns);
     sums.work.add(first_of(key), time.work_ns());
     for (std::int32_t phase = second_of(key); time.mpi_ns > 0 && phase >= 0;
-         phase = catalog_.phase_parents[phase]) {
+         phase = profile_.phases[phase].parent) {
       totals[phase].mpi_ns += time.mpi_ns;
     }
   }
-  const std::size_t ranks = std::max<std::size_t>(catalog_.traced_ranks, 1);
+  const std::size_t ranks = std::max<std::size_t>(profile_.traced_ranks, 1);
   std::vector<PhaseTime> phases;
   for (const std::size_t row : largest_by(totals, [](const Totals& t) { return t.total_ns; })) {
-    phases.push_back({catalog_.phase_path(static_cast<std::int32_t>(row)), totals[row].calls,
+    phases.push_back({profile_.phase_path(static_cast<std::int32_t>(row)), totals[row].calls,
                       totals[row].total.over(ranks), totals[row].work.over(ranks),
                       totals[row].mpi_ns / static_cast<std::int64_t>(ranks)});
   }
   return phases;
 }
 
-void HostTime::finish(const Reader& reader, Report& report) {
-  report.names = read_summary(reader);
+void HostTime::finish(Report& report) {
+  report.names = read_summary();
   report.phases = phase_times();
   const std::vector<double> shares = main_thread_shares();
   // A rank that is lost, or never joined MPI, has no part in the efficiencies.
@@ -169,13 +159,13 @@ void HostTime::finish(const Reader& reader, Report& report) {
   SpreadBuilder work;
   SpreadBuilder startup;
   std::int64_t time_ns = 0;
-  for (std::int32_t rank = 0; catalog_.is_rank(rank); ++rank) {
+  for (std::int32_t rank = 0; profile_.ranks.has(rank); ++rank) {
     const RankState& state = ranks_[rank];
     RankSummary& summary = report.ranks[rank];
     std::int64_t recorded_ns = 0;
     for (const Interval span : spans_in_mpi(rank)) {
       summary.time_ns += std::max<std::int64_t>(span.end_ns - span.start_ns, 0);
-      recorded_ns += catalog_.recorded_ns(rank, span);
+      recorded_ns += profile_.recorded_ns(rank, span);
     }
     summary.mpi_ns =
         std::clamp<std::int64_t>(std::llround(shares[rank] * state.mpi_ns), 0, summary.time_ns);
@@ -197,9 +187,9 @@ void HostTime::finish(const Reader& reader, Report& report) {
 
 HostTime::Excess HostTime::largest_excess(std::span<const std::int32_t> ascending_ranks) const {
   const auto chosen = static_cast<std::int64_t>(ascending_ranks.size());
-  const std::int64_t others = static_cast<std::int64_t>(catalog_.traced_ranks) - chosen;
+  const std::int64_t others = static_cast<std::int64_t>(profile_.traced_ranks) - chosen;
   if (chosen == 0 || others <= 0) return {};
-  std::vector<Excess> sums(catalog_.phase_names.size());
+  std::vector<Excess> sums(profile_.phases.size());
   for (const auto& [key, time] : phases_) {
     Excess& sum = sums[second_of(key)];
     const bool own =

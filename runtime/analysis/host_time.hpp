@@ -6,7 +6,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "runtime/analysis/catalog.hpp"
+#include "runtime/analysis/ranking.hpp"
 
 namespace rankscope::analysis {
 
@@ -18,12 +18,12 @@ class HostTime {
     std::int64_t own_ns = 0, others_ns = 0;
   };
 
-  explicit HostTime(const Catalog& catalog);
+  explicit HostTime(const Profile& profile);
 
   void add_mpi_call(const Event& event);
   void add_range(const Event& event);
   // Fills the report's `names`, `phases`, `cpu_efficiency` and the times in its `ranks`.
-  void finish(const Reader& reader, Report& report);
+  void finish(Report& report);
 
   // The recorded part of the time between MPI_Init and MPI_Finalize, on the rank with the most.
   [[nodiscard]] std::int64_t recorded_span_ns() const { return recorded_span_ns_; }
@@ -57,12 +57,12 @@ class HostTime {
   };
 
   InPhase& in_phase(const Event& event, std::int32_t phase);
-  std::vector<NameTime> read_summary(const Reader& reader);
+  std::vector<NameTime> read_summary();
   [[nodiscard]] std::vector<Interval> spans_in_mpi(std::int32_t rank) const;
   [[nodiscard]] std::vector<double> main_thread_shares() const;
   [[nodiscard]] std::vector<PhaseTime> phase_times() const;
 
-  const Catalog& catalog_;
+  const Profile& profile_;
   std::vector<ThreadCalls> threads_;  // by track
   std::vector<RankState> ranks_;
   std::unordered_map<std::uint64_t, InPhase> phases_;  // by rank and phase

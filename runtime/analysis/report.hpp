@@ -2,15 +2,17 @@
 #pragma once
 
 #include <cstdint>
-#include <functional>
+
 #include <map>
 #include <optional>
 #include <string>
 #include <vector>
 
-#include "rankscope/reader.hpp"
+#include "hdf5io/model/profile.hpp"
 
 namespace rankscope::analysis {
+
+using namespace model;
 
 inline double ratio(double part, double whole) { return whole > 0 ? part / whole : 0; }
 
@@ -35,8 +37,7 @@ struct Efficiency {
   std::int64_t time_ns = 0;
 };
 
-struct NameTime {
-  std::string category, domain, text;
+struct NameTime : Name {
   std::int64_t calls = 0, bytes = 0;
   Spread total, self;
 };
@@ -81,13 +82,10 @@ struct Traffic {
   struct SizeClass {
     std::int64_t up_to_bytes = 0, messages = 0, collectives = 0;
   };
-  struct Pair {
-    std::int32_t source = -1, dest = -1;
-    std::int64_t messages = 0, bytes = 0;
-  };
+
   std::int64_t count = 0, bytes = 0, between_nodes_bytes = 0;
   std::vector<SizeClass> sizes;
-  std::vector<Pair> pairs;
+  std::vector<TrafficRow> pairs;
 };
 
 struct HotFunctions {
@@ -112,11 +110,10 @@ struct MetricSummary {
   double mean = 0, max = 0;
 };
 
-struct RankSummary {
-  std::string host, cpuset, numa_set, bound_by, gpu;
-  std::int64_t time_ns = 0, mpi_ns = 0, waited_ns = 0, caused_ns = 0, lost_events = 0;
+struct RankSummary : RankRow {
+  std::string host, gpu;
+  std::int64_t time_ns = 0, mpi_ns = 0, waited_ns = 0, caused_ns = 0;
   std::int64_t cpu_wait_ns = 0;  // ready to run, with no CPU free
-  std::int32_t exit_code = -1, signal = -1;
 
   [[nodiscard]] std::int64_t work_ns() const { return time_ns - mpi_ns; }
 };
@@ -132,12 +129,12 @@ struct Ending {
   std::vector<Blocked> blocked;
 };
 
-struct Note {
-  std::string severity, code, text;
-  std::int32_t rank = -1;
+struct Note : NoteRow {
   std::string host;
 
-  [[nodiscard]] bool about_placement() const { return code.starts_with("placement-"); }
+  [[nodiscard]] bool is_placement_warning() const {
+    return is_about_placement(code) && severity != Severity("info");
+  }
 };
 
 // Lists are sorted largest first, except `ranks`, where the index is the rank.
@@ -160,9 +157,6 @@ struct Report {
   std::map<std::string, std::string> environment;
 };
 
-// Called now and then with the part done, from 0 to 1.
-using Progress = std::function<void(double)>;
-
-Report analyse(const Reader& reader, const Progress& progress = {});
+Report analyse(const Profile& profile, const Progress& progress = {});
 
 }  // namespace rankscope::analysis

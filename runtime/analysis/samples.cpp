@@ -14,24 +14,17 @@ constexpr double kCalleeShare = 0.8;
 using PlaceTimes = std::unordered_map<std::uint64_t, std::int64_t>;  // by place and function
 
 template <typename Visit>
-void for_each_sample(const Reader& reader, const std::vector<std::int32_t>& ranks, Visit visit) {
-  Cursor cursor =
-      reader.scan("samples", {.columns = {"rank", "phase", "stack", "weight_ns"}, .ranks = ranks});
-  while (const Table* batch = cursor.next()) {
-    const auto rank = batch->int32("rank");
-    const auto phase = batch->int32("phase");
-    const auto stack = batch->int32("stack");
-    const auto weight_ns = batch->int64("weight_ns");
-    for (std::size_t row = 0; row < batch->rows(); ++row) {
-      if (rank[row] >= 0 && stack[row] >= 0) {
-        visit(rank[row], phase[row], stack[row], weight_ns[row]);
-      }
-    }
+void for_each_sample(const Profile& profile, const std::vector<std::int32_t>& ranks, Visit visit) {
+  const Selection selection{.columns = columns(&SampleRow::rank, &SampleRow::phase,
+                                               &SampleRow::stack, &SampleRow::weight_ns),
+                            .ranks = ranks};
+  for (Scan<SampleRow> rows(profile.reader, selection); const SampleRow* row = rows.next();) {
+    if (row->rank >= 0 && row->stack >= 0) visit(row->rank, row->phase, row->stack, row->weight_ns);
   }
 }
 
 template <typename Describe>
-std::vector<HotFunctions::Place> hottest_by_place(const PlaceTimes& times, const Catalog& catalog,
+std::vector<HotFunctions::Place> hottest_by_place(const PlaceTimes& times, const Profile& profile,
                                                   Describe describe) {
   using Function = std::pair<std::int32_t, std::int64_t>;
   std::map<std::int32_t, std::vector<Function>> grouped;
@@ -42,7 +35,7 @@ std::vector<HotFunctions::Place> hottest_by_place(const PlaceTimes& times, const
     for (const Function& function : functions) place.total_ns += function.second;
     for (const std::size_t index : largest_by(
              functions, [](const Function& f) { return f.second; }, kFunctionsPerPlace)) {
-      place.functions.emplace_back(catalog.name_text(functions[index].first),
+      place.functions.emplace_back(profile.name_text(functions[index].first),
                                    functions[index].second);
     }
     places.push_back(std::move(place));
@@ -53,52 +46,48 @@ std::vector<HotFunctions::Place> hottest_by_place(const PlaceTimes& times, const
 
 }  // namespace
 
-Samples::Samples(const Reader& reader, const Catalog& catalog)
-    : reader_(reader),
-      catalog_(catalog),
-      stacks_(reader.read("stacks")),
-      functions_(stacks_.int32("name")),
-      parents_(stacks_.int32("parent")),
-      stack_ns_(stacks_.rows()) {
+Samples::Samples(const Profile& profile)
+    : profile_(profile), stacks_(profile.stacks), stack_ns_(stacks_.size()) {
   PlaceTimes by_rank;
   PlaceTimes by_phase;
   HotFunctions hot;
-  std::vector<bool> sampled(catalog.ranks.size());
-  for_each_sample(reader, {}, [&](int rank, int phase, int stack, std::int64_t ns) {
-    if (functions_[stack] < 0) return;
+  std::vector<bool> sampled(profile.ranks.size());
+  for_each_sample(profile, {}, [&](int rank, int phase, int stack, std::int64_t ns) {
+    if (stacks_[stack].name < 0) return;
     hot.total_ns += ns;
     stack_ns_[stack] += ns;
     sampled[rank] = true;
-    by_rank[pair_key(rank, functions_[stack])] += ns;
-    if (phase >= 0) by_phase[pair_key(phase, functions_[stack])] += ns;
+    by_rank[pair_key(rank, stacks_[stack].name)] += ns;
+    if (phase >= 0) by_phase[pair_key(phase, stacks_[stack].name)] += ns;
   });
   if (hot.total_ns <= 0) return;
   sampled_ranks_ = std::count(sampled.begin(), sampled.end(), true);
 
-  std::vector<SpreadBuilder> self(catalog.names.size());
+  std::vector<SpreadBuilder> self(profile.names.size());
   for (const auto& [key, ns] : by_rank) self[second_of(key)].add(first_of(key), ns);
   const std::vector<std::int64_t> total_ns = with_callees(stack_ns_);
   const std::vector<std::int32_t> callers = chief_callers(stack_ns_);
   for (const std::size_t name :
        largest_by(self, [&](const SpreadBuilder& s) { return s.over(sampled_ranks_).mean_ns; })) {
-    hot.functions.push_back({catalog.names[name].text, catalog.name_text(callers[name]),
+    hot.functions.push_back({profile.names[name].text, profile.name_text(callers[name]),
                              self[name].over(sampled_ranks_),
                              total_ns[name] / static_cast<std::int64_t>(sampled_ranks_)});
   }
   hot.by_rank =
-      hottest_by_place(by_rank, catalog, [](int rank) { return fmt::format("rank {}", rank); });
+      hottest_by_place(by_rank, profile, [](int rank) { return fmt::format("rank {}", rank); });
   hot.by_phase =
-      hottest_by_place(by_phase, catalog, [&](int phase) { return catalog.phase_path(phase); });
+      hottest_by_place(by_phase, profile, [&](int phase) { return profile.phase_path(phase); });
   hot_ = std::move(hot);
 }
 
 std::vector<std::int64_t> Samples::with_callees(const std::vector<std::int64_t>& stack_ns) const {
-  std::vector<std::int64_t> total_ns(catalog_.names.size());
+  std::vector<std::int64_t> total_ns(profile_.names.size());
   // A recursive function counts once per path.
-  std::vector<std::int32_t> counted_for(catalog_.names.size(), -1);
+  std::vector<std::int32_t> counted_for(profile_.names.size(), -1);
   for (std::int32_t leaf = 0; leaf < std::ssize(stack_ns); ++leaf) {
-    for (std::int32_t frame = leaf; stack_ns[leaf] != 0 && frame >= 0; frame = parents_[frame]) {
-      const std::int32_t function = functions_[frame];
+    for (std::int32_t frame = leaf; stack_ns[leaf] != 0 && frame >= 0;
+         frame = stacks_[frame].parent) {
+      const std::int32_t function = stacks_[frame].name;
       if (function < 0 || counted_for[function] == leaf) continue;
       counted_for[function] = leaf;
       total_ns[function] += stack_ns[leaf];
@@ -110,17 +99,18 @@ std::vector<std::int64_t> Samples::with_callees(const std::vector<std::int64_t>&
 std::vector<std::int32_t> Samples::chief_callers(const std::vector<std::int64_t>& stack_ns) const {
   std::vector<std::int64_t> below_ns(stack_ns.size());
   for (std::int32_t leaf = 0; leaf < std::ssize(stack_ns); ++leaf) {
-    for (std::int32_t frame = leaf; stack_ns[leaf] != 0 && frame >= 0; frame = parents_[frame]) {
+    for (std::int32_t frame = leaf; stack_ns[leaf] != 0 && frame >= 0;
+         frame = stacks_[frame].parent) {
       below_ns[frame] += stack_ns[leaf];
     }
   }
-  std::vector<std::int32_t> callers(catalog_.names.size(), -1);
-  std::vector<std::int64_t> most_ns(catalog_.names.size());
+  std::vector<std::int32_t> callers(profile_.names.size(), -1);
+  std::vector<std::int64_t> most_ns(profile_.names.size());
   for (std::size_t frame = 0; frame < below_ns.size(); ++frame) {
-    const std::int32_t function = functions_[frame];
-    if (function < 0 || parents_[frame] < 0 || below_ns[frame] <= most_ns[function]) continue;
+    const std::int32_t function = stacks_[frame].name;
+    if (function < 0 || stacks_[frame].parent < 0 || below_ns[frame] <= most_ns[function]) continue;
     most_ns[function] = below_ns[frame];
-    callers[function] = functions_[parents_[frame]];
+    callers[function] = stacks_[stacks_[frame].parent].name;
   }
   return callers;
 }
@@ -128,7 +118,7 @@ std::vector<std::int32_t> Samples::chief_callers(const std::vector<std::int64_t>
 Samples::Excess Samples::largest_excess(const std::vector<std::int32_t>& ranks) const {
   if (ranks.empty() || ranks.size() >= sampled_ranks_) return {};
   std::vector<std::int64_t> own_stack_ns(stack_ns_.size());
-  for_each_sample(reader_, ranks,
+  for_each_sample(profile_, ranks,
                   [&](int, int, int stack, std::int64_t ns) { own_stack_ns[stack] += ns; });
   const std::vector<std::int64_t> own_ns = with_callees(own_stack_ns);
   const std::vector<std::int64_t> all_ns = with_callees(stack_ns_);
@@ -155,7 +145,7 @@ Samples::Excess Samples::largest_excess(const std::vector<std::int32_t>& ranks) 
     }
     best = *callee;
   }
-  return {catalog_.names[best].text, catalog_.name_text(callers[best]), own(best), others(best)};
+  return {profile_.names[best].text, profile_.name_text(callers[best]), own(best), others(best)};
 }
 
 }  // namespace rankscope::analysis

@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/analysis/catalog.hpp"
+#include "runtime/analysis/ranking.hpp"
 
 namespace rankscope::analysis {
 
@@ -19,7 +19,7 @@ class Samples {
     std::int64_t own_ns = 0, others_ns = 0;
   };
 
-  Samples(const Reader& reader, const Catalog& catalog);
+  explicit Samples(const Profile& profile);
 
   [[nodiscard]] const std::optional<HotFunctions>& hot_functions() const { return hot_; }
   // Reads the samples of those ranks again, since a total per rank and path would not be bounded.
@@ -33,10 +33,8 @@ class Samples {
   [[nodiscard]] std::vector<std::int32_t> chief_callers(
       const std::vector<std::int64_t>& stack_ns) const;
 
-  const Reader& reader_;
-  const Catalog& catalog_;
-  Table stacks_;
-  std::span<const std::int32_t> functions_, parents_;  // of stacks_
+  const Profile& profile_;
+  const Tree& stacks_;
   std::vector<std::int64_t> stack_ns_;
   std::size_t sampled_ranks_ = 0;
   std::optional<HotFunctions> hot_;

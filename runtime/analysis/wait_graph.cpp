@@ -4,8 +4,6 @@
 
 #include <numeric>
 
-#include "rankscope/schema.hpp"
-
 namespace rankscope::analysis {
 namespace {
 
@@ -13,13 +11,13 @@ constexpr std::int64_t kStuckNs = 1'000'000'000;
 
 }  // namespace
 
-WaitGraph::WaitGraph(const Reader& reader, const Catalog& catalog)
-    : catalog_(catalog),
-      ends_(catalog.ranks.size()),
-      stuck_ns_(std::min(kStuckNs, reader.run().wall_ns / 10)),
-      everyone_(catalog.ranks.size()) {
+WaitGraph::WaitGraph(const Profile& profile)
+    : profile_(profile),
+      ends_(profile.ranks.size()),
+      stuck_ns_(std::min(kStuckNs, profile.reader.run().wall_ns / 10)),
+      everyone_(profile.ranks.size()) {
   std::iota(everyone_.begin(), everyone_.end(), 0);
-  read_pending(reader);
+  read_pending();
   for (const std::int32_t rank : everyone_) {
     if (blocked(rank)) join_group(rank);
   }
@@ -27,7 +25,7 @@ WaitGraph::WaitGraph(const Reader& reader, const Catalog& catalog)
 
 std::int64_t WaitGraph::blocked_ns(int rank) const {
   if (!blocked(rank)) return 0;
-  return std::max<std::int64_t>(catalog_.ranks[rank].life.end_ns - ends_[rank].call.posted_ns, 0);
+  return std::max<std::int64_t>(profile_.ranks[rank].life.end_ns - ends_[rank].call.posted_ns, 0);
 }
 
 Ranks WaitGraph::find_cycle() const {
@@ -63,22 +61,19 @@ std::int64_t WaitGraph::together_ns(const Ranks& ranks) const {
   Interval shared{0, std::numeric_limits<std::int64_t>::max()};
   for (const std::int32_t rank : ranks) {
     shared = {std::max(shared.start_ns, ends_[rank].call.posted_ns),
-              std::min(shared.end_ns, catalog_.ranks[rank].life.end_ns)};
+              std::min(shared.end_ns, profile_.ranks[rank].life.end_ns)};
   }
   return shared.end_ns - shared.start_ns;
 }
 
-void WaitGraph::read_pending(const Reader& reader) {
-  const Table table = reader.read("pending");
-  for (std::size_t row = 0; row < table.rows(); ++row) {
-    const std::int32_t rank = table.int32("rank")[row];
-    const Open open{table.int32("name")[row], table.int32("peer")[row], table.int32("tag")[row],
-                    table.int32("comm")[row], table.int64("posted_ns")[row]};
+void WaitGraph::read_pending() {
+  for (const PendingRow& open : read_rows<PendingRow>(profile_.reader)) {
+    const std::int32_t rank = open.rank;
     if (rank < 0 || open.name < 0) continue;
-    const Name& name = catalog_.names[open.name];
-    if (name.kind == Category::kRange) continue;
+    const Name& name = profile_.names[open.name];
+    if (name.activity == Activity::kRange) continue;
     RankEnd& end = ends_[rank];
-    if (name.role == Role::kRequest) {
+    if (name.mpi.leaves_request) {
       end.requests.push_back(open);
     } else if (!blocked(rank) || open.posted_ns > end.call.posted_ns) {
       // Of several threads' calls, an old one is more likely a helper's that never returns.
@@ -88,25 +83,24 @@ void WaitGraph::read_pending(const Reader& reader) {
 }
 
 const Ranks& WaitGraph::members(std::int32_t comm) const {
-  return comm >= 0 && !catalog_.comms[comm].members.empty() ? catalog_.comms[comm].members
+  return comm >= 0 && !profile_.comms[comm].members.empty() ? profile_.comms[comm].members
                                                             : everyone_;
 }
 
-bool WaitGraph::is_collective(const Open& open) const {
-  const Name& name = catalog_.names[open.name];
-  if (name.role == Role::kInit || name.role == Role::kFinalize) return true;
+bool WaitGraph::is_collective(const PendingRow& open) const {
+  const Name& name = profile_.names[open.name];
+  const MpiRole role = name.mpi.role;
+  if (role == "init" || role == "finalize") return true;
   // The peer of a rooted collective is its root, so the name decides.
-  for (const char* point_to_point : {"Send", "send", "Recv", "recv", "Probe", "probe"}) {
-    if (name.text.find(point_to_point) != std::string::npos) return false;
-  }
-  return open.comm >= 0 && open.tag == schema::kNone && name.role != Role::kWait &&
-         name.role != Role::kPoll;
+  const bool has_one_peer = role == "send" || role == "receive" || role == "probe" ||
+                            name.text == "ncclSend" || name.text == "ncclRecv";
+  return open.comm >= 0 && open.tag == kNone && !has_one_peer && role != "wait" && role != "poll";
 }
 
-const Ranks& WaitGraph::absent_from(const Open& collective) {
+const Ranks& WaitGraph::absent_from(const PendingRow& collective) {
   const auto [entry, added] = absent_.try_emplace(pair_key(collective.name, collective.comm));
   if (!added) return entry->second;
-  const auto same = [&](const Open& open) {
+  const auto same = [&](const PendingRow& open) {
     return open.name == collective.name && open.comm == collective.comm;
   };
   for (const std::int32_t member : members(collective.comm)) {
@@ -118,13 +112,13 @@ const Ranks& WaitGraph::absent_from(const Open& collective) {
   return entry->second;
 }
 
-void WaitGraph::add_targets(std::int32_t rank, const Open& open, Ranks& targets) {
+void WaitGraph::add_targets(std::int32_t rank, const PendingRow& open, Ranks& targets) {
   if (is_collective(open)) {
     const Ranks& absent = absent_from(open);
     targets.insert(targets.end(), absent.begin(), absent.end());
-  } else if (catalog_.is_rank(open.peer)) {
+  } else if (profile_.ranks.has(open.peer)) {
     targets.push_back(open.peer);
-  } else if (open.peer == schema::kAny) {
+  } else if (open.peer == kAny) {
     // Any sender would do, so it depends on the blocked ones only when no other is left.
     const Ranks& senders = members(open.comm);
     const bool all_stuck = std::all_of(senders.begin(), senders.end(),
@@ -134,26 +128,26 @@ void WaitGraph::add_targets(std::int32_t rank, const Open& open, Ranks& targets)
   }
 }
 
-std::string WaitGraph::envelope(const Open& open) const {
-  std::string text = open.peer == schema::kAny ? ", any source" : "";
+std::string WaitGraph::envelope(const PendingRow& open) const {
+  std::string text = open.peer == kAny ? ", any source" : "";
   if (open.tag >= 0) text += fmt::format(", tag {}", open.tag);
-  if (open.comm >= 0 && !catalog_.comms[open.comm].label.empty()) {
-    text += ", " + catalog_.comms[open.comm].label;
+  if (open.comm >= 0 && !profile_.comms[open.comm].label.empty()) {
+    text += ", " + profile_.comms[open.comm].label;
   }
   return text;
 }
 
 void WaitGraph::join_group(std::int32_t rank) {
   RankEnd& end = ends_[rank];
-  const Name& name = catalog_.names[end.call.name];
+  const Name& name = profile_.names[end.call.name];
   Ranks targets;
   std::string detail = envelope(end.call);
   // A wait for one request names that request's peer itself.
-  if ((name.role == Role::kWait || name.role == Role::kPoll) && end.call.peer == schema::kNone) {
-    for (const Open& request : end.requests) add_targets(rank, request, targets);
+  if ((name.mpi.role == "wait" || name.mpi.role == "poll") && end.call.peer == kNone) {
+    for (const PendingRow& request : end.requests) add_targets(rank, request, targets);
     if (!end.requests.empty()) {
-      const Open& first = end.requests.front();
-      detail = ", " + catalog_.names[first.name].text + envelope(first);
+      const PendingRow& first = end.requests.front();
+      detail = ", " + profile_.names[first.name].text + envelope(first);
       if (end.requests.size() > 1) detail += fmt::format(" and {} more", end.requests.size() - 1);
     }
   }

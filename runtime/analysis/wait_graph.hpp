@@ -7,7 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "runtime/analysis/catalog.hpp"
+#include "runtime/analysis/ranking.hpp"
 
 namespace rankscope::analysis {
 
@@ -15,7 +15,7 @@ using Ranks = std::vector<std::int32_t>;
 
 class WaitGraph {
  public:
-  WaitGraph(const Reader& reader, const Catalog& catalog);
+  explicit WaitGraph(const Profile& profile);
 
   [[nodiscard]] const std::vector<Ending::Blocked>& groups() const { return groups_; }
   // Only for a blocked rank.
@@ -35,26 +35,22 @@ class WaitGraph {
   [[nodiscard]] Ranks find_cycle() const;
 
  private:
-  struct Open {
-    std::int32_t name = -1, peer = -1, tag = -1, comm = -1;
-    std::int64_t posted_ns = 0;
-  };
   struct RankEnd {
-    Open call;
-    std::vector<Open> requests;
+    PendingRow call;
+    std::vector<PendingRow> requests;
     std::size_t group = 0;
   };
 
-  void read_pending(const Reader& reader);
+  void read_pending();
   [[nodiscard]] const Ranks& members(std::int32_t comm) const;
-  [[nodiscard]] bool is_collective(const Open& open) const;
-  const Ranks& absent_from(const Open& collective);
-  void add_targets(std::int32_t rank, const Open& open, Ranks& targets);
+  [[nodiscard]] bool is_collective(const PendingRow& open) const;
+  const Ranks& absent_from(const PendingRow& collective);
+  void add_targets(std::int32_t rank, const PendingRow& open, Ranks& targets);
   // Its source, tag and communicator, each after ", ".
-  [[nodiscard]] std::string envelope(const Open& open) const;
+  [[nodiscard]] std::string envelope(const PendingRow& open) const;
   void join_group(std::int32_t rank);
 
-  const Catalog& catalog_;
+  const Profile& profile_;
   std::vector<RankEnd> ends_;
   std::int64_t stuck_ns_;
   Ranks everyone_;

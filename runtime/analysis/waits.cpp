@@ -26,20 +26,21 @@ std::size_t Waits::CauseHash::operator()(const CauseKey& key) const noexcept {
   return key.rank_and_kind * kGoldenRatio + key.name_and_phase;
 }
 
-Waits::Waits(const Catalog& catalog)
-    : catalog_(catalog),
-      calls_(catalog.tracks.size()),
-      ranks_(catalog.ranks.size()),
-      comm_met_ns_(catalog.comms.size(), kNever),
+Waits::Waits(const Profile& profile)
+    : profile_(profile),
+      calls_(profile.tracks.size()),
+      ranks_(profile.ranks.size()),
+      comm_met_ns_(profile.comms.size(), kNever),
       channels_(std::min(std::bit_ceil(ranks_.size() * ranks_.size()), kMaxChannels)),
-      waited_in_(catalog.names.size()),
+      waited_in_(profile.names.size()),
       pair_ns_(ranks_.size() <= kMaxRanksWithPairs ? ranks_.size() * ranks_.size() : 0) {}
 
 void Waits::add_mpi_call(const Event& event) {
   Call& call = calls_[event.track];
-  const Role role = catalog_.names[event.name].role;
+  const MpiCall& mpi = profile_.names[event.name].mpi;
+  const MpiRole role = mpi.role;
   const std::int64_t inside_ns = event.end_ns - event.start_ns;
-  if (role == Role::kPoll && call.role == Role::kPoll && call.release.rank < 0) {
+  if (role == "poll" && call.mpi.role == "poll" && call.release.rank < 0) {
     call.polling = true;
     call.inside_ns += inside_ns;
     call.calls += event.calls;
@@ -47,22 +48,22 @@ void Waits::add_mpi_call(const Event& event) {
   }
   if (call.release.rank >= 0) settle(call, event.rank);
   call.start_ns = event.start_ns;
-  call.end_ns = event.unfinished ? kNever : event.end_ns;
+  call.end_ns = event.unfinished() ? kNever : event.end_ns;
   call.inside_ns = inside_ns;
   call.calls = event.calls;
   call.name = event.name;
   call.phase = event.phase;
-  call.role = role;
-  call.polling = role == Role::kPoll && event.calls > 1;
+  call.mpi = mpi;
+  call.polling = role == "poll" && event.calls > 1;
   call.collective = event.comm >= 0 && event.sequence >= 0;
-  if (role == Role::kWait && !call.receives_to_come.empty()) offer_receives(call);
-  if (call.collective && !event.unfinished && role != Role::kInit && role != Role::kFinalize) {
+  if (role == "wait" && !call.receives_to_come.empty()) offer_receives(call);
+  if (call.collective && !event.unfinished() && role != "init" && role != "finalize") {
     add_arrival(event);
   }
 }
 
 void Waits::add_arrival(const Event& event) {
-  const std::size_t expected = catalog_.comms[event.comm].traced_members;
+  const std::size_t expected = profile_.comms[event.comm].traced_members;
   if (expected == 1) return;
   ++arrivals_[pair_key(event.rank, event.name)];
   const auto entry = rounds_.try_emplace(pair_key(event.comm, event.sequence)).first;
@@ -80,8 +81,8 @@ void Waits::close_rounds_before(std::int64_t now_ns) {
   const bool crowded = rounds_.size() > kMaxOpenRounds;
   std::erase_if(rounds_, [&](const auto& entry) {
     const Round& round = entry.second;
-    const bool request = catalog_.names[round.arrivals.front().name].role == Role::kRequest;
-    if (round.latest_end_ns + catalog_.clock_error_ns >= now_ns || (request && !crowded)) {
+    const bool request = profile_.names[round.arrivals.front().name].mpi.leaves_request;
+    if (round.latest_end_ns + profile_.clock_error_ns >= now_ns || (request && !crowded)) {
       return false;
     }
     close(first_of(entry.first), round);
@@ -103,10 +104,9 @@ void Waits::close(std::int32_t comm, const Round& round) {
 
   bool all_met = true;
   for (auto early = arrivals.begin(); early + 1 != arrivals.end(); ++early) {
-    if (catalog_.names[early->name].role == Role::kRequest) {
+    if (profile_.names[early->name].mpi.leaves_request) {
       Call& call = calls_[early->track];
-      const bool waiting =
-          call.polling || (call.role == Role::kWait && call.end_ns > last.start_ns);
+      const bool waiting = call.polling || (call.mpi.role == "wait" && call.end_ns > last.start_ns);
       if (waiting && early->rank != last.rank) {
         offer(call, release_by(last));
       }
@@ -117,7 +117,7 @@ void Waits::close(std::int32_t comm, const Round& round) {
     const auto late =
         std::partition_point(early + 1, arrivals.end(),
                              [&](const Arrival& other) {
-                               return other.start_ns <= early->end_ns + catalog_.clock_error_ns;
+                               return other.start_ns <= early->end_ns + profile_.clock_error_ns;
                              }) -
         1;
     all_met = all_met && &*late == &last;
@@ -129,7 +129,7 @@ void Waits::close(std::int32_t comm, const Round& round) {
   }
   if (!all_met) return;
   comm_met_ns_[comm] = std::max(comm_met_ns_[comm], last.start_ns);
-  if (arrivals.size() == catalog_.traced_ranks) all_met_ns_ = std::max(all_met_ns_, last.start_ns);
+  if (arrivals.size() == profile_.traced_ranks) all_met_ns_ = std::max(all_met_ns_, last.start_ns);
 }
 
 std::int64_t Waits::exchange_last_send(std::int32_t source, std::int32_t dest,
@@ -143,10 +143,10 @@ std::int64_t Waits::exchange_last_send(std::int32_t source, std::int32_t dest,
   return last_ns;
 }
 
-void Waits::add_message(const Message& message) {
+void Waits::add_message(const MessageRow& message) {
   if (message.send_track < 0 || message.recv_track < 0) return;
-  const std::int32_t source = catalog_.tracks[message.send_track].rank;
-  const std::int32_t dest = catalog_.tracks[message.recv_track].rank;
+  const std::int32_t source = profile_.tracks[message.send_track].rank;
+  const std::int32_t dest = profile_.tracks[message.recv_track].rank;
   if (source < 0 || dest < 0 || source == dest) return;
   ++ranks_[source].sent;
   ++ranks_[dest].received;
@@ -157,7 +157,7 @@ void Waits::add_message(const Message& message) {
 
   const bool completes_here = !receiver.collective && message.recv_ns > receiver.start_ns &&
                               message.recv_ns <= receiver.end_ns + kRoundingNs;
-  const bool probing = receiver.role == Role::kProbe && message.send_ns < receiver.end_ns &&
+  const bool probing = receiver.mpi.is_blocking("probe") && message.send_ns < receiver.end_ns &&
                        message.post_ns >= receiver.start_ns;
   if (completes_here || probing || receiver.polling) {
     offer(receiver, {WaitKind::kLateSender, source, receiver.name, sender.phase, message.send_ns,
@@ -166,8 +166,11 @@ void Waits::add_message(const Message& message) {
   if (message.post_ns <= message.send_ns || sender.collective) return;
   const Release posted{WaitKind::kLateReceiver, dest,       sender.name, -1,
                        message.post_ns,         last_met_ns};
-  if (sender.role == Role::kOther && message.post_ns < sender.end_ns) offer(sender, posted);
-  if (sender.role != Role::kRequest) return;
+  if (!sender.mpi.leaves_request) {
+    if (message.post_ns < sender.end_ns && sender.mpi.role != "wait" && sender.mpi.role != "poll")
+      offer(sender, posted);
+    return;
+  }
   std::vector<Release>& to_come = sender.receives_to_come;
   if (to_come.size() == kMaxReceivesToCome) to_come.erase(to_come.begin());
   to_come.push_back(posted);
@@ -251,7 +254,7 @@ void Waits::finish() {
   for (const auto& [key, round] : rounds_) close(first_of(key), round);
   rounds_.clear();
   for (std::size_t track = 0; track < calls_.size(); ++track) {
-    if (calls_[track].release.rank >= 0) settle(calls_[track], catalog_.tracks[track].rank);
+    if (calls_[track].release.rank >= 0) settle(calls_[track], profile_.tracks[track].rank);
   }
 }
 

@@ -8,17 +8,12 @@
 #include <unordered_map>
 #include <vector>
 
-#include "runtime/analysis/catalog.hpp"
+#include "runtime/analysis/ranking.hpp"
 
 namespace rankscope::analysis {
 
 enum class WaitKind : std::uint8_t { kLateArrival, kLateSender, kLateReceiver };
 const char* to_string(WaitKind kind);
-
-struct Message {
-  std::int64_t send_ns, post_ns, recv_ns;
-  std::int32_t send_track, recv_track;
-};
 
 // Events and messages are given to it in the order of time.
 class Waits {
@@ -32,12 +27,12 @@ class Waits {
     [[nodiscard]] std::int64_t total_ns() const { return direct_ns + indirect_ns; }
   };
 
-  explicit Waits(const Catalog& catalog);
+  explicit Waits(const Profile& profile);
 
   void add_mpi_call(const Event& event);
   // A rank enters a collective: an MPI call, or an NCCL kernel.
   void add_arrival(const Event& event);
-  void add_message(const Message& message);
+  void add_message(const MessageRow& message);
   // Settles the collectives that no arrival from now on can have held up.
   void close_rounds_before(std::int64_t now_ns);
   void finish();
@@ -64,7 +59,7 @@ class Waits {
   struct Call {
     std::int64_t start_ns = kNever, end_ns = kNever, inside_ns = 0, calls = 0;
     std::int32_t name = -1, phase = -1;
-    Role role = Role::kOther;
+    MpiCall mpi;
     bool polling = false, collective = false;
     Release release;
     std::vector<Release> receives_to_come;  // for the thread's non-blocking sends
@@ -108,7 +103,7 @@ class Waits {
   void charge(std::int32_t victim, std::int32_t call_name, std::int64_t wait_ns,
               const Release& release, std::size_t cause);
 
-  const Catalog& catalog_;
+  const Profile& profile_;
   std::vector<Call> calls_;  // by track
   std::vector<RankState> ranks_;
   std::unordered_map<std::uint64_t, Round> rounds_;  // by communicator and sequence

@@ -12,20 +12,16 @@
 namespace rankscope::cli {
 namespace {
 
-template <typename Parse>
-auto parsed(const Arguments& arguments, const std::string& option, Parse parse) {
-  try {
-    return parse(arguments.get(option).value_or(""));
-  } catch (const options::BadValue& error) {
-    throw std::runtime_error(fmt::format("{}: {}", option, error.what()));
-  }
-}
+struct ExportOptions {
+  std::string file, format, output;
+  std::optional<std::string> table;
+  Selection window;
+  options::RankList ranks;
+};
 
-std::vector<std::int32_t> chosen_ranks(const Arguments& arguments, const Reader& reader) {
-  if (!arguments.has("--ranks")) return {};
-  const options::RankList list = parsed(arguments, "--ranks", options::RankList::parse);
+std::vector<std::int32_t> chosen_ranks(const options::RankList& list, const Reader& reader) {
   if (list.is_all()) return {};
-  const std::int64_t count = reader.rows("ranks");
+  const std::int64_t count = reader.rows(RankRow::kTable);
   for (const auto& [first, last] : list.ranges()) {
     if (first < count) continue;
     throw std::runtime_error(
@@ -38,13 +34,9 @@ std::vector<std::int32_t> chosen_ranks(const Arguments& arguments, const Reader&
   return ranks;
 }
 
-Selection selection_of(const Arguments& arguments, const Reader& reader) {
-  Selection selection{.ranks = chosen_ranks(arguments, reader)};
-  if (arguments.has("--from")) {
-    selection.from_ns = parsed(arguments, "--from", options::parse_duration_ns);
-  }
-  if (arguments.has("--to"))
-    selection.to_ns = parsed(arguments, "--to", options::parse_duration_ns);
+Selection selection_of(const ExportOptions& given, const Reader& reader) {
+  Selection selection = given.window;
+  selection.ranks = chosen_ranks(given.ranks, reader);
   if (selection.to_ns <= std::max<std::int64_t>(selection.from_ns, 0)) {
     throw std::runtime_error("--to must be later than --from");
   }
@@ -55,76 +47,70 @@ Selection selection_of(const Arguments& arguments, const Reader& reader) {
   return selection;
 }
 
-void write(const std::string& format, const std::string& table, const Reader& reader,
-           const exporting::Request& request) {
-  if (format == "csv") return exporting::write_csv(reader, request, table);
-  if (format == "folded") return exporting::write_folded(reader, request);
-
-  if (format == "perfetto") return exporting::write_perfetto(reader, request);
-
+void write_format(const ExportOptions& given, const model::Profile& profile,
+                  const exporting::Request& request) {
+  if (given.format == "csv")
+    return exporting::write_csv(profile, request, given.table ? *given.table : EventRow::kTable);
+  if (given.format == "folded") return exporting::write_folded(profile, request);
+  if (given.format == "perfetto") return exporting::write_perfetto(profile, request);
 #ifdef RANKSCOPE_HAVE_OTF2
-  if (format == "otf2") return exporting::write_otf2(reader, request);
+  if (given.format == "otf2") return exporting::write_otf2(profile, request);
 #endif
   throw std::runtime_error("this rankscope was built without libotf2, which otf2 needs");
 }
 
-int run_export(const Arguments& arguments) {
-  const std::string format = arguments.get("--format").value_or("");
-  if (arguments.has("--table") && format != "csv") {
+int run_export(const ExportOptions& given) {
+  if (given.table && given.format != "csv")
     throw std::runtime_error("--table goes with --format csv");
-  }
-  const Reader reader = open_profile(arguments.get("FILE").value_or(""));
-  exporting::Request request{selection_of(arguments, reader),
-                             arguments.get("--output").value_or("")};
+  const Reader reader = open_profile(given.file);
+  exporting::Request request{selection_of(given, reader), given.output};
   with_progress(request.path == "-" ? "" : "exporting", [&](const Progress& progress) {
     request.progress = progress;
-    write(format, arguments.get("--table").value_or("timeline"), reader, request);
+    write_format(given, model::Profile(reader), request);
   });
-  if (!arguments.has("--table") && reader.rows("timeline") == 0 && reader.rows("summary") > 0) {
+  if (!given.table && reader.rows(EventRow::kTable) == 0 && reader.rows(SummaryRow::kTable) > 0) {
     fmt::print(stderr,
                "rankscope: {} has only totals: no window kept an event, or it was saved with "
                "--no-timeline\n",
                reader.path());
   }
-  if (reader.run().status == "partial") {
+  if (reader.run().status == Status("partial")) {
     fmt::print(stderr, "rankscope: {} is partial; `rankscope report` says what is missing\n",
                reader.path());
   }
   return kExitOk;
 }
 
-std::vector<std::string> table_names() {
-  std::vector<std::string> names;
-  for (const schema::Table& table : schema::kTables) names.emplace_back(table.name);
-  return names;
+}  // namespace
+
+void add_export(CLI::App& parent) {
+  std::vector<std::string> tables;
+  for (const schema::Table& table : schema::kTables) tables.emplace_back(table.name);
+  const std::vector<std::string> formats{"perfetto", "otf2", "csv", "folded"};
+
+  auto [app, given] = add_command(
+      parent, "export", "Convert a profile for Perfetto, Vampir, spreadsheets or flame graph tools",
+      run_export);
+  app.add_option("FILE", given.file, "The profile")->required();
+  app.add_option("--format", given.format, "The format to write")
+      ->type_name("FORMAT")
+      ->required()
+      ->check(CLI::IsMember(formats));
+  app.add_option("-o,--output", given.output,
+                 "The file, or - for standard output; for otf2, a folder or NAME.otf2")
+      ->type_name("OUT")
+      ->required();
+  add_parsed(app, "--from", given.window.from_ns, options::parse_duration_ns,
+             "Start of the window, such as 1.5s")
+      ->type_name("TIME");
+  add_parsed(app, "--to", given.window.to_ns, options::parse_duration_ns, "End of the window")
+      ->type_name("TIME");
+  add_parsed(app, "--ranks", given.ranks, options::RankList::parse,
+             "Only these ranks, such as 0,4-7")
+      ->type_name("LIST");
+  add_text(app, "--table", given.table, "The table that csv writes; by default, timeline")
+      ->type_name("TABLE")
+      ->check(CLI::IsMember(tables));
 }
 
-const Registration kExport({
-    .name = "export",
-    .summary = "Convert a profile for Perfetto, Vampir, spreadsheets or flame graph tools",
-    .parameters =
-        {
-            {.name = "FILE", .help = "The profile", .required = true},
-            {.name = "--format",
-             .help = "The format to write",
-             .required = true,
-             .value_name = "FORMAT",
-             .choices = {"perfetto", "otf2", "csv", "folded"}},
-            {.name = "--output",
-             .help = "The file, or - for standard output; for otf2, a folder or NAME.otf2",
-             .required = true,
-             .value_name = "OUT",
-             .short_name = "-o"},
-            {.name = "--from", .help = "Start of the window, such as 1.5s", .value_name = "TIME"},
-            {.name = "--to", .help = "End of the window", .value_name = "TIME"},
-            {.name = "--ranks", .help = "Only these ranks, such as 0,4-7", .value_name = "LIST"},
-            {.name = "--table",
-             .help = "The table that csv writes; by default, timeline",
-             .value_name = "TABLE",
-             .choices = table_names()},
-        },
-    .run = run_export,
-});
-
-}  // namespace
 }  // namespace rankscope::cli

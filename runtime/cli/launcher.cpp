@@ -70,7 +70,7 @@ void read_mpirun(Launched& launched, const char* rank, const char* size, const c
 }
 
 void read_srun(Launched& launched) {
-  step::Launch& launch = launched.launch;
+  ipc::Launch& launch = launched.launch;
   launched.task = number("SLURM_PROCID");
   launched.local_task = number("SLURM_LOCALID");
   launch.task_count = number("SLURM_STEP_NUM_TASKS");
@@ -82,7 +82,7 @@ void read_srun(Launched& launched) {
   launched.key = digest(text("SLURM_STEP_LAUNCHER_PORT"));
   const bool is_users = is_set("SLURM_MEM_BIND") || is_set("SLURM_HINT") ||
                         text("SLURM_CPU_BIND_TYPE").starts_with("none");
-  launched.binder = is_users ? "user" : "unknown";
+  launched.binder = is_users ? Binder("user") : Binder("unknown");
 }
 
 }  // namespace
@@ -97,7 +97,8 @@ Launched read_launcher() {
                           is_set("OMPI_MCA_rmaps_base_mapping_policy") ||
                           is_set("OMPI_MCA_rmaps_rank_file_path");
     // Only Open MPI 4 passes its options on.
-    launched.binder = is_users ? "user" : is_set("OMPI_MCA_ess") ? "launcher" : "unknown";
+    launched.binder = is_set("OMPI_MCA_ess") ? Binder("launcher") : Binder("unknown");
+    if (is_users) launched.binder = "user";
   } else if (is_set("MPI_LOCALRANKID")) {
     read_mpirun(launched, "PMI_RANK", "PMI_SIZE", "MPI_LOCALRANKID", "MPI_LOCALNRANKS");
     launched.key = digest(hydra_run());

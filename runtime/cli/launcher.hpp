@@ -10,10 +10,10 @@ namespace rankscope::cli {
 struct Launched {
   int task = 0;
   int local_task = 0;  // the one with 0 starts the node's agent
-  step::Launch launch{.mode = "run", .node_count = 1};
+  ipc::Launch launch;
   std::string job_id, step_id;
   std::string key;  // the same for every task of the run
-  std::string binder = "inner";
+  Binder binder = "inner";
 };
 
 // Knows srun, Open MPI's mpirun and MPICH's Hydra. Throws if a launcher says too little.

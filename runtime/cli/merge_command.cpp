@@ -27,32 +27,33 @@ void leave_a_step_of_one() {
   for (const std::string& name : names) unsetenv(name.c_str());
 }
 
+struct MergeOptions {
+  std::vector<std::string> parts;
+  std::optional<std::string> output;
+};
+
 // Becomes the writer, so that a launcher around this command launches the writers themselves.
-int merge(const Arguments& arguments) {
-  std::vector<std::string> words = {os::private_file("rankscope-writer"), "--by-hand"};
-  if (const auto output = arguments.get("--output"))
-    words.insert(words.end(), {"--output", *output});
-  for (const std::string& place : arguments.all("PARTS")) {
-    words.insert(words.end(), {"--parts", place});
-  }
+int become_writer(const MergeOptions& given) {
+  std::vector<std::string> words = {os::private_file("rankscope-writer")};
+  if (given.output) words.insert(words.end(), {"--output", *given.output});
+  words.emplace_back("--");
+  words.insert(words.end(), given.parts.begin(), given.parts.end());
   leave_a_step_of_one();
   execv(words[0].c_str(), os::c_strings(words).data());
   os::throw_errno("cannot run " + words[0]);
 }
 
-const Registration kMerge({
-    .name = "merge",
-    .summary = "Finish a profile from the parts that a run saved; alone or under a launcher",
-    .parameters = {{.name = "PARTS",
-                    .help = "OUTPUT.parts, or the folders of single nodes",
-                    .arity = Arity::kMany,
-                    .required = true},
-                   {.name = "--output",
-                    .help = "Where to write (default: where the run would have)",
-                    .value_name = "FILE",
-                    .short_name = "-o"}},
-    .run = merge,
-});
-
 }  // namespace
+
+void add_merge(CLI::App& parent) {
+  auto [app, given] = add_command(
+      parent, "merge",
+      "Finish a profile from the parts that a run saved; alone or under a launcher", become_writer);
+  app.add_option("PARTS", given.parts, "OUTPUT.parts, or the folders of single nodes")
+      ->required()
+      ->take_all();
+  add_text(app, "-o,--output", given.output, "Where to write (default: where the run would have)")
+      ->type_name("FILE");
+}
+
 }  // namespace rankscope::cli

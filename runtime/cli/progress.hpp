@@ -4,10 +4,11 @@
 #include <functional>
 #include <string_view>
 
+#include "hdf5io/model/scan.hpp"
+
 namespace rankscope::cli {
 
-// Takes the share done so far.
-using Progress = std::function<void(double)>;
+using model::Progress;
 
 // Runs `work`, showing "rankscope: ACTIVITY, 42%" if standard error is a terminal and the activity
 // is not empty. A signal unwinds the work from its next call of the Progress, so that it can remove

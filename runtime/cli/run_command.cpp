@@ -27,15 +27,20 @@ const step::TaskEnvironment kOwnEnvironment{
       value ? setenv(name.c_str(), value->c_str(), 1) : unsetenv(name.c_str());
     }};
 
+struct RunOptions {
+  std::map<std::string, std::vector<std::string>> values;  // by option
+  std::vector<std::string> command;
+};
+
 std::string flag_of(const options::Option& option) { return std::string("--") + option.name; }
 
 // The site's keys go to the agent as the plugin would pass them.
-options::Settings read_settings(const Arguments& arguments,
-                                std::vector<std::string>& site_arguments) {
+options::Settings read_settings(const RunOptions& given, std::vector<std::string>& site_arguments) {
   options::Settings settings;
   settings.read_variables(options::own_variable, true);
   for (const options::Option& option : options::option_table()) {
-    std::vector<std::string> values = arguments.all(flag_of(option));
+    if (option.scope == options::Scope::kPlugin) continue;
+    std::vector<std::string> values = given.values.at(option.name);
     if (std::string_view(option.name) == "tag" && !values.empty())
       values = {os::joined(values, ",")};
     for (const std::string& value : values) settings.set(option.name, value, flag_of(option));
@@ -50,10 +55,10 @@ options::Settings read_settings(const Arguments& arguments,
 }
 
 ipc::Channel reach_agent(const Launched& launched, const options::Settings& settings,
-                         const step::StepConfig& step_config) {
+                         const ipc::StepConfig& step_config) {
   if (launched.local_task == 0) {
     ipc::Channel agent = step::start_agent(launched.launch, std::nullopt);
-    agent.send(ipc::to_fields(step_config));
+    agent.send(step_config);
     return agent;
   }
   const std::int64_t deadline_ns = wire::clock_ns() + settings.peer_timeout_ns / 2;
@@ -86,16 +91,16 @@ int run_to_its_end(const std::vector<std::string>& command, const ipc::Channel& 
     become_command(command, agent, task);
   }
   const SignalRelay::End end = relay.supervise(child);
-  step::report_task_exit(agent, task, end.wait_status, end.was_told_to_stop);
+  agent.send(ipc::TaskExit{task, end.wait_status, wire::clock_ns(), end.was_told_to_stop});
   return end.wait_status;
 }
 
 // A script may run us twice in one step. The second run must not take over the first one's parts.
-step::StepConfig make_own_step_config(const options::Settings& settings, const Launched& launched,
-                                      const std::vector<std::string>& command) {
+ipc::StepConfig make_own_step_config(const options::Settings& settings, const Launched& launched,
+                                     const std::vector<std::string>& command) {
   for (int repeat = 0;; ++repeat) {
     const std::string key = launched.key + (repeat > 0 ? "r" + std::to_string(repeat) : "");
-    step::StepConfig step_config = step::make_step_config(
+    ipc::StepConfig step_config = step::make_step_config(
         settings, {launched.job_id, launched.step_id, key, command, os::words_of(environ)});
     step_config.binder = launched.binder;
     if (!step::Rendezvous(step_config.parts).has_saved_parts()) return step_config;
@@ -112,22 +117,22 @@ void require_one_output(const std::string& pattern) {
   }
 }
 
-void relay_outcome(ipc::Channel& agent, const step::StepConfig& step_config,
+void relay_outcome(ipc::Channel& agent, const ipc::StepConfig& step_config,
                    const std::filesystem::path& spool, bool is_first_task) {
   std::optional<os::ProgressLine> progress(std::in_place, "writing the profile", true);
   bool has_closed = false;
   while (const auto message = agent.receive(-1)) {
-    const std::string kind = message->fields.kind();
-    if (kind == "release") {
+    if (message->fields.as<ipc::ReleaseTask>()) {
       return os::print_message("a rank ended before the others; " + step_config.shown_output +
                                " will be written once they have all ended");
     }
-    if (kind == "progress" && progress)
-      progress->show(static_cast<int>(message->fields.number("percent")));
-    if (kind != "closing") continue;
+    if (const auto merged = message->fields.as<ipc::MergeProgress>(); merged && progress)
+      progress->show(merged->percent);
+    const auto result = message->fields.as<ipc::AgentResult>();
+    if (!result) continue;
     progress.reset();
     has_closed = true;
-    for (const std::string& line : message->fields.all("line")) os::print_message(line);
+    for (const std::string& line : result->lines) os::print_message(line);
   }
   if (!has_closed && is_first_task) {
     os::print_message(
@@ -146,13 +151,13 @@ int end_as(int wait_status) {
   return 128 + WTERMSIG(wait_status);
 }
 
-int run(const Arguments& arguments) {
-  const std::vector<std::string> command = arguments.all("COMMAND");
+int run_profiled(const RunOptions& given) {
+  const std::vector<std::string>& command = given.command;
   step::leave_enclosing_step(kOwnEnvironment);
   Launched launched = read_launcher();
-  const options::Settings settings = read_settings(arguments, launched.launch.site_arguments);
+  const options::Settings settings = read_settings(given, launched.launch.site_arguments);
   if (launched.launch.task_count > 1) require_one_output(settings.output);
-  const step::StepConfig step_config = make_own_step_config(settings, launched, command);
+  const ipc::StepConfig step_config = make_own_step_config(settings, launched, command);
   step::check_writable(step_config.output);
   if (std::filesystem::path(command[0]).filename() == "srun") {
     throw std::runtime_error("put srun first: srun [OPTIONS] rankscope run -- PROGRAM");
@@ -166,29 +171,30 @@ int run(const Arguments& arguments) {
   return end_as(status);
 }
 
-Command describe() {
-  Command command{
-      .name = "run",
-      .summary = "Profile a command without the Slurm plugin: around a launcher, or inside one",
-      .run = run};
+}  // namespace
+
+void add_run(CLI::App& parent, std::span<char*> words) {
+  auto [app, given] = add_command(
+      parent, "run", "Profile a command without the Slurm plugin: around a launcher, or inside one",
+      run_profiled);
   for (const options::Option& option : options::option_table()) {
     if (option.scope == options::Scope::kPlugin) continue;
     const std::string_view name = option.name;
-    command.parameters.push_back(
-        {.name = flag_of(option),
-         .help = option.help_with_default(),
-         .arity = name == "tag" || name == "env" ? Arity::kMany : Arity::kOne,
-         .value_name = option.value_name,
-         .short_name = name == "output" ? "-o" : ""});
+    CLI::Option* flag = add_repeated(app, (name == "output" ? "-o," : "") + flag_of(option),
+                                     given.values[option.name], option.help_with_default());
+    flag->type_name(option.value_name);
+    if (name != "tag" && name != "env") flag->take_last();
   }
-  command.parameters.push_back({.name = "COMMAND",
-                                .help = "The program and its arguments, after --",
-                                .arity = Arity::kMany,
-                                .required = true});
-  return command;
+  // CLI11 splits a word such as [1,2], so it only counts the command's words.
+  const auto take_words = [&app = app, &given = given, words](const std::vector<std::string>&) {
+    const auto count = std::ranges::count_if(app.parse_order(), &CLI::Option::get_positional);
+    given.command.assign(words.end() - count, words.end());
+  };
+  app.add_option_function<std::vector<std::string>>("COMMAND", take_words,
+                                                    "The program and its arguments, after --")
+      ->required()
+      ->take_all();
+  app.positionals_at_end();
 }
 
-const Registration kRegistration(describe());
-
-}  // namespace
 }  // namespace rankscope::cli

@@ -6,7 +6,7 @@
 #include "runtime/os/text.hpp"
 
 namespace rankscope::drain {
-Process::Process(Recording& recording, const TickClock& clock, Window& window, spool::Process row)
+Process::Process(Recording& recording, const TickClock& clock, Window& window, ProcessRow row)
     : recording_(recording),
       clock_(clock),
       window_(window),
@@ -58,37 +58,41 @@ void Process::forget_history_before(std::int64_t time_ns) {
   for (const auto& track : tracks_) track->forget_history_before(time_ns);
 }
 
-spool::Total& Process::add_total(int name) {
+SummaryRow& Process::add_total(int name) {
   if (total_of_name_.size() <= static_cast<std::size_t>(name)) total_of_name_.resize(name + 1, -1);
   total_of_name_[name] = static_cast<int>(totals_.size());
-  return totals_.emplace_back(spool::Total{
-      .process = index_, .name = name, .min_ns = std::numeric_limits<std::int64_t>::max()});
+  return totals_.emplace_back(SummaryRow{.rank = index_,
+                                         .name = name,
+                                         .min_ns = std::numeric_limits<std::int64_t>::max(),
+                                         .bytes = 0});
 }
 
 void Process::emit(const spool::Event& event, Nesting nesting) { emit_inline(event, nesting); }
 
 void Process::choose_traffic(int dest) {
-  last_traffic_ = &traffic_.try_emplace(dest, spool::Traffic{index_, dest}).first->second;
+  last_traffic_ =
+      &traffic_.try_emplace(dest, TrafficRow{.source = index_, .dest = dest, .bytes = 0})
+           .first->second;
 }
 
 void Process::emit(const spool::Sample& sample) {
   if (window_.keeps(sample.time_ns, sample.time_ns)) recording_.sink().append(sample);
 }
 
-void Process::add_pending(spool::Pending pending) {
-  pending.process = index_;
+void Process::add_pending(PendingRow pending) {
+  pending.rank = index_;
   recording_.catalog().pending.push_back(pending);
 }
 
 void Process::join_comm(int comm, int comm_rank) {
-  if (comm == spool::kNone) return;
+  if (comm == kNone) return;
   auto& members = recording_.catalog().comms[comm].members;
   if (std::ranges::find(members, comm_rank, &spool::CommMember::comm_rank) == members.end()) {
     members.push_back({comm_rank, index_});
   }
 }
 
-void Process::lose(std::int64_t events, std::string_view code, std::string_view why) {
+void Process::lose(std::int64_t events, NoteCode code, std::string_view why) {
   constexpr std::int64_t kMaxAtOnce = 1LL << 40;
   if (events <= 0) return;
   auto loss = losses_.find(code);
@@ -109,14 +113,14 @@ void Process::set_aborted(int exit_code, std::int64_t time_ns) {
 }
 
 bool Process::has_called(std::string_view name) const {
-  return std::ranges::any_of(totals_, [&](const spool::Total& sums) {
+  return std::ranges::any_of(totals_, [&](const SummaryRow& sums) {
     return recording_.catalog().names[sums.name].text == name;
   });
 }
 
 void Process::publish() const {
   spool::Catalog& catalog = recording_.catalog();
-  for (spool::Total sums : totals_) {
+  for (SummaryRow sums : totals_) {
     if (sums.calls == 0) continue;  // a range that is still open
     sums.self_ns = std::max<std::int64_t>(sums.self_ns, 0);
     catalog.totals.push_back(sums);

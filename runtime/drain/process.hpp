@@ -22,17 +22,17 @@ namespace rankscope::drain {
 enum class Nesting : std::uint8_t { kInsidePhase, kApart };
 
 struct World {
-  int rank = spool::kNone;
+  int rank = kNone;
   int size = 0;
 };
 
 class Process {
  public:
   // Adds `row` to the catalog. `window` is shared by the processes of one rank.
-  Process(Recording& recording, const TickClock& clock, Window& window, spool::Process row);
+  Process(Recording& recording, const TickClock& clock, Window& window, ProcessRow row);
 
   [[nodiscard]] int index() const { return index_; }  // row of Catalog::processes
-  [[nodiscard]] spool::Process& row() const { return recording_.catalog().processes[index_]; }
+  [[nodiscard]] ProcessRow& row() const { return recording_.catalog().processes[index_]; }
   [[nodiscard]] Recording& recording() const { return recording_; }
   [[nodiscard]] std::int64_t to_ns(std::uint64_t ticks) const { return clock_.to_ns(ticks); }
 
@@ -54,14 +54,12 @@ class Process {
   // For nesting that is not by phase, such as a driver call inside a runtime call.
   void subtract_self_time(int name, std::int64_t ns) { total(name).self_ns -= ns; }
 
-  void add_pending(spool::Pending pending);  // `process` is filled in
+  void add_pending(PendingRow pending);  // `rank` is filled in
   void join_comm(int comm, int comm_rank);
-  void note(wire::Severity severity, std::string_view code, std::string_view text) const {
-    recording_.note(severity, code, text, index_);
-  }
+  void note(NoteCode code, std::string_view text) const { recording_.note(code, text, index_); }
 
   // Counts events as lost, under a note "N events were lost: WHY".
-  void lose(std::int64_t events, std::string_view code, std::string_view why);
+  void lose(std::int64_t events, NoteCode code, std::string_view why);
 
   // After events were dropped, what is counted per message or collective no longer lines up with
   // the other ranks' counts.
@@ -89,7 +87,7 @@ class Process {
     std::string why;
     std::int64_t events = 0;
   };
-  [[nodiscard]] const std::map<std::string, Loss, std::less<>>& losses() const { return losses_; }
+  [[nodiscard]] const std::map<NoteCode, Loss>& losses() const { return losses_; }
   [[nodiscard]] World world() const { return world_; }
   [[nodiscard]] std::int64_t aborted_ns() const { return aborted_ns_; }  // 0 if it did not
   [[nodiscard]] bool has_events() const { return !totals_.empty(); }
@@ -100,7 +98,7 @@ class Process {
   void publish() const;
 
  private:
-  spool::Total& total(int name) {
+  SummaryRow& total(int name) {
     if (static_cast<std::size_t>(name) < total_of_name_.size() && total_of_name_[name] >= 0) {
       return totals_[total_of_name_[name]];
     }
@@ -110,7 +108,7 @@ class Process {
   static void add(std::int64_t& sum, std::int64_t value) {
     __builtin_add_overflow(sum, value, &sum);
   }
-  spool::Total& add_total(int name);
+  SummaryRow& add_total(int name);
   void choose_traffic(int dest);
   Track& add_track(const spool::Track& row);
 
@@ -129,15 +127,15 @@ class Process {
   std::unordered_map<std::int64_t, Track*> threads_;
   std::map<std::pair<int, std::int64_t>, Track*> streams_;
   std::vector<int> total_of_name_;
-  std::vector<spool::Total> totals_;
-  std::unordered_map<int, spool::Traffic> traffic_;
-  spool::Traffic* last_traffic_ = nullptr;
-  std::map<std::string, Loss, std::less<>> losses_;
+  std::vector<SummaryRow> totals_;
+  std::unordered_map<int, TrafficRow> traffic_;
+  TrafficRow* last_traffic_ = nullptr;
+  std::map<NoteCode, Loss> losses_;
 };
 
 inline void Process::emit_inline(const spool::Event& event, Nesting nesting) {
   const std::int64_t bytes = std::max<std::int64_t>(event.bytes, 0);
-  spool::Total& sums = total(event.name);
+  SummaryRow& sums = total(event.name);
   add(sums.bytes, bytes);
   if ((event.flags & spool::kMessageOnly) == 0) {
     const std::int64_t each_ns =
@@ -147,7 +145,7 @@ inline void Process::emit_inline(const spool::Event& event, Nesting nesting) {
     add(sums.self_ns, event.duration_ns);
     sums.min_ns = std::min(sums.min_ns, each_ns);
     sums.max_ns = std::max(sums.max_ns, each_ns);
-    if (event.phase != spool::kNone && nesting == Nesting::kInsidePhase) {
+    if (event.phase != kNone && nesting == Nesting::kInsidePhase) {
       add(total(recording_.catalog().phases[event.phase].name).self_ns, -event.duration_ns);
     }
   }

@@ -97,12 +97,9 @@ bool ProcessReader::decode_first(Track& track, const RingRecord& record) {
 
 bool ProcessReader::decode_core(Track& track, const RingRecord& record) {
   if (record.header.kind == wire::kNote) {
-    const std::string tail(record.tail<wire::RecordHeader>());
-    const std::size_t code_end = tail.find('\0');
-    if (code_end == std::string::npos) return false;
-    process_.note(static_cast<wire::Severity>(record.header.flags), tail.substr(0, code_end),
-                  tail.c_str() + code_end + 1);
-    return true;
+    const auto code = NoteCode::at(record.header.value);
+    if (code) process_.note(*code, record.text<wire::RecordHeader>());
+    return code.has_value();
   }
   if (record.header.kind == wire::kGap) {
     process_.mark_gap();
@@ -111,12 +108,12 @@ bool ProcessReader::decode_core(Track& track, const RingRecord& record) {
   wire::StallRecord stall{};
   if (record.header.kind != wire::kStall || !record.read(stall)) return false;
   const std::int64_t start_ns = std::min(process_.to_ns(stall.start_ticks), record.time_ns);
-  process_.emit(
-      {.start_ns = start_ns,
-       .duration_ns = record.time_ns - start_ns,
-       .track = track.index(),
-       .name = process_.recording().name({"rankscope: waiting for the agent", "overhead"}),
-       .phase = track.phase()});
+  process_.emit({.start_ns = start_ns,
+                 .duration_ns = record.time_ns - start_ns,
+                 .track = track.index(),
+                 .name = process_.recording().name(
+                     spool::make_name("overhead", "rankscope: waiting for the agent")),
+                 .phase = track.phase()});
   return true;
 }
 

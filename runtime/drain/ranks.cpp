@@ -27,8 +27,8 @@ int depth(const Identity& identity) {
 }
 
 void set_exit(auto& row, int wait_status) {
-  row.exit_code = WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : spool::kNone;
-  row.signal = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : spool::kNone;
+  row.exit_code = WIFEXITED(wait_status) ? WEXITSTATUS(wait_status) : kNone;
+  row.signal = WIFSIGNALED(wait_status) ? WTERMSIG(wait_status) : kNone;
 }
 
 // A shell reports a signal as 128 plus its number.
@@ -42,9 +42,18 @@ bool was_asked_to_stop(int wait_status) {
 
 Ranks::Ranks(Recording& recording, const TickClock& clock, const options::Settings& settings)
     : recording_(recording), clock_(clock), settings_(settings) {
-  const std::int64_t start_ns = recording.catalog().node.start_ns + settings.delay_ns;
-  if (settings.delay_ns > 0) bounds_.start_ns = start_ns;
-  if (settings.duration_ns) bounds_.end_ns = start_ns + *settings.duration_ns;
+  // The step began no later than this node did, so nothing is lost at this end.
+  if (settings.duration_ns)
+    bounds_.end_ns = recording.catalog().node.start_ns + settings.delay_ns + *settings.duration_ns;
+}
+
+void Ranks::set_step_start(std::int64_t start_ns) {
+  // Clocks drift while the delay passes, so a little more is kept. The merge cuts exactly.
+  const std::int64_t from_ns =
+      start_ns + settings_.delay_ns - settings_.delay_ns / 1000 - kSecondNs / 100;
+  if (std::exchange(knows_step_start_, true) || from_ns <= wire::clock_ns()) return;
+  bounds_.start_ns = from_ns;
+  for (auto& [identity, group] : groups_) group.window.start(from_ns);
 }
 
 const Task* Ranks::task(int id) const {
@@ -52,7 +61,7 @@ const Task* Ranks::task(int id) const {
   return found == tasks_.end() ? nullptr : &found->second;
 }
 
-Process& Ranks::add_process(Identity identity, spool::Process row) {
+Process& Ranks::add_process(Identity identity, ProcessRow row) {
   const auto [entry, is_new] = groups_.try_emplace(identity);
   Group& group = entry->second;
   if (is_new) group.window = Window(bounds_, settings_.capture);
@@ -127,9 +136,9 @@ void Ranks::publish_task(const Task& task, std::int64_t now_ns) {
   for (const auto& [identity, group] : groups_of(groups_, own.task)) {
     const char* source = assign(identity, group).source;
     for (const Process* process : group.processes) {
-      spool::Process& member = process->row();
+      ProcessRow& member = process->row();
       if (member.pid == task.pid && task.wait_status) set_exit(member, *task.wait_status);
-      if (member.rank == spool::kNone) continue;
+      if (member.rank == kNone) continue;
       const auto [entry, is_first] = rows.try_emplace(member.rank, own);
       spool::Rank& row = entry->second;
       const bool is_nested = identity.launcher_rank >= 0 || identity.worker_rank >= 0;
@@ -145,7 +154,8 @@ void Ranks::publish_task(const Task& task, std::int64_t now_ns) {
       row.source = source;
       row.traced = group.window.selected();
       for (const Interval& kept : group.window.intervals({catalog.node.start_ns, now_ns})) {
-        catalog.windows.push_back({row.rank, kept.start_ns, kept.end_ns});
+        catalog.windows.push_back(
+            {.start_ns = kept.start_ns, .end_ns = kept.end_ns, .rank = row.rank});
       }
     }
   }
@@ -154,15 +164,16 @@ void Ranks::publish_task(const Task& task, std::int64_t now_ns) {
     own.rank = own.task;
     own.source = "task";
     rows.emplace(own.rank, own);
-    catalog.notes.push_back({"warning", "rank-not-attached",
-                             "the recorder was never loaded: the program did not start, is static "
-                             "or setuid, or runs in a container that does not see " +
-                                 settings_.chunk_dir + " and rankscope's folder",
-                             own.rank});
+    catalog.notes.push_back(
+        spool::make_note("rank-not-attached",
+                         "the recorder was never loaded: the program did not start, is static "
+                         "or setuid, or runs in a container that does not see " +
+                             settings_.chunk_dir + " and rankscope's folder",
+                         own.rank));
   }
   for (auto& [rank, row] : rows) {
     // A wrapper script passes on the status of the one rank that it ran.
-    if (rows.size() == 1 && row.exit_code == spool::kNone && row.signal == spool::kNone) {
+    if (rows.size() == 1 && row.exit_code == kNone && row.signal == kNone) {
       row.exit_code = own.exit_code;
       row.signal = own.signal;
     }
@@ -172,12 +183,12 @@ void Ranks::publish_task(const Task& task, std::int64_t now_ns) {
 
 void Ranks::publish_losses(const std::vector<std::int64_t>& spool_losses) {
   spool::Catalog& catalog = recording_.catalog();
-  std::map<std::pair<int, std::string>, Process::Loss> by_rank_and_code;
+  std::map<std::pair<int, NoteCode>, Process::Loss> by_rank_and_code;
   for (const auto& process : processes_) {
     auto losses = process->losses();
     if (const std::int64_t events = spool_losses[process->index()]; events > 0) {
-      losses["spool-full"] = {"the spool in " + settings_.spool_dir + " could not be written",
-                              events};
+      losses[NoteCode("spool-full")] = {
+          "the spool in " + settings_.spool_dir + " could not be written", events};
     }
     for (const auto& [code, loss] : losses) {
       Process::Loss& sum = by_rank_and_code[{process->row().rank, code}];
@@ -187,9 +198,8 @@ void Ranks::publish_losses(const std::vector<std::int64_t>& spool_losses) {
   for (const auto& [key, loss] : by_rank_and_code) {
     const auto row = std::ranges::find(catalog.ranks, key.first, &spool::Rank::rank);
     (row == catalog.ranks.end() ? catalog.node.lost_events : row->lost_events) += loss.events;
-    catalog.notes.push_back({"error", key.second,
-                             os::format_count(loss.events) + " events were lost: " + loss.why,
-                             key.first});
+    catalog.notes.push_back(spool::make_note(
+        key.second, os::format_count(loss.events) + " events were lost: " + loss.why, key.first));
   }
 }
 
@@ -198,23 +208,25 @@ void Ranks::publish_missed_windows() {
   if (settings_.capture.trigger == options::Trigger::kNone) return;
   for (const auto& [identity, group] : groups_) {
     const int rank = assign(identity, group).rank;
-    if (rank == spool::kNone || !group.window.selected() || group.window.was_triggered()) continue;
-    catalog.notes.push_back({"warning", "capture-never-started",
-                             "capture=" + os::valid_utf8(settings_.effective.at("capture")) +
-                                 " never started, so there are whole-run totals but no timeline",
-                             rank});
+    if (rank == kNone || !group.window.selected() || group.window.was_triggered()) continue;
+    catalog.notes.push_back(
+        spool::make_note("capture-never-started",
+                         "capture=" + os::valid_utf8(settings_.effective.at("capture")) +
+                             " never started, so there are whole-run totals but no timeline",
+                         rank));
   }
 }
 
 spool::Ending Ranks::ending() const {
   spool::Ending first;
-  const auto consider = [&first](const char* outcome, std::int64_t at_ns) {
-    if (first.outcome == "ok" || at_ns < first.at_ns) first = {outcome, at_ns};
+  const auto consider = [&first](Outcome outcome, std::int64_t at_ns) {
+    if (first.outcome == Outcome("ok") || at_ns < first.at_ns) first = {outcome.text(), at_ns};
   };
   for (const auto& [id, task] : tasks_) {
     const int status = task.wait_status.value_or(0);
     if (status == 0 && !task.was_told_to_stop) continue;
-    consider(task.was_told_to_stop || was_asked_to_stop(status) ? "cancelled" : "failed",
+    consider(task.was_told_to_stop || was_asked_to_stop(status) ? Outcome("cancelled")
+                                                                : Outcome("failed"),
              task.row.end_ns);
   }
   for (const auto& process : processes_) {

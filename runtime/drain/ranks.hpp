@@ -24,8 +24,8 @@ struct Task {
 // Processes that share one belong to one rank.
 struct Identity {
   int task = 0;
-  int launcher_rank = spool::kNone;
-  int worker_rank = spool::kNone;
+  int launcher_rank = kNone;
+  int worker_rank = kNone;
   auto operator<=>(const Identity&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
@@ -36,11 +36,13 @@ class Ranks {
   void set_task(const Task& task) { tasks_[task.row.task] = task; }
   [[nodiscard]] const Task* task(int id) const;
 
-  Process& add_process(Identity identity, spool::Process row);
+  Process& add_process(Identity identity, ProcessRow row);
   [[nodiscard]] const std::vector<std::unique_ptr<Process>>& processes() const {
     return processes_;
   }
 
+  // `delay` counts from here. Until it is known, every event is kept.
+  void set_step_start(std::int64_t start_ns);
   void stop_timelines(std::int64_t time_ns);
 
   // Whether a launcher must be told of this task's end before the other tasks can end.
@@ -56,7 +58,7 @@ class Ranks {
     std::vector<Process*> processes;
   };
   struct Assignment {
-    int rank = spool::kNone;
+    int rank = kNone;
     const char* source = "task";
   };
 
@@ -72,6 +74,7 @@ class Ranks {
   const TickClock& clock_;
   const options::Settings& settings_;
   Interval bounds_;
+  bool knows_step_start_ = false;
   std::map<int, Task> tasks_;
   std::map<Identity, Group> groups_;
   std::vector<std::unique_ptr<Process>> processes_;

@@ -14,25 +14,21 @@ constexpr std::size_t kMaxNotes = 4096;
 
 int last_row(const auto& table) { return static_cast<int>(table.size()) - 1; }
 
-// These come from fixed lists, so that a flood of NVTX names cannot crowd them out.
-bool is_bounded(const spool::Name& name) {
-  return name.category == "mpi" || name.category == "metric" || name.category == "overhead";
-}
-
 }  // namespace
 
-std::size_t Recording::NameHash::operator()(const spool::Name& name) const {
+std::size_t Recording::NameHash::operator()(const NameRow& name) const {
   const std::hash<std::string> hash;
   return hash(name.text) * 31 + hash(name.domain);
 }
 
-int Recording::name(const spool::Name& name) {
+int Recording::name(const NameRow& name) {
   if (const auto found = names_.find(name); found != names_.end()) return found->second;
   const std::size_t bytes = name.text.size() + name.domain.size() + name.nvtx_category.size();
-  const std::size_t cap = is_bounded(name) ? 2 * kMaxNames : kMaxNames;
-  const bool fits = names_.size() < cap && (is_bounded(name) || name_bytes_ < kMaxNameBytes);
+  const bool is_fixed = describe_category(name.category).has_fixed_names;
+  const std::size_t cap = is_fixed ? 2 * kMaxNames : kMaxNames;
+  const bool fits = names_.size() < cap && (is_fixed || name_bytes_ < kMaxNameBytes);
   if (!fits) note_cap("names", catalog_.names.size());
-  const spool::Name key = fits ? name : spool::Name{"(other names)", name.category};
+  const NameRow key = fits ? name : NameRow{"(other names)", name.category};
   const auto [entry, is_new] = names_.emplace(key, last_row(catalog_.names) + 1);
   if (is_new) {
     name_bytes_ += bytes;
@@ -42,13 +38,13 @@ int Recording::name(const spool::Name& name) {
   return entry->second;
 }
 
-int Recording::tree_node(std::vector<spool::TreeNode>& tree, TreeIndex& index, std::size_t cap,
-                         spool::TreeNode node) {
+int Recording::tree_node(std::vector<TreeRow>& tree, TreeIndex& index, std::size_t cap,
+                         TreeRow node) {
   const std::uint64_t key = static_cast<std::uint64_t>(node.parent + 1) << 32 | node.name;
   if (const auto found = index.find(key); found != index.end()) return found->second;
   if (tree.size() >= cap) {
     note_cap(&tree == &catalog_.phases ? "phases" : "call paths", cap);
-    return node.parent == spool::kNone ? last_row(tree) : node.parent;
+    return node.parent == kNone ? last_row(tree) : node.parent;
   }
   tree.push_back(node);
   return index[key] = last_row(tree);
@@ -68,7 +64,7 @@ int Recording::kernel_config(const spool::KernelConfig& config) {
   }
   if (kernel_configs_.size() >= kMaxKernelConfigs) {
     note_cap("kernel launch configurations", kMaxKernelConfigs);
-    return spool::kNone;
+    return kNone;
   }
   catalog_.kernel_configs.push_back(config);
   return kernel_configs_[config] = last_row(catalog_.kernel_configs);
@@ -78,29 +74,29 @@ int Recording::comm(std::uint64_t id, std::string_view label, int member_count) 
   if (const auto found = comms_.find(id); found != comms_.end()) return found->second;
   if (comms_.size() >= kMaxComms) {
     note_cap("communicators", kMaxComms);
-    return spool::kNone;
+    return kNone;
   }
   catalog_.comms.push_back({id, os::valid_utf8(label), member_count});
   return comms_[id] = last_row(catalog_.comms);
 }
 
-int Recording::gpu(const spool::Gpu& gpu) {
+int Recording::gpu(const GpuRow& gpu) {
   auto& gpus = catalog_.node.gpus;
   auto known = std::ranges::find_if(
-      gpus, [&](const spool::Gpu& row) { return !gpu.uuid.empty() && row.uuid == gpu.uuid; });
+      gpus, [&](const GpuRow& row) { return !gpu.uuid.empty() && row.uuid == gpu.uuid; });
   const auto at_address = std::ranges::find_if(
-      gpus, [&](const spool::Gpu& row) { return !gpu.pci.empty() && row.pci == gpu.pci; });
+      gpus, [&](const GpuRow& row) { return !gpu.pci.empty() && row.pci == gpu.pci; });
   const bool has_address = at_address != gpus.end();
   // Two UUIDs at one address are MIG instances.
   if (known == gpus.end() && has_address && (gpu.uuid.empty() || at_address->uuid.empty())) {
     known = at_address;
   }
-  const int numa = gpu.numa == spool::kNone && has_address ? at_address->numa : gpu.numa;
+  const int numa = gpu.numa == kNone && has_address ? at_address->numa : gpu.numa;
   if (known == gpus.end()) known = gpus.emplace(gpus.end());
   if (known->uuid.empty()) known->uuid = os::valid_utf8(gpu.uuid);
   if (known->pci.empty()) known->pci = os::valid_utf8(gpu.pci);
   if (!gpu.model.empty()) known->model = os::valid_utf8(gpu.model);
-  if (known->numa == spool::kNone) known->numa = numa;
+  if (known->numa == kNone) known->numa = numa;
   return static_cast<int>(known - gpus.begin());
 }
 
@@ -110,32 +106,27 @@ void Recording::set_version(const std::string& component, std::string_view versi
   versions.emplace_back(component, os::valid_utf8(version));
 }
 
-void Recording::note(wire::Severity severity, std::string_view code, std::string_view text,
-                     int process) {
-  if (notes_.size() >= kMaxNotes && process != spool::kNone) return note_cap("notes", kMaxNotes);
-  notes_.emplace(os::valid_utf8(code), process, os::valid_utf8(text), severity);
+void Recording::note(NoteCode code, std::string_view text, int process) {
+  if (notes_.size() >= kMaxNotes && process != kNone) return note_cap("notes", kMaxNotes);
+  notes_.emplace(code, process, os::valid_utf8(text));
 }
 
 void Recording::note_cap(std::string_view what, std::size_t cap) {
   if (capped_.contains(what)) return;
   capped_.emplace(what);
-  note(wire::Severity::kWarning, "table-cap",
-       "a node keeps " + os::format_count(static_cast<std::int64_t>(cap)) + " distinct " +
-           std::string(what) + "; later ones are not told apart, but their events are kept");
+  note("table-cap", "a node keeps " + os::format_count(static_cast<std::int64_t>(cap)) +
+                        " distinct " + std::string(what) +
+                        "; later ones are not told apart, but their events are kept");
 }
 
-std::vector<spool::Note> Recording::notes() const {
-  constexpr std::array<const char*, 3> kSeverities{"info", "warning", "error"};
-  std::set<std::tuple<std::string, int, std::string, wire::Severity>> by_rank;
-  for (const auto& [code, process, text, severity] : notes_) {
-    by_rank.emplace(code, process < 0 ? spool::kNone : catalog_.processes[process].rank, text,
-                    std::min(severity, wire::Severity::kError));
-  }
-  std::vector<spool::Note> notes;
+std::vector<NoteRow> Recording::notes() const {
+  std::set<std::tuple<NoteCode, int, std::string>> by_rank;
+  for (const auto& [code, process, text] : notes_)
+    by_rank.emplace(code, process < 0 ? kNone : catalog_.processes[process].rank, text);
+  std::vector<NoteRow> notes;
   notes.reserve(by_rank.size());
-  for (const auto& [code, rank, text, severity] : by_rank) {
-    notes.push_back({kSeverities[static_cast<std::size_t>(severity)], code, text, rank});
-  }
+  for (const auto& [code, rank, text] : by_rank)
+    notes.push_back(spool::make_note(code, text, rank));
   return notes;
 }
 

@@ -28,19 +28,18 @@ class Recording {
   explicit Recording(spool::Sink& sink) : sink_(sink) {}
 
   // Each gives a row of the catalog, adding it if it is new. Invalid UTF-8 is replaced.
-  int name(const spool::Name& name);
+  int name(const NameRow& name);
   int phase(int parent, int name);
   int stack(int parent, int name);
   int kernel_config(const spool::KernelConfig& config);
   int comm(std::uint64_t id, std::string_view label, int member_count);  // kNone past the cap
-  int gpu(const spool::Gpu& gpu);  // matched by UUID, else PCI address; fills in what was missing
+  int gpu(const GpuRow& gpu);  // matched by UUID, else PCI address; fills in what was missing
 
   void set_version(const std::string& component, std::string_view version);
   std::int64_t new_correlation() { return next_correlation_++; }
 
   // A repeat is dropped. `process` ties the note to that process's rank.
-  void note(wire::Severity severity, std::string_view code, std::string_view text,
-            int process = spool::kNone);
+  void note(NoteCode code, std::string_view text, int process = kNone);
 
   void add(const spool::Metric& metric) { sink_.append(metric); }
 
@@ -48,26 +47,25 @@ class Recording {
   spool::Sink& sink() { return sink_; }
 
   // The notes so far, under each process's present rank.
-  [[nodiscard]] std::vector<spool::Note> notes() const;
+  [[nodiscard]] std::vector<NoteRow> notes() const;
 
  private:
   struct NameHash {
-    std::size_t operator()(const spool::Name& name) const;
+    std::size_t operator()(const NameRow& name) const;
   };
   using TreeIndex = std::unordered_map<std::uint64_t, int>;
 
-  int tree_node(std::vector<spool::TreeNode>& tree, TreeIndex& index, std::size_t cap,
-                spool::TreeNode node);
+  int tree_node(std::vector<TreeRow>& tree, TreeIndex& index, std::size_t cap, TreeRow node);
   void note_cap(std::string_view what, std::size_t cap);
 
   spool::Sink& sink_;
   spool::Catalog catalog_;
-  std::unordered_map<spool::Name, int, NameHash> names_;
+  std::unordered_map<NameRow, int, NameHash> names_;
   std::size_t name_bytes_ = 0;
   TreeIndex phases_, stacks_;
   std::map<spool::KernelConfig, int> kernel_configs_;
   std::unordered_map<std::uint64_t, int> comms_;
-  std::set<std::tuple<std::string, int, std::string, wire::Severity>> notes_;
+  std::set<std::tuple<NoteCode, int, std::string>> notes_;
   std::set<std::string, std::less<>> capped_;
   std::int64_t next_correlation_ = 0;
 };

@@ -27,7 +27,7 @@ std::string command_of(const wire::ProcessPage& page) {
   return os::masked_command({arguments.begin(), arguments.end()});
 }
 
-int rank_or_none(int rank) { return rank >= 0 && rank < kMaxRanks ? rank : spool::kNone; }
+int rank_or_none(int rank) { return rank >= 0 && rank < kMaxRanks ? rank : kNone; }
 
 }  // namespace
 
@@ -96,7 +96,7 @@ void Session::attach_process(std::uint32_t id) {
   os::Mapping mapping = file ? os::Mapping(file.get(), wire::kPageBytes) : os::Mapping();
   const auto* page = mapping.as<wire::ProcessPage>();
   if (page == nullptr) {
-    recording_.note(wire::Severity::kError, "process-unreadable",
+    recording_.note("process-unreadable",
                     "the agent could not open a process's events: " + std::string(strerror(errno)));
     return look_again();
   }
@@ -151,7 +151,7 @@ void Session::attach_ring(const std::string& name, std::uint32_t process_id) {
   auto mapping = std::make_shared<os::Mapping>(file.get(), wire::kPageBytes + wire::kRingBytes);
   if (!*mapping) {
     live.process->lose(1, "thread-unreadable",
-                       "the agent could not open a thread's events, so the count is a least");
+                       "the agent could not open a thread's events, so the count is a lower bound");
     unlink((folder_.path() / name).c_str());
     return;
   }
@@ -176,7 +176,7 @@ void Session::count_losses(Live& live) {
 
 std::int64_t Session::end_image(Live& live, std::int64_t end_ns) {
   const auto& page = *live.page.as<wire::ProcessPage>();
-  spool::Process& row = live.process->row();
+  ProcessRow& row = live.process->row();
   if (const std::uint64_t exit_ticks = page.exit_ticks.load(); exit_ticks != 0) {
     end_ns = std::min(end_ns, clock_.to_ns(exit_ticks));
     row.exit_code = page.exit_code & 0xFF;
@@ -252,7 +252,7 @@ void Session::finish() {
   pass();
   for (auto& [key, live] : live_) {
     if (live.reader && !is_unlocked(live.page_file) && live.process->has_events()) {
-      live.process->note(wire::Severity::kInfo, "process-outlived-step",
+      live.process->note("process-outlived-step",
                          "a process was still running when the step ended");
     }
     end_process(live, live.reader ? end_image(live, now_ns_) : now_ns_);
@@ -265,7 +265,7 @@ void Session::finish() {
 void Session::publish(const std::vector<std::int64_t>& spool_losses) {
   spool::Catalog& catalog = recording_.catalog();
   catalog.node.end_ns = now_ns_;
-  for (const spool::Process& process : catalog.processes) {
+  for (const ProcessRow& process : catalog.processes) {
     catalog.node.end_ns = std::max(catalog.node.end_ns, process.end_ns);
   }
   ranks_.publish(catalog.node.end_ns, spool_losses);
@@ -273,10 +273,10 @@ void Session::publish(const std::vector<std::int64_t>& spool_losses) {
       static_cast<std::int64_t>(folder_.control().unattached_events.load() % (1ULL << 48));
   if (unattached_events == 0) return;
   catalog.node.lost_events += unattached_events;
-  catalog.notes.push_back({"error", "events-dropped",
-                           os::format_count(unattached_events) +
-                               " events were lost: no file could be made in " +
-                               settings_.chunk_dir + ", which may be full"});
+  catalog.notes.push_back(
+      spool::make_note("events-dropped", os::format_count(unattached_events) +
+                                             " events were lost: no file could be made in " +
+                                             settings_.chunk_dir + ", which may be full"));
 }
 
 }  // namespace rankscope::drain

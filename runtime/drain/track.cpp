@@ -29,7 +29,7 @@ int Track::phase_at(std::int64_t time_ns) const {
   }
   const auto later = std::ranges::upper_bound(first, last, time_ns, {}, &Change::time_ns);
   last_asked_ = std::max<std::ptrdiff_t>(later - history_.begin() - 1, 0);
-  return later == history_.begin() ? spool::kNone : std::prev(later)->phase;
+  return later == history_.begin() ? kNone : std::prev(later)->phase;
 }
 
 void Track::forget_history_before(std::int64_t time_ns) {

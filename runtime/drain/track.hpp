@@ -33,7 +33,7 @@ class Track {
 
   int index_;
   std::int64_t id_;
-  int phase_ = spool::kNone;
+  int phase_ = kNone;
   bool keeps_history_ = false;
   std::deque<Change> history_;
   mutable std::size_t last_asked_ = 0;

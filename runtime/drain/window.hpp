@@ -21,10 +21,10 @@ class Window {
   Window(Interval bounds, options::Capture capture);
 
   // What may start or stop a capture.
-  void range_opened(const spool::Name& name, std::int64_t time_ns) {
+  void range_opened(const NameRow& name, std::int64_t time_ns) {
     if (is_captured_range(name)) open_range(time_ns);
   }
-  void range_closed(const spool::Name& name, std::int64_t time_ns) {
+  void range_closed(const NameRow& name, std::int64_t time_ns) {
     if (is_captured_range(name)) close_range(time_ns);
   }
   void set_cuda_profiler(bool on, std::int64_t time_ns);
@@ -33,6 +33,7 @@ class Window {
   void set_selected(bool selected) { selected_ = selected; }
   [[nodiscard]] bool selected() const { return selected_; }
 
+  void start(std::int64_t time_ns) { bounds_.start_ns = time_ns; }
   // Ends the timeline for good.
   void stop(std::int64_t time_ns);
 
@@ -47,7 +48,7 @@ class Window {
   [[nodiscard]] bool was_triggered() const { return !captured_.empty(); }
 
  private:
-  [[nodiscard]] bool is_captured_range(const spool::Name& name) const {
+  [[nodiscard]] bool is_captured_range(const NameRow& name) const {
     return capture_.trigger == options::Trigger::kNvtx && name.text == capture_.range &&
            (!capture_.domain || name.domain == *capture_.domain);
   }

@@ -2,16 +2,12 @@
 // Every function throws on failure, and then leaves whatever was at `path` as it was.
 #pragma once
 
-#include <functional>
 #include <string>
 #include <string_view>
 
-#include "rankscope/reader.hpp"
+#include "runtime/export/labels.hpp"
 
 namespace rankscope::exporting {
-
-// Called between batches with the share done so far. It may throw to cancel.
-using Progress = std::function<void(double)>;
 
 struct Request {
   Selection selection;  // the window and the ranks
@@ -19,14 +15,14 @@ struct Request {
   Progress progress = [](double) {};
 };
 
-void write_perfetto(const Reader& reader, const Request& request);
+void write_perfetto(const Profile& profile, const Request& request);
 
 // The path is an anchor file, NAME.otf2, or a folder to hold traces.otf2.
-void write_otf2(const Reader& reader, const Request& request);
+void write_otf2(const Profile& profile, const Request& request);
 
-void write_csv(const Reader& reader, const Request& request, std::string_view table);
+void write_csv(const Profile& profile, const Request& request, std::string_view table);
 
 // One line per sampled call path, with its CPU time in microseconds.
-void write_folded(const Reader& reader, const Request& request);
+void write_folded(const Profile& profile, const Request& request);
 
 }  // namespace rankscope::exporting

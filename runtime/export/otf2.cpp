@@ -18,65 +18,59 @@ constexpr std::size_t kTracksPerPass = 128;
 constexpr OTF2_RegionRole kPlainRole = OTF2_REGION_ROLE_FUNCTION;
 
 struct Collective {
-  std::string_view call;
+  std::string_view function;
   OTF2_CollectiveOp operation;
   OTF2_RegionRole role;
 };
 constexpr Collective kCollectives[] = {
-    {"MPI_Barrier", OTF2_COLLECTIVE_OP_BARRIER, OTF2_REGION_ROLE_BARRIER},
-    {"MPI_Bcast", OTF2_COLLECTIVE_OP_BCAST, OTF2_REGION_ROLE_COLL_ONE2ALL},
-    {"MPI_Scatter", OTF2_COLLECTIVE_OP_SCATTER, OTF2_REGION_ROLE_COLL_ONE2ALL},
-    {"MPI_Scatterv", OTF2_COLLECTIVE_OP_SCATTERV, OTF2_REGION_ROLE_COLL_ONE2ALL},
-    {"MPI_Gather", OTF2_COLLECTIVE_OP_GATHER, OTF2_REGION_ROLE_COLL_ALL2ONE},
-    {"MPI_Gatherv", OTF2_COLLECTIVE_OP_GATHERV, OTF2_REGION_ROLE_COLL_ALL2ONE},
-    {"MPI_Reduce", OTF2_COLLECTIVE_OP_REDUCE, OTF2_REGION_ROLE_COLL_ALL2ONE},
-    {"MPI_Allgather", OTF2_COLLECTIVE_OP_ALLGATHER, OTF2_REGION_ROLE_COLL_ALL2ALL},
-    {"MPI_Allgatherv", OTF2_COLLECTIVE_OP_ALLGATHERV, OTF2_REGION_ROLE_COLL_ALL2ALL},
-    {"MPI_Allreduce", OTF2_COLLECTIVE_OP_ALLREDUCE, OTF2_REGION_ROLE_COLL_ALL2ALL},
-    {"MPI_Alltoall", OTF2_COLLECTIVE_OP_ALLTOALL, OTF2_REGION_ROLE_COLL_ALL2ALL},
-    {"MPI_Alltoallv", OTF2_COLLECTIVE_OP_ALLTOALLV, OTF2_REGION_ROLE_COLL_ALL2ALL},
-    {"MPI_Alltoallw", OTF2_COLLECTIVE_OP_ALLTOALLW, OTF2_REGION_ROLE_COLL_ALL2ALL},
-    {"MPI_Reduce_scatter", OTF2_COLLECTIVE_OP_REDUCE_SCATTER, OTF2_REGION_ROLE_COLL_ALL2ALL},
-    {"MPI_Reduce_scatter_block", OTF2_COLLECTIVE_OP_REDUCE_SCATTER_BLOCK,
+    {"Barrier", OTF2_COLLECTIVE_OP_BARRIER, OTF2_REGION_ROLE_BARRIER},
+    {"Bcast", OTF2_COLLECTIVE_OP_BCAST, OTF2_REGION_ROLE_COLL_ONE2ALL},
+    {"Scatter", OTF2_COLLECTIVE_OP_SCATTER, OTF2_REGION_ROLE_COLL_ONE2ALL},
+    {"Scatterv", OTF2_COLLECTIVE_OP_SCATTERV, OTF2_REGION_ROLE_COLL_ONE2ALL},
+    {"Gather", OTF2_COLLECTIVE_OP_GATHER, OTF2_REGION_ROLE_COLL_ALL2ONE},
+    {"Gatherv", OTF2_COLLECTIVE_OP_GATHERV, OTF2_REGION_ROLE_COLL_ALL2ONE},
+    {"Reduce", OTF2_COLLECTIVE_OP_REDUCE, OTF2_REGION_ROLE_COLL_ALL2ONE},
+    {"Allgather", OTF2_COLLECTIVE_OP_ALLGATHER, OTF2_REGION_ROLE_COLL_ALL2ALL},
+    {"Allgatherv", OTF2_COLLECTIVE_OP_ALLGATHERV, OTF2_REGION_ROLE_COLL_ALL2ALL},
+    {"Allreduce", OTF2_COLLECTIVE_OP_ALLREDUCE, OTF2_REGION_ROLE_COLL_ALL2ALL},
+    {"Alltoall", OTF2_COLLECTIVE_OP_ALLTOALL, OTF2_REGION_ROLE_COLL_ALL2ALL},
+    {"Alltoallv", OTF2_COLLECTIVE_OP_ALLTOALLV, OTF2_REGION_ROLE_COLL_ALL2ALL},
+    {"Alltoallw", OTF2_COLLECTIVE_OP_ALLTOALLW, OTF2_REGION_ROLE_COLL_ALL2ALL},
+    {"Reduce_scatter", OTF2_COLLECTIVE_OP_REDUCE_SCATTER, OTF2_REGION_ROLE_COLL_ALL2ALL},
+    {"Reduce_scatter_block", OTF2_COLLECTIVE_OP_REDUCE_SCATTER_BLOCK,
      OTF2_REGION_ROLE_COLL_ALL2ALL},
-    {"MPI_Scan", OTF2_COLLECTIVE_OP_SCAN, OTF2_REGION_ROLE_COLL_OTHER},
-    {"MPI_Exscan", OTF2_COLLECTIVE_OP_EXSCAN, OTF2_REGION_ROLE_COLL_OTHER},
+    {"Scan", OTF2_COLLECTIVE_OP_SCAN, OTF2_REGION_ROLE_COLL_OTHER},
+    {"Exscan", OTF2_COLLECTIVE_OP_EXSCAN, OTF2_REGION_ROLE_COLL_OTHER},
 };
 
-const Collective* collective_of(const Catalog::Name& name) {
+const Collective* collective_of(const model::Name& name) {
   for (const Collective& collective : kCollectives) {
-    if (name.category == "mpi" && name.text == collective.call) return &collective;
+    if (name.mpi.is_blocking("collective") && name.mpi.function == collective.function)
+      return &collective;
   }
   return nullptr;
 }
 
 OTF2_Paradigm paradigm_of(const std::string& category) {
-  if (category == "mpi") return OTF2_PARADIGM_MPI;
-  if (category == "overhead") return OTF2_PARADIGM_MEASUREMENT_SYSTEM;
-  for (const char* cuda : {"cuda_api", "kernel", "memcpy", "memset", "sync", "nccl"}) {
-    if (category == cuda) return OTF2_PARADIGM_CUDA;
-  }
-  return OTF2_PARADIGM_USER;
+  const Paradigm paradigm = describe_category(category).paradigm;
+  if (paradigm == Paradigm::kMpi) return OTF2_PARADIGM_MPI;
+  if (paradigm == Paradigm::kProfiler) return OTF2_PARADIGM_MEASUREMENT_SYSTEM;
+  return paradigm == Paradigm::kCuda ? OTF2_PARADIGM_CUDA : OTF2_PARADIGM_USER;
 }
 
 // The communicators, less the ranks that are not exported. One more, the last, holds every rank
 // that is, for messages whose own communicator is unknown.
 class Communicators {
  public:
-  Communicators(const Reader& reader, const Catalog& catalog, std::vector<std::int32_t> ranks)
-      : ranks_(std::move(ranks)), members_(catalog.comm_labels.size() + 1) {
+  Communicators(const Profile& profile, std::vector<std::int32_t> ranks)
+      : ranks_(std::move(ranks)), members_(profile.comms.size() + 1) {
     for (std::size_t place = 0; place < ranks_.size(); ++place)
       add(everyone(), ranks_[place], place);
-    const Table table = reader.read("comm_members");
-    const auto comm = table.int32("comm"), order = table.int32("comm_rank"),
-               rank = table.int32("rank");
-    std::vector<std::size_t> rows(table.rows());
-    std::iota(rows.begin(), rows.end(), 0);
-    std::sort(rows.begin(), rows.end(),
-              [&](auto a, auto b) { return std::pair(order[a], a) < std::pair(order[b], b); });
-    for (const std::size_t row : rows) {
-      const auto world_place = place(everyone(), rank[row]);
-      if (comm[row] >= 0 && world_place) add(comm[row], rank[row], *world_place);
+    std::vector<CommMemberRow> members = read_rows<CommMemberRow>(profile.reader);
+    std::ranges::stable_sort(members, {}, &CommMemberRow::comm_rank);
+    for (const CommMemberRow& member : members) {
+      const auto world_place = place(everyone(), member.rank);
+      if (member.comm >= 0 && world_place) add(member.comm, member.rank, *world_place);
     }
   }
 
@@ -87,16 +81,13 @@ class Communicators {
     return members_[comm];
   }
   [[nodiscard]] std::optional<std::uint32_t> place(std::int32_t comm, std::int32_t rank) const {
-    const auto found = places_.find(key(comm, rank));
+    const auto found = places_.find(pair_key(comm, rank));
     return found == places_.end() ? std::nullopt : std::optional(found->second);
   }
 
  private:
-  static std::uint64_t key(std::uint32_t comm, std::uint32_t rank) {
-    return std::uint64_t{comm} << 32U | rank;
-  }
   void add(std::int32_t comm, std::int32_t rank, std::uint64_t world_place) {
-    if (places_.emplace(key(comm, rank), members_[comm].size()).second) {
+    if (places_.emplace(pair_key(comm, rank), members_[comm].size()).second) {
       members_[comm].push_back(world_place);
     }
   }
@@ -106,23 +97,22 @@ class Communicators {
   std::unordered_map<std::uint64_t, std::uint32_t> places_;
 };
 
-std::vector<std::int32_t> exported_ranks(const Catalog& catalog, const Selection& selection) {
+std::vector<std::int32_t> exported_ranks(const Profile& profile, const Selection& selection) {
   if (!selection.ranks.empty()) return selection.ranks;
-  std::vector<std::int32_t> ranks(catalog.ranks.size());
+  std::vector<std::int32_t> ranks(profile.ranks.size());
   std::iota(ranks.begin(), ranks.end(), 0);
   return ranks;
 }
 
 class Otf2Writer final : public Player {
  public:
-  Otf2Writer(const Reader& reader, const Catalog& catalog, const Request& request)
-      : reader_(reader),
-        catalog_(catalog),
+  Otf2Writer(const Profile& profile, const Request& request)
+      : profile_(profile),
         request_(request),
         archive_(request.path),
-        comms_(reader, catalog, exported_ranks(catalog, request.selection)),
-        regions_(filled_rows<Region>(catalog.names.size())),
-        main_locations_(filled_rows<std::optional<Lane>>(catalog.ranks.size())) {}
+        comms_(profile, exported_ranks(profile, request.selection)),
+        regions_(profile.names.size()),
+        main_locations_(profile.ranks.size()) {}
 
   void write() {
     write_events();
@@ -137,20 +127,21 @@ class Otf2Writer final : public Player {
   }
 
   Lane open_lane(std::int32_t row, std::size_t ordinal) override {
-    const Catalog::Track& track = catalog_.tracks[row];
+    const model::Track& track = profile_.tracks[row];
+    const std::string label = track_label(profile_, row);
     const Lane lane = add_location(
-        ordinal == 0 ? track.label : fmt::format("{} ({})", track.label, ordinal + 1),
+        ordinal == 0 ? label : fmt::format("{} ({})", label, ordinal + 1),
         track.is_stream ? OTF2_LOCATION_TYPE_ACCELERATOR_STREAM : OTF2_LOCATION_TYPE_CPU_THREAD,
-        {catalog_.processes[track.process].node, track.process, track.is_stream});
+        {profile_.processes[track.process].node, track.process, track.is_stream});
     if (!track.is_stream && !main_locations_[track.rank]) main_locations_[track.rank] = lane;
     return lane;
   }
 
-  void enter(Lane lane, const Event& event) override {
+  void enter(Lane lane, const PlayedEvent& event) override {
     Region& region = regions_[event.name];
     if (region.id == OTF2_UNDEFINED_REGION) {
       region = {static_cast<OTF2_RegionRef>(region_names_.size()),
-                collective_of(catalog_.names[event.name])};
+                collective_of(profile_.names[event.name])};
       region_names_.push_back(event.name);
     }
     OTF2_EvtWriter* writer = writer_at(lane, event.start_ns);
@@ -160,7 +151,7 @@ class Otf2Writer final : public Player {
     }
   }
 
-  void leave(Lane lane, const Event& event) override {
+  void leave(Lane lane, const PlayedEvent& event) override {
     const Region& region = regions_[event.name];
     OTF2_EvtWriter* writer = writer_at(lane, event.end_ns);
     if (is_collective(event)) {
@@ -196,14 +187,14 @@ class Otf2Writer final : public Player {
     std::uint64_t events = 0;
   };
 
-  [[nodiscard]] bool is_collective(const Event& event) const {
-    return regions_[event.name].collective != nullptr && !event.unfinished && !event.cut &&
+  [[nodiscard]] bool is_collective(const PlayedEvent& event) const {
+    return regions_[event.name].collective != nullptr && !event.unfinished() && !event.cut &&
            comms_.place(event.comm, event.rank);
   }
 
   [[nodiscard]] Owner owner_of(std::int32_t rank, std::int32_t node) const {
-    const std::int32_t process = catalog_.ranks[rank].first_process;
-    return {process >= 0 ? catalog_.processes[process].node : node, process, false};
+    const std::int32_t process = profile_.ranks[rank].first_process;
+    return {process >= 0 ? profile_.processes[process].node : node, process, false};
   }
 
   Lane add_location(std::string name, OTF2_LocationType type, const Owner& owner) {
@@ -224,21 +215,21 @@ class Otf2Writer final : public Player {
   }
 
   void write_events() {
-    const std::vector<std::int32_t> tracks = chosen_tracks(catalog_, request_.selection);
+    const std::vector<std::int32_t> tracks = chosen_tracks(profile_, request_.selection);
     for (std::size_t first = 0; first < tracks.size(); first += kTracksPerPass) {
       const std::size_t count = std::min(kTracksPerPass, tracks.size() - first);
       Request pass = request_;
       pass.progress = [&](double share) {
         request_.progress((first + share * count) / tracks.size());
       };
-      replay(reader_, catalog_, pass, std::span(tracks).subspan(first, count), *this);
+      replay(profile_, pass, std::span(tracks).subspan(first, count), *this);
       close_locations();
     }
     // A communicator needs a location for each member, also for one without events.
     for (const std::int32_t rank : comms_.ranks()) {
       if (main_locations_[rank]) continue;
       main_locations_[rank] = add_location("main", OTF2_LOCATION_TYPE_CPU_THREAD,
-                                           owner_of(rank, catalog_.ranks[rank].node));
+                                           owner_of(rank, profile_.ranks[rank].node));
       close_locations();
     }
   }
@@ -248,8 +239,8 @@ class Otf2Writer final : public Player {
     std::map<Owner, Lane> lanes;
     for (bool more = true; more; close_locations()) {
       more = false;
-      each_metric_sample(reader_, catalog_, request_.selection, [&](const MetricSample& sample) {
-        const Owner owner = owner_of(sample.series.rank, sample.series.node);
+      each_metric_sample(profile_, request_.selection, [&](const MetricRow& sample) {
+        const Owner owner = owner_of(sample.rank, sample.node);
         if (!lanes.contains(owner) && locations_.size() - closed_ < kTracksPerPass) {
           lanes[owner] = add_location("metrics", OTF2_LOCATION_TYPE_METRIC, owner);
         }
@@ -261,10 +252,10 @@ class Otf2Writer final : public Player {
     }
   }
 
-  void write_sample(Lane lane, const MetricSample& sample) {
+  void write_sample(Lane lane, const MetricRow& sample) {
     const auto [entry, added] =
-        metric_ids_.emplace(catalog_.series_label(sample.series), metrics_.size());
-    if (added) metrics_.push_back(sample.series);
+        metric_ids_.emplace(series_label(profile_, Series::of(sample)), metrics_.size());
+    if (added) metrics_.push_back(Series::of(sample));
     const OTF2_Type type = OTF2_TYPE_DOUBLE;
     const OTF2_MetricValue value{.floating_point = sample.value};
     archive_.check(OTF2_EvtWriter_Metric(writer_at(lane, sample.time_ns), nullptr, sample.time_ns,
@@ -275,7 +266,7 @@ class Otf2Writer final : public Player {
     first_ns_ = std::min(first_ns_, last_ns_);
     archive_.check(OTF2_GlobalDefWriter_WriteClockProperties(
         definitions_, 1'000'000'000, first_ns_, last_ns_ - first_ns_,
-        static_cast<std::uint64_t>(reader_.run().epoch_unix_ns) + first_ns_));
+        static_cast<std::uint64_t>(profile_.reader.run().epoch_unix_ns) + first_ns_));
   }
 
   // System tree node 0 is the cluster, and N + 1 is node N.
@@ -283,9 +274,9 @@ class Otf2Writer final : public Player {
     archive_.check(OTF2_GlobalDefWriter_WriteSystemTreeNode(
         definitions_, 0, archive_.string("cluster"), archive_.string("machine"),
         OTF2_UNDEFINED_SYSTEM_TREE_NODE));
-    for (std::int32_t node = 0; node < catalog_.hostnames.size(); ++node) {
+    for (std::int32_t node = 0; node < std::ssize(profile_.nodes); ++node) {
       archive_.check(OTF2_GlobalDefWriter_WriteSystemTreeNode(
-          definitions_, node + 1, archive_.string(catalog_.hostnames[node]),
+          definitions_, node + 1, archive_.string(profile_.nodes[node].hostname),
           archive_.string("node"), 0));
     }
     for (const std::int32_t rank : comms_.ranks()) {
@@ -305,8 +296,8 @@ class Otf2Writer final : public Player {
     const OTF2_LocationGroupRef creator =
         is_gpu ? define_group({node, process, false}) : OTF2_UNDEFINED_LOCATION_GROUP;
     const auto id = static_cast<OTF2_LocationGroupRef>(groups_.size());
-    const std::string& name =
-        process >= 0 ? catalog_.processes[process].label : catalog_.hostnames[node];
+    const std::string name =
+        process >= 0 ? process_label(profile_, process) : profile_.nodes[node].hostname;
     archive_.check(OTF2_GlobalDefWriter_WriteLocationGroup(
         definitions_, id, archive_.string(is_gpu ? name + " GPU" : name),
         is_gpu ? OTF2_LOCATION_GROUP_TYPE_ACCELERATOR : OTF2_LOCATION_GROUP_TYPE_PROCESS, node + 1,
@@ -316,7 +307,7 @@ class Otf2Writer final : public Player {
 
   void define_regions() {
     for (const std::int32_t row : region_names_) {
-      const Catalog::Name& name = catalog_.names[row];
+      const model::Name& name = profile_.names[row];
       const Region& region = regions_[row];
       const OTF2_StringRef text = archive_.string(name.text);
       archive_.check(OTF2_GlobalDefWriter_WriteRegion(
@@ -338,7 +329,7 @@ class Otf2Writer final : public Player {
     define(0, OTF2_GROUP_TYPE_COMM_LOCATIONS, locations);
     for (std::int32_t comm = 0; comm <= comms_.everyone(); ++comm) {
       define(comm + 1, OTF2_GROUP_TYPE_COMM_GROUP, comms_.members(comm));
-      const std::string label = comm < comms_.everyone() ? catalog_.comm_labels[comm] : "all ranks";
+      const std::string label = comm < comms_.everyone() ? profile_.comms[comm].label : "all ranks";
       archive_.check(OTF2_GlobalDefWriter_WriteComm(definitions_, comm, archive_.string(label),
                                                     comm + 1, OTF2_UNDEFINED_COMM,
                                                     OTF2_COMM_FLAG_NONE));
@@ -347,19 +338,18 @@ class Otf2Writer final : public Player {
 
   void define_metrics() {
     for (OTF2_MetricMemberRef id = 0; id < metrics_.size(); ++id) {
-      const Catalog::Name& name = catalog_.names[metrics_[id].name];
-      const OTF2_StringRef label = archive_.string(catalog_.series_label(metrics_[id]));
+      const model::Name& name = profile_.names[metrics_[id].name];
+      const OTF2_StringRef label = archive_.string(series_label(profile_, metrics_[id]));
       archive_.check(OTF2_GlobalDefWriter_WriteMetricMember(
           definitions_, id, label, label, OTF2_METRIC_TYPE_OTHER,
-          name.is_counter ? OTF2_METRIC_ACCUMULATED_START : OTF2_METRIC_ABSOLUTE_POINT,
+          name.is_counter() ? OTF2_METRIC_ACCUMULATED_START : OTF2_METRIC_ABSOLUTE_POINT,
           OTF2_TYPE_DOUBLE, OTF2_BASE_DECIMAL, 0, archive_.string(name.unit)));
       archive_.check(OTF2_GlobalDefWriter_WriteMetricClass(
           definitions_, id, 1, &id, OTF2_METRIC_ASYNCHRONOUS, OTF2_RECORDER_KIND_ABSTRACT));
     }
   }
 
-  const Reader& reader_;
-  const Catalog& catalog_;
+  const Profile& profile_;
   const Request& request_;
   Otf2Archive archive_;
   Communicators comms_;
@@ -377,9 +367,8 @@ class Otf2Writer final : public Player {
 
 }  // namespace
 
-void write_otf2(const Reader& reader, const Request& request) {
-  const Catalog catalog(reader);
-  Otf2Writer(reader, catalog, request).write();
+void write_otf2(const Profile& profile, const Request& request) {
+  Otf2Writer(profile, request).write();
 }
 
 }  // namespace rankscope::exporting

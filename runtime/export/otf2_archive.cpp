@@ -6,6 +6,8 @@
 #include <cstdlib>
 #include <utility>
 
+#include "runtime/os/text.hpp"
+
 namespace rankscope::exporting {
 namespace {
 
@@ -119,7 +121,8 @@ OTF2_GlobalDefWriter* Otf2Archive::begin_definitions() {
 }
 
 OTF2_StringRef Otf2Archive::string(const std::string& text) {
-  const auto [entry, added] = strings_.emplace(text.substr(0, kLongestString), strings_.size());
+  const auto [entry, added] =
+      strings_.emplace(os::printable(text).substr(0, kLongestString), strings_.size());
   if (added) {
     check(OTF2_GlobalDefWriter_WriteString(definitions_, entry->second, entry->first.c_str()));
   }

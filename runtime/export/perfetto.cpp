@@ -7,6 +7,7 @@
 #include <set>
 
 #include "runtime/export/replay.hpp"
+#include "runtime/os/text.hpp"
 
 namespace rankscope::exporting {
 namespace {
@@ -64,42 +65,42 @@ class Packet {
 
 class PerfettoWriter final : public Player {
  public:
-  PerfettoWriter(const Reader& reader, const Catalog& catalog, OutputFile& file)
-      : catalog_(catalog),
+  PerfettoWriter(const Profile& profile, OutputFile& file)
+      : profile_(profile),
         file_(file),
-        configs_(reader.read("kernel_configs")),
-        processes_(filled_rows<Process>(catalog.processes.size())),
-        node_tracks_(filled_rows<std::uint64_t>(catalog.hostnames.size())),
-        names_(filled_rows<Name>(catalog.names.size())),
-        phases_(filled_rows<std::uint64_t>(catalog.phases.size())) {
+        configs_(read_rows<KernelConfigRow>(profile.reader)),
+        processes_(profile.processes.size()),
+        node_tracks_(profile.nodes.size()),
+        names_(profile.names.size()),
+        phases_(profile.phases.size()) {
     Packet(file_, packet::kStateCleared);
   }
 
   Lane open_lane(std::int32_t row, std::size_t ordinal) override {
-    const Catalog::Track& track = catalog_.tracks[row];
+    const model::Track& track = profile_.tracks[row];
     const Process process = process_of(track.process);
-    if (ordinal > 0)
-      return add_track(process.uuid, fmt::format("{} ({})", track.label, ordinal + 1));
-    if (track.is_stream) return add_track(process.uuid, track.label);
-    const bool is_main = track.id == catalog_.processes[track.process].pid &&
+    const std::string label = track_label(profile_, row);
+    if (ordinal > 0) return add_track(process.uuid, fmt::format("{} ({})", label, ordinal + 1));
+    if (track.is_stream) return add_track(process.uuid, label);
+    const bool is_main = track.id == profile_.processes[track.process].pid &&
                          main_threads_.insert(process.pid).second;
     Packet packet(file_);
     pbf_writer fields = open_descriptor(packet);
     pbf_writer thread(fields, descriptor::kThread);
     thread.add_int32(descriptor::kPid, process.pid);
     thread.add_int32(descriptor::kTid, is_main ? process.pid : unique_id(track.id));
-    thread.add_string(descriptor::kThreadName, track.label);
+    thread.add_string(descriptor::kThreadName, os::printable(label));
     return last_uuid_;
   }
 
-  void enter(Lane lane, const Event& row) override {
+  void enter(Lane lane, const PlayedEvent& row) override {
     const Name name = name_of(row.name);
     describe(row, name);
     const bool has_flow = name.has_flows && row.correlation > 0;
     write_slice(row.start_ns, event::kBegin, lane, name, has_flow ? row.correlation : 0);
   }
 
-  void leave(Lane lane, const Event& row) override {
+  void leave(Lane lane, const PlayedEvent& row) override {
     Packet(file_).open_event(row.end_ns, event::kEnd, lane);
   }
 
@@ -112,13 +113,13 @@ class PerfettoWriter final : public Player {
     write_slice(end.time_ns, event::kInstant, lane, name, kMessageFlow | end.message);
   }
 
-  void counter(const MetricSample& sample) {
-    const Series& series = sample.series;
+  void counter(const MetricRow& sample) {
+    const Series series = Series::of(sample);
     std::uint64_t& track = counters_[series];
     if (track == 0) {
-      const std::int32_t process = catalog_.ranks[series.rank].first_process;
+      const std::int32_t process = profile_.ranks[series.rank].first_process;
       const std::uint64_t parent = process >= 0 ? process_of(process).uuid : node_of(series.node);
-      track = add_track(parent, catalog_.series_label(series), &catalog_.names[series.name].unit);
+      track = add_track(parent, series_label(profile_, series), &profile_.names[series.name].unit);
     }
     Packet(file_)
         .open_event(sample.time_ns, event::kCounter, track)
@@ -159,29 +160,30 @@ class PerfettoWriter final : public Player {
                           const std::string* counter_unit = nullptr) {
     Packet packet(file_);
     pbf_writer fields = open_descriptor(packet);
-    fields.add_string(descriptor::kName, name);
+    fields.add_string(descriptor::kName, os::printable(name));
     if (parent != 0) fields.add_uint64(descriptor::kParentUuid, parent);
     if (counter_unit != nullptr) {
-      pbf_writer(fields, descriptor::kCounter).add_string(descriptor::kUnitName, *counter_unit);
+      pbf_writer(fields, descriptor::kCounter)
+          .add_string(descriptor::kUnitName, os::printable(*counter_unit));
     }
     return last_uuid_;
   }
 
   Process process_of(std::int32_t row) {
     if (processes_[row].uuid != 0) return processes_[row];
-    const Catalog::Process& process = catalog_.processes[row];
+    const ProcessRow& process = profile_.processes[row];
     Packet packet(file_);
     pbf_writer outer = open_descriptor(packet);
     processes_[row] = {last_uuid_, unique_id(process.pid)};
     pbf_writer fields(outer, descriptor::kProcess);
     fields.add_int32(descriptor::kPid, processes_[row].pid);
-    fields.add_string(descriptor::kCommandLine, process.command);
-    fields.add_string(descriptor::kProcessName, process.label);
+    fields.add_string(descriptor::kCommandLine, os::printable(process.command));
+    fields.add_string(descriptor::kProcessName, os::printable(process_label(profile_, row)));
     return processes_[row];
   }
 
   std::uint64_t node_of(std::int32_t node) {
-    if (node_tracks_[node] == 0) node_tracks_[node] = add_track(0, catalog_.hostnames[node]);
+    if (node_tracks_[node] == 0) node_tracks_[node] = add_track(0, profile_.nodes[node].hostname);
     return node_tracks_[node];
   }
 
@@ -194,17 +196,17 @@ class PerfettoWriter final : public Player {
     pbf_writer data = packet.open(packet::kInternedData);
     pbf_writer entry(data, kind);
     entry.add_uint64(interned::kIid, iid);
-    entry.add_string(interned::kText, text.data(), text.size());
+    entry.add_string(interned::kText, os::printable(text));
     return iid;
   }
 
   Name name_of(std::int32_t row) {
     if (names_[row].text == 0) {
-      const Catalog::Name& name = catalog_.names[row];
+      const model::Name& name = profile_.names[row];
       names_[row] = {intern(interned::kEventNames, name.text),
                      intern(interned::kCategories, name.category),
                      name.domain.empty() ? 0 : intern(interned::kAnnotationStrings, name.domain),
-                     name.category != "sync"};
+                     name.category != Category("sync")};
     }
     return names_[row];
   }
@@ -221,28 +223,25 @@ class PerfettoWriter final : public Player {
     if (bytes != -1) note("bytes", bytes);
     if (peer != -1) note("peer", peer);
     if (tag != -1) note("tag", tag);
-    if (comm != -1) note("comm", catalog_.comm_labels[comm]);
+    if (comm != -1) note("comm", profile_.comms[comm].label);
   }
 
   void note_kernel(std::int32_t row) {
-    const auto value = [&](const std::string& column) { return configs_.int32(column)[row]; };
-    for (const std::string shape : {"grid", "block"}) {
-      note(shape, fmt::format("{} x {} x {}", value(shape + "_x"), value(shape + "_y"),
-                              value(shape + "_z")));
-    }
-    note("registers", value("registers"));
-    for (const char* column : {"static_shared_bytes", "dynamic_shared_bytes"}) {
-      note(column, configs_.int64(column)[row]);
-    }
-    if (value("graph_id") > 0) note("graph_id", value("graph_id"));
+    const KernelConfigRow& config = configs_[row];
+    note("grid", fmt::format("{} x {} x {}", config.grid_x, config.grid_y, config.grid_z));
+    note("block", fmt::format("{} x {} x {}", config.block_x, config.block_y, config.block_z));
+    note("registers", config.registers);
+    note("static_shared_bytes", config.static_shared_bytes);
+    note("dynamic_shared_bytes", config.dynamic_shared_bytes);
+    if (config.graph_id > 0) note("graph_id", config.graph_id);
   }
 
-  void describe(const Event& row, const Name& name) {
+  void describe(const PlayedEvent& row, const Name& name) {
     note_envelope(row.bytes, row.peer, row.tag, row.comm);
     if (row.phase >= 0) {
       std::uint64_t& iid = phases_[row.phase];
       if (iid == 0) {
-        iid = intern(interned::kAnnotationStrings, catalog_.path(catalog_.phases, row.phase, '/'));
+        iid = intern(interned::kAnnotationStrings, profile_.path(profile_.phases, row.phase, '/'));
       }
       note("phase", iid, annotation::kStringIid);
     }
@@ -251,7 +250,7 @@ class PerfettoWriter final : public Player {
     if (row.calls != 1) note("calls", row.calls);
     if (row.kernel_config >= 0) note_kernel(row.kernel_config);
     if (!std::isnan(row.payload)) note("payload", 0, annotation::kDouble, row.payload);
-    if (row.unfinished) note("unfinished", 1);
+    if (row.unfinished()) note("unfinished", 1);
     if (row.cut) note("cut_to_window", 1);
   }
 
@@ -274,9 +273,9 @@ class PerfettoWriter final : public Player {
     notes_.clear();
   }
 
-  const Catalog& catalog_;
+  const Profile& profile_;
   OutputFile& file_;
-  Table configs_;
+  std::vector<KernelConfigRow> configs_;
   Rows<Process> processes_;
   Rows<std::uint64_t> node_tracks_;
   Rows<Name> names_;
@@ -291,13 +290,12 @@ class PerfettoWriter final : public Player {
 
 }  // namespace
 
-void write_perfetto(const Reader& reader, const Request& request) {
-  const Catalog catalog(reader);
-  OutputFile file(request.path, reader.path());
-  PerfettoWriter writer(reader, catalog, file);
-  replay(reader, catalog, request, chosen_tracks(catalog, request.selection), writer);
-  each_metric_sample(reader, catalog, request.selection,
-                     [&](const MetricSample& sample) { writer.counter(sample); });
+void write_perfetto(const Profile& profile, const Request& request) {
+  OutputFile file(request.path, profile.reader.path());
+  PerfettoWriter writer(profile, file);
+  replay(profile, request, chosen_tracks(profile, request.selection), writer);
+  each_metric_sample(profile, request.selection,
+                     [&](const MetricRow& sample) { writer.counter(sample); });
   file.commit();
 }
 

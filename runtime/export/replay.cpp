@@ -1,83 +1,82 @@
 #include "runtime/export/replay.hpp"
 
 #include <algorithm>
+#include <cmath>
 #include <tuple>
+#include <utility>
 
-#include "rankscope/schema.hpp"
+#include "runtime/sort/sorter.hpp"
+
+template <>
+struct rankscope::spool::Layout<rankscope::exporting::Endpoint> {
+  using Row = exporting::Endpoint;
+  static constexpr auto kTime = &Row::time_ns;
+  static constexpr std::tuple kNoisy{&Row::message};
+  static constexpr std::tuple kSteady{&Row::bytes, &Row::track, &Row::rank,   &Row::peer,
+                                      &Row::tag,   &Row::comm,  &Row::is_send};
+  static constexpr std::tuple kSparse{};
+  static std::uint32_t kind(const Row& row) { return 2U * row.track + row.is_send; }
+};
 
 namespace rankscope::exporting {
 namespace {
 
-Rows<char> chosen_ranks(const Catalog& catalog, const Selection& selection) {
-  auto chosen = filled_rows<char>(catalog.ranks.size(), selection.ranks.empty() ? 1 : 0);
+constexpr std::size_t kSortBytes = 48 << 20;
+
+std::string temporary_folder() {
+  const char* folder = std::getenv("TMPDIR");
+  return folder != nullptr && *folder != '\0' ? folder : "/tmp";
+}
+
+Rows<char> chosen_ranks(const Profile& profile, const Selection& selection) {
+  Rows<char> chosen(profile.ranks.size(), selection.ranks.empty() ? 1 : 0);
   for (const std::int32_t rank : selection.ranks) chosen[rank] = 1;
   return chosen;
 }
 
 class Replay {
  public:
-  Replay(const Catalog& catalog, const Request& request, std::span<const std::int32_t> tracks,
+  Replay(const Profile& profile, const Request& request, std::span<const std::int32_t> tracks,
          Player& player)
-      : catalog_(catalog),
-        request_(request),
-        player_(player),
-        tracks_(filled_rows<Track>(catalog.tracks.size())) {
+      : profile_(profile), request_(request), player_(player), tracks_(profile.tracks.size()) {
     for (const std::int32_t track : tracks) tracks_[track].played = true;
   }
 
-  void sort_messages(const Reader& reader) {
-    const Rows<char> chosen = chosen_ranks(catalog_, request_.selection);
-    const auto is_chosen = [&](std::int32_t rank) {
-      return rank >= 0 && rank < chosen.size() && chosen[rank] != 0;
-    };
+  void sort_messages() {
+    const Rows<char> chosen = chosen_ranks(profile_, request_.selection);
+    const auto is_chosen = [&](std::int32_t rank) { return chosen.has(rank) && chosen[rank] != 0; };
     const auto in_window = [&](std::int64_t time) {
       return time >= request_.selection.from_ns && time < request_.selection.to_ns;
     };
-    std::int64_t message = 0;
-    Cursor cursor = reader.scan("messages", request_.selection);
-    while (const Table* batch = cursor.next()) {
-      const auto source = batch->int32("source"), dest = batch->int32("dest"),
-                 tag = batch->int32("tag"), comm = batch->int32("comm"),
-                 send_track = batch->int32("send_track"), recv_track = batch->int32("recv_track");
-      const auto sent = batch->int64("send_ns"), received = batch->int64("recv_ns"),
-                 bytes = batch->int64("bytes");
-      for (std::size_t i = 0; i < batch->rows(); ++i, ++message) {
-        if (!is_chosen(source[i]) || !is_chosen(dest[i])) continue;
-        if (!in_window(sent[i]) || !in_window(received[i])) continue;
-        add({sent[i], message, bytes[i], send_track[i], source[i], dest[i], tag[i], comm[i], 1});
-        add({received[i], message, bytes[i], recv_track[i], dest[i], source[i], tag[i], comm[i]});
-      }
-      request_.progress(0);
+    Scan<MessageRow> rows(profile_.reader, request_.selection,
+                          [&](double) { request_.progress(0); });
+    for (std::int64_t number = 0; const MessageRow* row = rows.next(); ++number) {
+      if (!is_chosen(row->source) || !is_chosen(row->dest)) continue;
+      if (!in_window(row->send_ns) || !in_window(row->recv_ns)) continue;
+      add({row->send_ns, number, row->bytes, row->send_track, row->source, row->dest, row->tag,
+           row->comm, 1});
+      add({row->recv_ns, number, row->bytes, row->recv_track, row->dest, row->source, row->tag,
+           row->comm, 0});
     }
-    endpoints_.finish();
+    while (!endpoints_.prepare()) request_.progress(0);
+    take_endpoint();
   }
 
-  void play_batch(const Table& batch) {
-    const auto start = batch.int64("start_ns"), duration = batch.int64("duration_ns"),
-               bytes = batch.int64("bytes"), correlation = batch.int64("correlation");
-    const auto track = batch.int32("track"), rank = batch.int32("rank"), name = batch.int32("name"),
-               phase = batch.int32("phase"), peer = batch.int32("peer"), tag = batch.int32("tag"),
-               comm = batch.int32("comm"), sequence = batch.int32("sequence"),
-               calls = batch.int32("calls"), flags = batch.int32("flag_bits"),
-               config = batch.int32("kernel_config");
-    const auto payload = batch.float64("payload");
+  void play(const EventRow& row) {
+    if (!tracks_[row.track].played) return;
     const std::int64_t from = bounded(request_.selection.from_ns);
     const std::int64_t to = bounded(request_.selection.to_ns);
-    for (std::size_t i = 0; i < batch.rows(); ++i) {
-      if (!tracks_[track[i]].played) continue;
-      const std::int64_t end = end_of(start[i], duration[i]);
-      now_ = std::max({now_, from, bounded(start[i])});
-      play_messages_before(now_);
-      enter(track[i],
-            {now_, std::max(now_, std::min(end, to)), bytes[i], correlation[i], rank[i], name[i],
-             phase[i], peer[i], tag[i], comm[i], sequence[i], calls[i], config[i], payload[i],
-             (flags[i] & schema::kFlagUnfinished) != 0, start[i] < from || end > to});
-    }
+    now_ = std::max({now_, from, bounded(row.start_ns)});
+    play_messages_before(now_);
+    PlayedEvent event{{row, std::max(now_, std::min(end_of(row), to))},
+                      row.start_ns < from || end_of(row) > to};
+    event.start_ns = now_;
+    enter(row.track, event);
   }
 
   void finish() {
     play_messages_before(kLatestNs + 1);
-    for (std::int32_t track = -1; track < tracks_.size(); ++track) {
+    for (std::int32_t track = -1; track < std::ssize(tracks_); ++track) {
       for (Lane& lane : tracks_[track].lanes) leave_before(lane, kLatestNs + 1);
     }
   }
@@ -85,7 +84,7 @@ class Replay {
  private:
   struct Lane {
     Player::Lane handle;
-    std::vector<Event> open;
+    std::vector<PlayedEvent> open;
   };
   struct Track {
     bool played = false;
@@ -94,7 +93,7 @@ class Replay {
   };
 
   void add(Endpoint endpoint) {
-    if (endpoint.track < 0) endpoint.track = catalog_.ranks[endpoint.rank].first_thread;
+    if (endpoint.track < 0) endpoint.track = profile_.ranks[endpoint.rank].first_thread;
     endpoint.time_ns = bounded(endpoint.time_ns);
     if (tracks_[endpoint.track].played) endpoints_.add(endpoint);
   }
@@ -111,7 +110,7 @@ class Replay {
     }
   }
 
-  void enter(std::int32_t track, const Event& event) {
+  void enter(std::int32_t track, const PlayedEvent& event) {
     for (std::size_t ordinal = 0;; ++ordinal) {
       Lane& lane = lane_of(track, ordinal);
       leave_before(lane, event.start_ns + 1);
@@ -125,33 +124,35 @@ class Replay {
 
   // A send happens as its call begins and a receive as its call ends, so each lies inside it.
   void play_messages_before(std::int64_t time_ns) {
-    for (const Endpoint* next = endpoints_.front(); next != nullptr; next = endpoints_.front()) {
-      if (next->time_ns + next->is_send > time_ns) return;
-      Lane& lane = lane_of(next->track, tracks_[next->track].latest_lane);
-      leave_before(lane, next->time_ns);
-      player_.message(lane.handle, *next);
-      endpoints_.pop();
+    for (; has_next_ && next_.time_ns + next_.is_send <= time_ns; take_endpoint()) {
+      Lane& lane = lane_of(next_.track, tracks_[next_.track].latest_lane);
+      leave_before(lane, next_.time_ns);
+      player_.message(lane.handle, next_);
     }
   }
 
-  const Catalog& catalog_;
+  void take_endpoint() { has_next_ = endpoints_.read({&next_, 1}) == 1; }
+
+  const Profile& profile_;
   const Request& request_;
   Player& player_;
   Rows<Track> tracks_;
-  EndpointSorter endpoints_;
+  sort::Sorter<Endpoint> endpoints_{{temporary_folder()}, kSortBytes};
+  Endpoint next_{};
+  bool has_next_ = false;
   std::int64_t now_ = 0;
 };
 
 }  // namespace
 
-std::vector<std::int32_t> chosen_tracks(const Catalog& catalog, const Selection& selection) {
-  const Rows<char> chosen = chosen_ranks(catalog, selection);
+std::vector<std::int32_t> chosen_tracks(const Profile& profile, const Selection& selection) {
+  const Rows<char> chosen = chosen_ranks(profile, selection);
   std::vector<std::int32_t> tracks;
-  for (std::int32_t track = -1; track < catalog.tracks.size(); ++track) {
-    if (chosen[catalog.tracks[track].rank] != 0) tracks.push_back(track);
+  for (std::int32_t track = -1; track < std::ssize(profile.tracks); ++track) {
+    if (chosen[profile.tracks[track].rank] != 0) tracks.push_back(track);
   }
   const auto key = [&](std::int32_t row) {
-    const Catalog::Track& track = catalog.tracks[row];
+    const model::Track& track = profile.tracks[row];
     // As unsigned, the launcher's rank of -1 comes last.
     return std::tuple(static_cast<std::uint32_t>(track.rank), track.is_stream, track.process, row);
   };
@@ -159,16 +160,27 @@ std::vector<std::int32_t> chosen_tracks(const Catalog& catalog, const Selection&
   return tracks;
 }
 
-void replay(const Reader& reader, const Catalog& catalog, const Request& request,
-            std::span<const std::int32_t> tracks, Player& player) {
-  Replay replay(catalog, request, tracks, player);
-  replay.sort_messages(reader);
-  Cursor cursor = reader.scan("timeline", request.selection);
-  while (const Table* batch = cursor.next()) {
-    replay.play_batch(*batch);
-    request.progress(share_read(cursor));
-  }
+void replay(const Profile& profile, const Request& request, std::span<const std::int32_t> tracks,
+            Player& player) {
+  Replay replay(profile, request, tracks, player);
+  replay.sort_messages();
+  Scan<EventRow> rows(profile.reader, request.selection, request.progress);
+  while (const EventRow* row = rows.next()) replay.play(*row);
   replay.finish();
+}
+
+void each_metric_sample(const Profile& profile, Selection selection,
+                        const std::function<void(const MetricRow&)>& visit) {
+  const Rows<char> ranks = chosen_ranks(profile, selection);
+  Rows<char> nodes(profile.nodes.size(), selection.ranks.empty() ? 1 : 0);
+  for (const std::int32_t rank : std::exchange(selection.ranks, {}))
+    nodes[profile.ranks[rank].node] = 1;
+  for (Scan<MetricRow> rows(profile.reader, selection); const MetricRow* row = rows.next();) {
+    MetricRow sample = *row;
+    sample.time_ns = bounded(sample.time_ns);
+    if (std::isfinite(row->value) && (row->rank >= 0 ? ranks[row->rank] : nodes[row->node]) != 0)
+      visit(sample);
+  }
 }
 
 }  // namespace rankscope::exporting

@@ -2,16 +2,14 @@
 #include <fmt/core.h>
 
 #include <algorithm>
-#include <array>
 #include <charconv>
 #include <cmath>
 #include <map>
 #include <set>
 
-#include "rankscope/schema.hpp"
-#include "runtime/export/catalog.hpp"
 #include "runtime/export/export.hpp"
 #include "runtime/export/output.hpp"
+#include "runtime/export/replay.hpp"
 #include "runtime/os/text.hpp"
 
 namespace rankscope::exporting {
@@ -38,23 +36,25 @@ void append_number(std::string& line, Number value) {
 // One stored column, which becomes one or more fields.
 class CsvColumn {
  public:
-  CsvColumn(const Reader& reader, const Catalog& catalog, const schema::Table& table,
-            const schema::Column& column)
+  CsvColumn(const Profile& profile, const schema::Table& table, const schema::Column& column)
       : column_(column), header_(column.name) {
-    if (column.refers_to == "names") {
-      label_names(reader, table.name == "metrics");
-    } else if (column.name == "phase" || column.name == "stack") {
-      label_ = [&catalog, tree = Tree(reader, column.refers_to),
-                separator = column.name == "phase" ? '/' : ';'](std::int32_t row) {
-        return csv_field(catalog.path(tree, row, separator));
+    if (column.refers_to == NameRow::kTable) {
+      label_names(profile, table.name == MetricRow::kTable);
+    } else if (column.refers_to == PhaseRow::kTable && table.name != column.refers_to) {
+      label_ = [&profile](std::int32_t row) {
+        return csv_field(profile.path(profile.phases, row, '/'));
+      };
+    } else if (column.refers_to == StackRow::kTable && table.name != column.refers_to) {
+      label_ = [&profile](std::int32_t row) {
+        return csv_field(profile.path(profile.stacks, row, ';'));
       };
     } else if (column.name == "track") {
       header_ += ",track_label";
-      label_ = [&catalog](std::int32_t row) {
-        return fmt::format("{},{}", row, csv_field(catalog.tracks[row].label));
+      label_ = [&profile](std::int32_t row) {
+        return fmt::format("{},{}", row, csv_field(track_label(profile, row)));
       };
     }
-    if (label_) labels_.resize(static_cast<std::int32_t>(reader.rows(column.refers_to)));
+    if (label_) labels_ = Rows<std::string>(profile.reader.rows(column.refers_to));
   }
 
   [[nodiscard]] const std::string& header() const { return header_; }
@@ -83,14 +83,12 @@ class CsvColumn {
   }
 
  private:
-  void label_names(const Reader& reader, bool is_metric) {
-    const std::array<std::string, 2> details{is_metric ? "unit" : "category", "domain"};
-    for (const std::string& detail : details) header_ += "," + detail;
-    label_ = [details, names = reader.read("names")](std::int32_t row) {
-      if (row < 0) return std::string(details.size(), ',');
-      std::string fields = csv_field(names.text("text")[row]);
-      for (const std::string& detail : details) fields += "," + csv_field(names.text(detail)[row]);
-      return fields;
+  void label_names(const Profile& profile, bool is_metric) {
+    header_ += is_metric ? ",unit,domain" : ",category,domain";
+    label_ = [&profile, is_metric](std::int32_t row) {
+      const Name& name = profile.names[row];
+      return fmt::format("{},{},{}", csv_field(profile.name_text(row)),
+                         csv_field(is_metric ? name.unit : name.category), csv_field(name.domain));
     };
   }
 
@@ -113,25 +111,24 @@ bool is_referred_to(const schema::Table& table) {
 
 }  // namespace
 
-void write_csv(const Reader& reader, const Request& request, std::string_view table_name) {
+void write_csv(const Profile& profile, const Request& request, std::string_view table_name) {
   const schema::Table& table = schema::table(table_name);
   // A cursor does not say which rows it left out, so numbered rows are chosen here.
   const bool is_numbered = is_referred_to(table);
-  const bool row_is_rank = table.name == "ranks";
+  const bool row_is_rank = table.name == RankRow::kTable;
   Selection selection = request.selection;
   std::set<std::int64_t> ranks;
   if (is_numbered && (row_is_rank || table.find("rank") != nullptr)) {
     ranks.insert(selection.ranks.begin(), selection.ranks.end());
     selection.ranks.clear();
   }
-  Cursor cursor = reader.scan(table.name, selection);
-  const Catalog catalog(reader);
-  OutputFile file(request.path, reader.path());
+  Cursor cursor = profile.reader.scan(table.name, selection);
+  OutputFile file(request.path, profile.reader.path());
   std::string& text = file.buffer();
   if (is_numbered) text += "row,";
   std::vector<CsvColumn> columns;
   for (const schema::Column& column : table.columns) {
-    text += columns.emplace_back(reader, catalog, table, column).header() + ',';
+    text += columns.emplace_back(profile, table, column).header() + ',';
   }
   text.back() = '\n';
   std::int64_t row = 0;
@@ -152,31 +149,26 @@ void write_csv(const Reader& reader, const Request& request, std::string_view ta
   file.commit();
 }
 
-void write_folded(const Reader& reader, const Request& request) {
-  if (reader.rows("samples") == 0) {
+void write_folded(const Profile& profile, const Request& request) {
+  if (profile.reader.rows(SampleRow::kTable) == 0) {
     throw std::runtime_error(
-        reader.path() +
+        profile.reader.path() +
         " has no call-path samples: record with cpu in the trace option, and keep the timeline");
   }
-  const Catalog catalog(reader);
-  const Tree stacks(reader, "stacks");
-  OutputFile file(request.path, reader.path());
-  auto weights = filled_rows<double>(stacks.size());
-  Cursor cursor = reader.scan("samples", request.selection);
-  while (const Table* batch = cursor.next()) {
-    const auto stack = batch->int32("stack");
-    const auto weight = batch->int64("weight_ns");
-    for (std::size_t i = 0; i < batch->rows(); ++i) weights[stack[i]] += bounded(weight[i]);
-    request.progress(share_read(cursor));
-  }
+  const Tree& stacks = profile.stacks;
+  OutputFile file(request.path, profile.reader.path());
+  Rows<double> weights(stacks.size());
+  Scan<SampleRow> samples(profile.reader, request.selection, request.progress);
+  while (const SampleRow* sample = samples.next())
+    weights[sample->stack] += bounded(sample->weight_ns);
   // Sorted, and with equal paths joined, as flame graph tools expect.
   std::map<std::string, double> paths;
-  for (std::int32_t row = -1; row < stacks.size(); ++row) {
+  for (std::int32_t row = -1; row < std::ssize(stacks); ++row) {
     if (weights[row] == 0) continue;
-    std::string path = catalog.path(stacks, row, '\n');
+    std::string path = profile.path(stacks, row, '\0');  // No name holds a zero.
     std::replace(path.begin(), path.end(), ';', ':');
-    std::replace(path.begin(), path.end(), '\n', ';');
-    paths[path.empty() ? "[unknown]" : path] += weights[row];
+    std::replace(path.begin(), path.end(), '\0', ';');
+    paths[path.empty() ? "[unknown]" : os::printable(path)] += weights[row];
   }
   for (const auto& [path, weight_ns] : paths) {
     file.buffer() += fmt::format("{} {:.0f}\n", path, std::max(weight_ns / 1000, 1.0));

@@ -1,1 +1,1 @@
-rankscope_library(ipc LINK rankscope_os rankscope_vocabulary)
+rankscope_library(ipc COLD LINK rankscope_os rankscope_vocabulary)

@@ -108,7 +108,7 @@ std::optional<Received> Channel::receive(int timeout_ms) {
   std::string text(bytes, '\0');
   Packet packet(text);
   if (recvmsg(fd(), &packet.header, MSG_CMSG_CLOEXEC | MSG_DONTWAIT) < 0) return std::nullopt;
-  Received received{Fields::decode(text).value_or(Fields())};
+  Received received{Fields::decode(text)};
   if (const cmsghdr* rights = CMSG_FIRSTHDR(&packet.header); rights != nullptr) {
     int descriptor = -1;
     std::memcpy(&descriptor, CMSG_DATA(rights), sizeof(int));

@@ -4,7 +4,7 @@
 #include <string>
 #include <utility>
 
-#include "runtime/ipc/fields.hpp"
+#include "runtime/ipc/messages.hpp"
 #include "runtime/os/file.hpp"
 
 namespace rankscope::ipc {

@@ -1,7 +1,5 @@
 #include "runtime/ipc/fields.hpp"
 
-#include <algorithm>
-
 #include "runtime/os/text.hpp"
 
 namespace rankscope::ipc {
@@ -19,36 +17,8 @@ std::optional<std::string_view> take_piece(std::string_view& rest) {
 
 }  // namespace
 
-Fields& Fields::add(std::string_view name, std::string_view value) {
-  entries_.emplace_back(name, value);
-  return *this;
-}
-
-Fields& Fields::add_all(std::string_view name, const std::vector<std::string>& values) {
-  for (const std::string& value : values) add(name, value);
-  return *this;
-}
-
-bool Fields::has(std::string_view name) const {
-  return std::ranges::any_of(entries_, [&](const auto& entry) { return entry.first == name; });
-}
-
-std::string Fields::text(std::string_view name) const {
-  const auto entry = std::find_if(entries_.rbegin(), entries_.rend(),
-                                  [&](const auto& candidate) { return candidate.first == name; });
-  return entry == entries_.rend() ? "" : entry->second;
-}
-
-std::int64_t Fields::number(std::string_view name) const {
-  return os::to_integer(text(name)).value_or(0);
-}
-
-std::vector<std::string> Fields::all(std::string_view name) const {
-  std::vector<std::string> values;
-  for (const auto& [key, value] : entries_) {
-    if (key == name) values.push_back(value);
-  }
-  return values;
+bool Fields::is(std::string_view kind) const {
+  return !entries_.empty() && entries_[0].first == "kind" && entries_[0].second == kind;
 }
 
 std::string Fields::encode() const {
@@ -60,13 +30,13 @@ std::string Fields::encode() const {
   return encoded + ".";
 }
 
-std::optional<Fields> Fields::decode(std::string_view encoded) {
+Fields Fields::decode(std::string_view encoded) {
   Fields fields;
   while (!encoded.starts_with('.')) {
     const auto name = take_piece(encoded);
     const auto value = name ? take_piece(encoded) : std::nullopt;
-    if (!value) return std::nullopt;
-    fields.add(*name, *value);
+    if (!value) return {};
+    fields.entries_.emplace_back(*name, *value);
   }
   return fields;
 }

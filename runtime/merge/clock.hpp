@@ -15,6 +15,15 @@ constexpr std::int64_t plausible(std::int64_t time_ns) {
   return std::clamp(time_ns, -kLatestTime, kLatestTime);
 }
 
+// The period that `delay`, `duration` and `last` keep. What overlaps it is kept whole.
+struct Cut {
+  std::int64_t from_ns = -4 * kLatestTime, to_ns = 4 * kLatestTime;
+
+  [[nodiscard]] bool keeps(std::int64_t start_ns, std::int64_t end_ns) const {
+    return end_ns >= from_ns && start_ns <= to_ns;
+  }
+};
+
 // The bursts worth following, in order of time.
 std::vector<spool::ClockBurst> trusted_bursts(std::vector<spool::ClockBurst> bursts);
 

@@ -1,25 +1,17 @@
 #include "runtime/merge/console.hpp"
 
-#include <fmt/core.h>
-#include <mpi.h>
-#include <unistd.h>
-
 #include <algorithm>
-#include <string>
 
+#include "runtime/ipc/messages.hpp"
 #include "runtime/os/console.hpp"
-#include "runtime/os/file.hpp"
+#include "runtime/os/format.hpp"
 #include "runtime/os/text.hpp"
 
 namespace rankscope::merge {
-namespace {
 
-constexpr double kSecondsBetweenProgress = 0.5;
-
-}  // namespace
-
-Console::Console(Audience audience) : audience_(audience), spoke_at_(MPI_Wtime()) {
-  if (audience == Audience::kAgent) os::write_all(STDOUT_FILENO, "progress 0\n");
+void Console::connect(int agent_fd, bool leads) {
+  agent_ = ipc::Channel(os::UniqueFd(agent_fd));
+  leads_ = leads;
 }
 
 void Console::begin_stage(double from, double to) {
@@ -28,30 +20,25 @@ void Console::begin_stage(double from, double to) {
 }
 
 void Console::progress(double fraction_of_stage) {
-  if (MPI_Wtime() < spoke_at_ + kSecondsBetweenProgress) return;
-  spoke_at_ = MPI_Wtime();
+  if (!leads_) return;
   const int percent = static_cast<int>(from_ + (to_ - from_) * std::min(fraction_of_stage, 1.0));
-  if (audience_ == Audience::kAgent) {
-    os::write_all(STDOUT_FILENO, fmt::format("progress {}\n", percent));
-  } else if (audience_ == Audience::kPerson && isatty(STDERR_FILENO) != 0) {
-    os::write_all(STDERR_FILENO, fmt::format("\rrankscope: merging, {}%", percent));
-    on_screen_ = true;
-  }
+  if (!has_agent()) return line_.show(percent);
+  if (std::exchange(percent_, percent) != percent) agent_.send(ipc::MergeProgress{percent});
 }
 
-void Console::clear() {
-  if (std::exchange(on_screen_, false)) os::write_all(STDERR_FILENO, "\r\033[K");
+void Console::report_written(std::vector<std::string> lines) {
+  // Text from a part must neither reach the terminal as an escape nor overflow a message.
+  constexpr std::size_t kMaxLineWidth = 4000;
+  for (std::string& line : lines) line = os::shortened(os::printable(line), kMaxLineWidth);
+  if (agent_.send(ipc::MergeWritten{lines}, -1, -1)) return;
+  line_.clear();
+  for (const std::string& line : lines) os::print_message(line);
 }
 
-void Console::line(std::string_view text) {
-  if (audience_ == Audience::kAgent)
-    os::write_all(STDOUT_FILENO, "line " + os::printable(text) + "\n");
-  if (audience_ == Audience::kPerson) error(text);
-}
-
-void Console::error(std::string_view text) {
-  clear();
-  os::print_message(os::printable(text));
+void Console::report_failure(const std::string& cause) {
+  if (agent_.send(ipc::MergeFailed{os::printable(cause)}, -1, -1)) return;
+  line_.clear();
+  os::print_message(os::printable(cause));
 }
 
 }  // namespace rankscope::merge

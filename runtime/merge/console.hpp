@@ -1,30 +1,33 @@
 #pragma once
 
-#include <string_view>
+#include <string>
+#include <vector>
+
+#include "runtime/ipc/channel.hpp"
+#include "runtime/os/console.hpp"
 
 namespace rankscope::merge {
 
-// What the merge says: to an agent as tagged lines on standard output, or to a person.
+// What a writer reports: to its agent in messages, or else to a person.
 class Console {
  public:
-  enum class Audience { kNobody, kAgent, kPerson };
-
-  explicit Console(Audience audience);
+  // Only the leader shows progress. `agent_fd` is -1 in a merge by hand.
+  void connect(int agent_fd, bool leads);
+  [[nodiscard]] bool has_agent() const { return agent_.is_open(); }
 
   // The stage now running is this stretch of the whole, in percent.
   void begin_stage(double from, double to);
   void progress(double fraction_of_stage);
-  void line(std::string_view text);
-  // One line on standard error, whoever the audience is.
-  void error(std::string_view text);
+  // Call only once the profile is in place: the agent may then delete its spool.
+  void report_written(std::vector<std::string> lines);
+  void report_failure(const std::string& cause);
 
  private:
-  void clear();
-
-  Audience audience_;
+  ipc::Channel agent_;
+  os::ProgressLine line_{"merging"};
+  bool leads_ = false;
   double from_ = 0, to_ = 0;
-  double spoke_at_;
-  bool on_screen_ = false;
+  int percent_ = 0;
 };
 
 }  // namespace rankscope::merge

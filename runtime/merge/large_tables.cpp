@@ -27,12 +27,6 @@ constexpr std::int64_t kReservedBytes = 48 << 20;
 constexpr std::int64_t kMinWorkingBytes = 1 << 20;
 constexpr double kSecondsBetweenAgreements = 0.5;
 
-struct IndexBlock {
-  std::int64_t row = 0, start_ns = 0, end_ns = 0;
-};
-
-void fields(auto& io, IndexBlock& it) { io(it.row, it.start_ns, it.end_ns); }
-
 // ROMIO reads what precedes a colon as a driver, and OMPIO overruns a buffer on a long name. The
 // folder's name does not count, since writers open the file from inside it.
 bool mpi_io_can_open(const std::string& name) {
@@ -40,20 +34,20 @@ bool mpi_io_can_open(const std::string& name) {
 }
 
 // A tile at a time, so that each row is fetched from memory once for all its columns.
-template <typename Row>
-void transpose(const sort::Ordering<Row>& rows, write::Batch& batch) {
-  constexpr std::size_t kTileRows = 128;
-  static constexpr auto kMembers = Row::members();
-  batch.resize(rows.size());
-  for (std::size_t first = 0; first < rows.size(); first += kTileRows) {
-    const std::size_t count = std::min(kTileRows, rows.size() - first);
-    std::array<const Row*, kTileRows> tile{};
-    for (std::size_t at = 0; at < count; ++at) tile[at] = &rows[first + at];
-    std::size_t column = 0;
-    spool::codec::for_each<kMembers>([&](auto member) __attribute__((always_inline)) {
-      auto* values = batch.values<std::decay_t<decltype(tile[0]->*member)>>(column++) + first;
-      for (std::size_t at = 0; at < count; ++at) values[at] = tile[at]->*member;
-    });
+template <typename Row, typename Sorted>
+void transpose(const sort::Ordering<Sorted>& rows, write::Batch& batch) {
+  std::array<Row, 128> tile;
+  batch.clear();
+  for (std::size_t first = 0; first < rows.size(); first += tile.size()) {
+    const std::size_t count = std::min(tile.size(), rows.size() - first);
+    for (std::size_t at = 0; at < count; ++at) {
+      if constexpr (std::is_same_v<Sorted, PlainRow>) {
+        tile[at] = rows[first + at].template as<Row>();
+      } else {
+        tile[at] = rows[first + at].row();
+      }
+    }
+    batch.append(std::span<const Row>(tile.data(), count));
   }
 }
 
@@ -79,7 +73,9 @@ class LargeTables {
     write_stream<spool::Metric, MetricRow>(false);
     write_stream<spool::Sample, SampleRow>(true);
     write_events();
-    group_.together([&] { file_ ? file_->close() : void(); });
+    group_.together([&] {
+      if (file_) file_->close();
+    });
     group_.sum(written_.rows_understood);
     gather_index();
     return std::move(written_);
@@ -145,7 +141,7 @@ class LargeTables {
       for (const Stored& each : stored) {
         if (!translate(each, row)) continue;
         ++understood;
-        take(each, row, number, current->mapping.cut_ns);
+        take(each, row, number, current->mapping.cut);
       }
       written_.rows_understood[current->mapping.node] += understood;
       rows_read += blocks->header().rows;
@@ -171,63 +167,65 @@ class LargeTables {
   }
 
   // Gives how many rows the table has. `visit` sees each of this writer's slices.
-  template <typename Row>
+  template <typename Row, typename Sorted>
   std::int64_t write_table(
-      sort::Sorter<Row>& rows,
-      const std::function<void(const DistributedSort<Row>&, std::int64_t)>& visit = {}) {
+      sort::Sorter<Sorted>& rows,
+      const std::function<void(const DistributedSort<Sorted>&, std::int64_t)>& visit = {}) {
     const SliceSizes sizes = prepare(rows);
     if (sizes.total_rows == 0) return 0;
-    write::Batch batch(Row::kTable, Row::kColumns);
+    write::Batch batch(h5::binding_of<Row>());
     group_.together([&] {
       if (file_) file_->begin_table(batch, sizes.total_rows, sizes.chunk_rows, optional_columns_);
     });
-    for (DistributedSort<Row> sorted(group_, rows, receivers_, sizes); sorted.next();) {
+    for (DistributedSort<Sorted> sorted(group_, rows, receivers_, sizes); sorted.next();) {
       group_.together([&] {
-        transpose(sorted.rows(), batch);
+        transpose<Row>(sorted.rows(), batch);
         if (visit) visit(sorted, sizes.chunk_rows);
       });
-      group_.together([&] { file_ ? file_->write(sorted.first_row(), batch) : void(); });
+      group_.together([&] {
+        if (file_) file_->write(sorted.first_row(), batch);
+      });
       console_.progress(sorted.fraction_done());
     }
     return sizes.total_rows;
   }
 
   void write_totals() {
-    auto summary = sorter<SummaryRow>(4);
-    auto traffic = sorter<TrafficRow>(4);
+    auto summary = sorter<PlainRow>(4);
+    auto traffic = sorter<PlainRow>(4);
     auto next = work_.partitions.begin();
     const auto step = [&] {
       if (next == work_.partitions.end()) return true;
       const auto& [partition, mapping] = *next++;
       if (!partition.leads()) return false;
       const spool::Catalog catalog = spool::read_checkpoint(partition.folder).catalog;
-      for (const SummaryRow& row : summary_of(catalog, mapping)) summary.add(row);
-      for (const TrafficRow& row : traffic_of(catalog, mapping)) traffic.add(row);
+      for (const SummaryRow& row : summary_of(catalog, mapping)) summary.add(PlainRow::of(row));
+      for (const TrafficRow& row : traffic_of(catalog, mapping)) traffic.add(PlainRow::of(row));
       return false;
     };
     in_step(step, [] { return 0.0; });
-    write_table(summary);
-    write_table(traffic);
+    write_table<SummaryRow>(summary);
+    write_table<TrafficRow>(traffic);
   }
 
   template <typename Stored, typename Row>
   void write_stream(bool windowed) {
-    auto rows = sorter<Row>(8);
+    auto rows = sorter<PlainRow>(8);
     read_spools<Stored, Row>(
-        [&](const Stored& stored, const Row& row, std::uint32_t, std::int64_t cut_ns) {
+        [&](const Stored& stored, const Row& row, std::uint32_t, const Cut& cut) {
           // A launcher is sampled as a rank until the real ones appear. Its rows would pass for
           // the node's.
           if constexpr (std::is_same_v<Stored, spool::Metric>) {
-            if (stored.process != spool::kNone && row.rank == spool::kNone) return;
+            if (stored.process != kNone && row.rank == kNone) return;
           }
-          if (!windowed || row.time_ns >= cut_ns) rows.add(row);
+          if (!windowed || cut.keeps(row.time_ns, row.time_ns)) rows.add(PlainRow::of(row));
         });
-    write_table(rows);
+    write_table<Row>(rows);
   }
 
   void write_events() {
     auto unpaired = sorter<MessageEnd>(1);
-    auto messages = sorter<MessageRow>(2);
+    auto messages = sorter<SortedMessage>(2);
     Matcher matcher(unpaired, messages);
     write_timeline(matcher);
 
@@ -243,41 +241,45 @@ class LargeTables {
     group_.agree();
 
     console_.begin_stage(85, 99);
-    const std::int64_t matched = write_table(messages);
+    const std::int64_t matched = write_table<MessageRow>(messages);
     written_.unmatched_sends = group_.sum(matcher.sends()) - matched;
     written_.unmatched_receives = group_.sum(matcher.receives()) - matched;
   }
 
   void write_timeline(Matcher& matcher) {
     console_.begin_stage(3, 25);
-    auto rows = sorter<TimelineRow>(5);
+    auto rows = sorter<SortedEvent>(5);
     std::array<std::int64_t, 2> optional_cells{};
-    read_spools<spool::Event, TimelineRow>([&](const spool::Event& event, TimelineRow& row,
-                                               std::uint32_t block, std::int64_t cut_ns) {
-      if ((event.flags & spool::kMessageOnly) == 0 && row.start_ns + row.duration_ns >= cut_ns) {
-        row.block = block;
-        rows.add(row);
-        optional_cells[0] += row.kernel_config != spool::kNone ? 1 : 0;
-        optional_cells[1] += std::isnan(row.payload) ? 0 : 1;
-      } else if (row.role != spool::MessageRole::kNeither &&
-                 spool::Layout<spool::Event>::end_ns(row) >= cut_ns) {
-        matcher.add(row);
-      }
-    });
+    read_spools<spool::Event, SortedEvent>(
+        [&](const spool::Event& event, SortedEvent& row, std::uint32_t block, const Cut& cut) {
+          if ((event.flags & spool::kMessageOnly) == 0 &&
+              cut.keeps(row.start_ns, row.start_ns + row.duration_ns)) {
+            row.block = block;
+            rows.add(row);
+            optional_cells[0] += row.kernel_config != kNone ? 1 : 0;
+            optional_cells[1] += std::isnan(row.payload) ? 0 : 1;
+          } else if (row.role != spool::MessageRole::kNeither &&
+                     cut.keeps(row.start_ns, spool::Layout<spool::Event>::end_ns(row))) {
+            matcher.add(row);
+          }
+        });
     group_.sum(optional_cells);
-    if (optional_cells[0] > 0) optional_columns_.emplace_back("kernel_config");
-    if (optional_cells[1] > 0) optional_columns_.emplace_back("payload");
+    const auto optional = h5::columns(&EventRow::kernel_config, &EventRow::payload);
+    for (const int column : {0, 1}) {
+      if (optional_cells[column] > 0) optional_columns_.push_back(optional[column]);
+    }
 
     console_.begin_stage(25, 80);
     written_.events =
-        write_table<TimelineRow>(rows, [&](const auto& sorted, std::int64_t chunk_rows) {
-          const sort::Ordering<TimelineRow>& slice = sorted.rows();
+        write_table<EventRow, SortedEvent>(rows, [&](const auto& sorted, std::int64_t chunk_rows) {
+          const sort::Ordering<SortedEvent>& slice = sorted.rows();
           for (std::size_t first = 0; first < slice.size(); first += chunk_rows) {
-            IndexBlock block{sorted.first_row() + static_cast<std::int64_t>(first),
-                             slice[first].start_ns, slice[first].start_ns};
+            TimelineIndexRow block{.row = sorted.first_row() + static_cast<std::int64_t>(first),
+                                   .start_ns = slice[first].start_ns,
+                                   .block_end_ns = slice[first].start_ns};
             for (std::size_t at = first; at < std::min(slice.size(), first + chunk_rows); ++at) {
-              const TimelineRow& row = slice[at];
-              block.end_ns = std::max(block.end_ns, row.start_ns + row.duration_ns);
+              const SortedEvent& row = slice[at];
+              block.block_end_ns = std::max(block.block_end_ns, row.start_ns + row.duration_ns);
               if (row.role != spool::MessageRole::kNeither) matcher.add(row);
             }
             index_.push_back(block);
@@ -286,17 +288,15 @@ class LargeTables {
   }
 
   void gather_index() {
-    std::vector<IndexBlock> blocks;
+    std::vector<TimelineIndexRow>& blocks = written_.index;
     for (const std::string& bytes : group_.gather(spool::pack(index_))) {
-      const auto theirs = spool::unpack<std::vector<IndexBlock>>(bytes);
+      const auto theirs = spool::unpack<std::vector<TimelineIndexRow>>(bytes);
       blocks.insert(blocks.end(), theirs.begin(), theirs.end());
     }
-    std::ranges::sort(blocks, {}, &IndexBlock::row);
+    std::ranges::sort(blocks, {}, &TimelineIndexRow::row);
     std::int64_t max_end_ns = std::numeric_limits<std::int64_t>::min();
-    for (const IndexBlock& block : blocks) {
-      max_end_ns = std::max(max_end_ns, block.end_ns);
-      written_.index.add(block.row, block.start_ns, max_end_ns, block.end_ns);
-    }
+    for (TimelineIndexRow& block : blocks)
+      block.max_end_ns = max_end_ns = std::max(max_end_ns, block.block_end_ns);
   }
 
   WriterGroup& group_;
@@ -305,8 +305,8 @@ class LargeTables {
   std::int64_t working_bytes_;
   Receivers receivers_;
   std::optional<write::ParallelFile> file_;  // on receivers only
-  std::vector<std::string_view> optional_columns_;
-  std::vector<IndexBlock> index_;
+  std::vector<std::string> optional_columns_;
+  std::vector<TimelineIndexRow> index_;
   Written written_;
 };
 

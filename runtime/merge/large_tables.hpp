@@ -26,7 +26,7 @@ struct Workload {
   std::int64_t memory = 0;
   std::int64_t node_count = 0, events = 0;
   std::vector<MappedPartition> partitions;  // this writer's
-  std::vector<Member> members;
+  std::vector<CommMemberRow> members;
 };
 
 // All of it is whole on writer 0.
@@ -34,7 +34,7 @@ struct Written {
   int writers = 0;
   std::int64_t events = 0, unmatched_sends = 0, unmatched_receives = 0;
   std::vector<std::int64_t> rows_understood;  // by node: those kept, and those cut on purpose
-  write::Batch index{"timeline_index", "row start_ns max_end_ns block_end_ns"};
+  std::vector<TimelineIndexRow> index;
 };
 
 // Collective.

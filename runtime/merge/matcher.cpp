@@ -14,21 +14,21 @@ bool Matcher::pair(const MessageEnd& send, const MessageEnd& receive) {
       send.message() != receive.message()) {
     return false;
   }
-  messages_.add({.send_ns = send.start_ns,
-                 .post_ns = receive.start_ns,
-                 .recv_ns = receive.received_ns,
-                 .bytes = send.bytes >= 0 ? send.bytes : receive.bytes,
-                 .source = send.source,
-                 .dest = send.dest,
-                 .tag = send.tag,
-                 .comm = send.comm,
-                 .send_track = send.track,
-                 .recv_track = receive.track});
+  messages_.add({{.source = send.source,
+                  .dest = send.dest,
+                  .tag = send.tag,
+                  .comm = send.comm,
+                  .bytes = send.bytes >= 0 ? send.bytes : receive.bytes,
+                  .send_ns = send.start_ns,
+                  .post_ns = receive.start_ns,
+                  .recv_ns = receive.received_ns,
+                  .send_track = send.track,
+                  .recv_track = receive.track}});
   return true;
 }
 
-void Matcher::add(const TimelineRow& row) {
-  if (row.peer == spool::kProcNull) return;
+void Matcher::add(const SortedEvent& row) {
+  if (row.peer == kProcNull) return;
   const bool sends = row.role == MessageRole::kSend;
   ++(sends ? sends_ : receives_);
   if (row.peer < 0 || row.rank < 0) return;

@@ -14,11 +14,11 @@ namespace rankscope::merge {
 
 class Matcher {
  public:
-  Matcher(sort::Sorter<MessageEnd>& unpaired, sort::Sorter<MessageRow>& messages)
+  Matcher(sort::Sorter<MessageEnd>& unpaired, sort::Sorter<SortedMessage>& messages)
       : unpaired_(unpaired), messages_(messages) {}
 
   // The row must have a role.
-  void add(const TimelineRow& row);
+  void add(const SortedEvent& row);
   // After the last add(): gives up on the ends that still wait.
   void flush();
 
@@ -32,7 +32,7 @@ class Matcher {
   bool pair(const MessageEnd& send, const MessageEnd& receive);
 
   sort::Sorter<MessageEnd>& unpaired_;
-  sort::Sorter<MessageRow>& messages_;
+  sort::Sorter<SortedMessage>& messages_;
   std::vector<MessageEnd> waiting_;
   MessageEnd last_sorted_;
   std::int64_t sends_ = 0, receives_ = 0;

@@ -5,6 +5,7 @@
 
 #include "runtime/merge/large_tables.hpp"
 #include "runtime/merge/output.hpp"
+#include "runtime/merge/run_attributes.hpp"
 #include "runtime/merge/tables.hpp"
 #include "runtime/os/format.hpp"
 #include "runtime/spool/archive.hpp"
@@ -31,7 +32,7 @@ void fields(auto& io, Order& it) { io(it.kind, it.partition, it.mapping); }
 struct Plan {
   std::string temporary;
   std::int64_t memory = 0, node_count = 0, events = 0;
-  std::vector<Member> members;
+  std::vector<CommMemberRow> members;
 };
 
 void fields(auto& io, Plan& it) {
@@ -57,14 +58,18 @@ class Merge {
       write_small_tables(plan.temporary, written);
       const auto bytes = static_cast<std::int64_t>(fs::file_size(plan.temporary));
       publish(plan.temporary, output_);
-      unlink(temporary_path(output_, overview_.run.key).c_str());  // left by a run that was killed
-      say_what_was_written(written, bytes);
+      unlink(spool::temporary_path(output_, overview_.run.key)
+                 .c_str());  // left by a run that was killed
+      console_.report_written(closing_lines(written, bytes));
     });
+    if (!group_.leads()) console_.report_written({});
   }
 
  private:
   void on_leader(const std::function<void()>& work) {
-    group_.together([&] { group_.leads() ? work() : void(); });
+    group_.together([&] {
+      if (group_.leads()) work();
+    });
   }
 
   void find_partitions() {
@@ -115,8 +120,8 @@ class Merge {
     spool::Catalog catalog;
     group_.attempt(
         [&] { catalog = spool::read_checkpoint(partitions_.at(partition).folder).catalog; });
-    catalog.totals = std::vector<spool::Total>();
-    catalog.traffic = std::vector<spool::Traffic>();
+    catalog.totals = std::vector<SummaryRow>();
+    catalog.traffic = std::vector<TrafficRow>();
     return catalog;
   }
 
@@ -128,7 +133,10 @@ class Merge {
       const spool::Catalog catalog =
           leader == 0 ? catalog_of(partition) : spool::decode_catalog(group_.receive(leader));
       Order order{Order::kKeepMapping};
-      group_.attempt([&] { order.mapping = tables_.add(catalog); });
+      group_.attempt([&] {
+        order.mapping = tables_.add(catalog);
+        attributes_.add(catalog);
+      });
       for (const Overview::Reader& reader : part.readers) {
         order.partition = reader.partition;
         reader.writer == 0 ? keep(order) : group_.send(reader.writer, pack(order));
@@ -157,8 +165,8 @@ class Merge {
     if (group_.leads()) {
       // The agents know their name, to clear up after a killed writer. A merge by hand avoids it.
       const std::string key = overview_.run.key;
-      const fs::path temporary =
-          temporary_path(output_, request_.by_hand ? fmt::format("{}-{}", key, getpid()) : key);
+      const fs::path temporary = spool::temporary_path(
+          output_, console_.has_agent() ? key : fmt::format("{}-{}", key, getpid()));
       plan =
           pack(Plan{temporary, 0, std::ssize(overview_.parts), overview_.events, tables_.finish()});
     }
@@ -187,47 +195,56 @@ class Merge {
       const std::int64_t lost = part.rows - written.rows_understood[node];
       if (lost <= 0) continue;
       overview_.partial = true;
-      notes_.add({"error", "spool-damaged",
-                  fmt::format("{} of {} could not be read: its spool is torn, or newer than its "
-                              "catalog",
-                              os::counted(lost, "event"), part.node.hostname)},
+      notes_.add(spool::make_note(
+                     "spool-damaged",
+                     fmt::format("{} of {} could not be read: its spool is torn, or newer than its "
+                                 "catalog",
+                                 os::counted(lost, "event"), part.node.hostname)),
                  node);
     }
     overview_.partial = overview_.partial || tables_.partial();
     if (written.unmatched_sends + written.unmatched_receives == 0) return;
-    notes_.add({tables_.windowed() ? "info" : "warning", "messages-unmatched",
-                fmt::format("/messages leaves out {} and {} whose other end {}",
-                            os::counted(written.unmatched_sends, "send"),
-                            os::counted(written.unmatched_receives, "receive"),
-                            tables_.windowed() ? "is outside the window or the chosen ranks"
-                                               : "never completed or was not recorded")});
+    NoteRow note = spool::make_note(
+        "messages-unmatched",
+        fmt::format("/messages leaves out {} and {} whose other end {}",
+                    os::counted(written.unmatched_sends, "send"),
+                    os::counted(written.unmatched_receives, "receive"),
+                    tables_.windowed() ? "is outside the window or the chosen ranks"
+                                       : "never completed or was not recorded"));
+    if (tables_.windowed()) note.severity = Severity("info").text();
+    notes_.add(note);
   }
 
   void write_small_tables(const std::string& path, const Written& written) {
+    for (const TimelineIndexRow& block : written.index) rows_.add(block);
+    for (const auto& [key, value] : overview_.run.environment)
+      rows_.add(VariableRow{.key = key, .value = value});
+    notes_.add_to(rows_);
     write::SerialFile file(path);
-    tables_.write_to(file);
-    file.write(written.index);
-    file.write(notes_.table());
-    h5::write_attribute(file.root(), "status", overview_.partial ? "partial" : "complete");
+    file.write(rows_);
+    attributes_.write_to(file, overview_);
+    h5::write_attribute(file.root(), "status",
+                        (overview_.partial ? Status("partial") : Status("complete"))->key);
     h5::write_attribute(file.root(), "epoch_unix_ns", overview_.epoch_unix_ns);
     h5::write_attribute(file.root(), "writers", written.writers);
     h5::write_attribute(file.root(), "transport", transport());
     file.close();
   }
 
-  void say_what_was_written(const Written& written, std::int64_t bytes) {
+  std::vector<std::string> closing_lines(const Written& written, std::int64_t bytes) {
     std::string line = fmt::format("wrote {} ({}, {}, {}, {})", shown_as_,
                                    os::counted(tables_.rank_count(), "rank"),
                                    os::counted(std::ssize(overview_.parts), "node"),
                                    os::counted(written.events, "event"), os::format_bytes(bytes));
     if (overview_.partial) line += "; the profile is partial";
-    if (overview_.outcome != "ok") line += "; outcome: " + overview_.outcome;
-    console_.line(line);
-    if (const std::string moves = tables_.moves(); !moves.empty()) console_.line(moves);
-    for (const std::string& note : notes_.lines()) console_.line(note);
-    if (request_.by_hand && !overview_.partial) {
-      console_.line("the parts are no longer needed, and can be deleted");
-    }
+    if (overview_.outcome != Outcome("ok")) line += "; outcome: " + overview_.outcome;
+    std::vector<std::string> lines = notes_.lines();
+    if (const std::string moves = tables_.moves(); !moves.empty())
+      lines.insert(lines.begin(), moves);
+    lines.insert(lines.begin(), line);
+    if (!console_.has_agent() && !overview_.partial)
+      lines.emplace_back("the parts are no longer needed, and can be deleted");
+    return lines;
   }
 
   WriterGroup& group_;
@@ -239,7 +256,9 @@ class Merge {
   // On writer 0 only.
   Notes notes_;
   Overview overview_;
-  Tables tables_{overview_, notes_};
+  write::BatchSet rows_;
+  Tables tables_{overview_, notes_, rows_};
+  RunAttributes attributes_;
   fs::path output_;
   std::string shown_as_;
 };

@@ -19,8 +19,10 @@ struct Request {
   int expected_writers = 0;
   std::optional<Partition> partition;  // of a part that only this node's writers see
   std::vector<std::string> places;     // or where all of them see all parts
-  bool by_hand = false;
+  int agent_fd = -1;                   // a channel to the agent that started it
 };
+
+Request parse_request(int count, char** words);  // Throws.
 
 // Collective. Returns with the profile in place, or ends the process as WriterGroup::agree() does.
 // `on_temporary` hears the name of the unfinished file before that exists.

@@ -15,8 +15,8 @@ constexpr std::size_t kMaxLines = 5;
 
 }  // namespace
 
-void Notes::add(const spool::Note& note, int node) {
-  Kind& kind = kinds_[{note.severity, note.code}];
+void Notes::add(const NoteRow& note, int node) {
+  Kind& kind = kinds_[{severity_of(note.severity), note.code}];
   auto known = std::ranges::find(kind.texts, note.text, &Text::text);
   if (known == kind.texts.end()) {
     if (kind.texts.size() == kMaxTextsPerCode) {
@@ -41,23 +41,24 @@ std::string Notes::Text::with_places() const {
   return text;
 }
 
-write::Batch Notes::table() const {
-  write::Batch table("notes", "severity code text rank node");
+void Notes::add_to(write::BatchSet& rows) const {
   for (const auto& [key, kind] : kinds_) {
-    const auto& [severity, code] = key;
+    const auto add = [&rows, &key = key](std::string text, int rank = kNone, int node = kNone) {
+      rows.add(NoteRow{.severity = key.first.text(),
+                       .code = key.second,
+                       .text = std::move(text),
+                       .rank = rank,
+                       .node = node});
+    };
     for (const Text& text : kind.texts) {
       if (text.places.size() > kMaxRowsPerText) {
-        table.add(severity, code, text.with_places(), spool::kNone, spool::kNone);
+        add(text.with_places());
         continue;
       }
-      for (const auto& [rank, node] : text.places) table.add(severity, code, text.text, rank, node);
+      for (const auto& [rank, node] : text.places) add(text.text, rank, node);
     }
-    if (kind.left_out > 0) {
-      table.add(severity, code, os::counted(kind.left_out, "more note") + " of this kind left out",
-                spool::kNone, spool::kNone);
-    }
+    if (kind.left_out > 0) add(os::counted(kind.left_out, "more note") + " of this kind left out");
   }
-  return table;
 }
 
 std::vector<std::string> Notes::lines() const {
@@ -67,7 +68,7 @@ std::vector<std::string> Notes::lines() const {
     const auto& [severity, code] = key;
     if (severity == "info" || !codes.insert(code).second || codes.size() > kMaxLines) continue;
     const std::int64_t others = std::ssize(kind.texts) - 1 + kind.left_out;
-    lines.push_back(severity + ": " + kind.texts.front().with_places() +
+    lines.push_back(severity.text() + ": " + kind.texts.front().with_places() +
                     (others > 0 ? "; and " + os::format_count(others) + " more like it" : ""));
   }
   if (codes.size() > kMaxLines) {

@@ -15,9 +15,9 @@ namespace rankscope::merge {
 // The notes of all nodes and of the merge. What many ranks say alike becomes one row.
 class Notes {
  public:
-  void add(const spool::Note& note, int node = spool::kNone);
+  void add(const NoteRow& note, int node = kNone);
 
-  [[nodiscard]] write::Batch table() const;
+  void add_to(write::BatchSet& rows) const;
   // One for each code of error or warning, the gravest first, and no more than a few.
   [[nodiscard]] std::vector<std::string> lines() const;
 
@@ -33,8 +33,7 @@ class Notes {
     std::int64_t left_out = 0;
   };
 
-  // By severity and code. "error" happens to sort first.
-  std::map<std::pair<std::string, std::string>, Kind> kinds_;
+  std::map<std::pair<Severity, std::string>, Kind> kinds_;  // by severity and code
 };
 
 }  // namespace rankscope::merge

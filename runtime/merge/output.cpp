@@ -52,12 +52,6 @@ void set_aside(const fs::path& path) {
 
 }  // namespace
 
-fs::path temporary_path(const fs::path& output, std::string_view key) {
-  std::string suffix = ".tmp-";
-  for (const char letter : key) suffix += letter == '/' || letter == '\0' ? '_' : letter;
-  return output.string() + suffix;
-}
-
 void prepare_output(const fs::path& output, const fs::path& temporary) {
   std::error_code error;
   const fs::file_status status = fs::status(output, error);

@@ -7,9 +7,6 @@
 
 namespace rankscope::merge {
 
-// OUTPUT.tmp-KEY
-std::filesystem::path temporary_path(const std::filesystem::path& output, std::string_view key);
-
 // Makes missing folders and an empty temporary file, or throws.
 void prepare_output(const std::filesystem::path& output, const std::filesystem::path& temporary);
 

@@ -37,9 +37,9 @@ void collect_parts(const std::vector<std::vector<PartHeader>>& headers, Overview
       if (header.leads && !header.failure.empty()) {
         failure = header.failure;
         overview.partial = true;
-        notes.add({"error", "part-unreadable",
-                   fmt::format("a node and its {} are left out: {}",
-                               os::counted(header.events, "event"), failure)});
+        notes.add(spool::make_note("part-unreadable",
+                                   fmt::format("a node and its {} are left out: {}",
+                                               os::counted(header.events, "event"), failure)));
       }
       if (!header.failure.empty()) continue;
       Part& part = by_node[header.node];
@@ -88,11 +88,13 @@ void settle_clocks(Overview& overview, Notes& notes) {
     spool::Node& node = part.node;
     if (node.bursts.empty()) {
       const std::int64_t offset_ns = unix_less_first - unix_less(node.start_ns, node);
-      node.bursts.push_back({0, plausible(offset_ns), spool::kNone});
-      notes.add({"warning", "clock-unsynchronized",
-                 "a node never measured its clock against the others, so it is placed by the time "
-                 "of day and may be off by milliseconds"},
-                row);
+      node.bursts.push_back({0, plausible(offset_ns), kNone});
+      notes.add(
+          spool::make_note(
+              "clock-unsynchronized",
+              "a node never measured its clock against the others, so it is placed by the time "
+              "of day and may be off by milliseconds"),
+          row);
     }
     overview.zero_ns = std::min(overview.zero_ns, Clock(node.bursts, 0)(node.start_ns));
     ++row;
@@ -101,13 +103,14 @@ void settle_clocks(Overview& overview, Notes& notes) {
 }
 
 void settle_ending(Overview& overview) {
-  overview.outcome = "ok";
+  overview.outcome = Outcome("ok").text();
   std::tuple<bool, bool, std::int64_t> best{true, true, 0};
   for (const Part& part : overview.parts) {
     Clock clock(part.node.bursts, overview.zero_ns);
     overview.wall_ns = std::max(overview.wall_ns, clock(part.node.end_ns));
     const spool::Ending& ending = part.node.ending;
-    const std::tuple rank{!ending.from_controller, ending.outcome == "ok", clock(ending.at_ns)};
+    const std::tuple rank{!ending.from_controller, ending.outcome == Outcome("ok"),
+                          clock(ending.at_ns)};
     if (rank >= best) continue;
     best = rank;
     overview.outcome = ending.outcome;
@@ -117,19 +120,23 @@ void settle_ending(Overview& overview) {
 void settle_window(Overview& overview, Notes& notes) {
   const spool::Run& run = overview.run;
   const std::string wall = os::format_duration(overview.wall_ns);
-  overview.cut_ns = -4 * kLatestTime;
+  if (run.delay_ns > 0) overview.cut.from_ns = plausible(run.delay_ns);
+  if (run.duration_ns >= 0)
+    overview.cut.to_ns = plausible(run.delay_ns) + plausible(run.duration_ns);
   if (run.last_ns >= overview.wall_ns) {
-    notes.add({"info", "window-whole-run",
-               fmt::format("last={} is longer than the run, which took {}, so all of it is kept",
-                           os::format_duration(run.last_ns), wall)});
+    notes.add(spool::make_note(
+        "window-whole-run",
+        fmt::format("last={} is longer than the run, which took {}, so all of it is kept",
+                    os::format_duration(run.last_ns), wall)));
   } else if (run.last_ns >= 0) {
-    overview.cut_ns = overview.wall_ns - run.last_ns;
+    overview.cut.from_ns = std::max(overview.cut.from_ns, overview.wall_ns - run.last_ns);
   }
   if (run.delay_ns > overview.wall_ns) {
-    notes.add({"warning", "window-empty",
-               fmt::format("the delay of {} is longer than the run, which took {}, so there are "
-                           "whole-run totals and metrics but no timeline",
-                           os::format_duration(run.delay_ns), wall)});
+    notes.add(spool::make_note(
+        "window-empty",
+        fmt::format("the delay of {} is longer than the run, which took {}, so there are "
+                    "whole-run totals and metrics but no timeline",
+                    os::format_duration(run.delay_ns), wall)));
   }
 }
 
@@ -137,23 +144,25 @@ void check_nodes(Overview& overview, Notes& notes) {
   for (int row = 0; const Part& part : overview.parts) {
     if (!part.node.finished) {
       overview.partial = true;
-      notes.add({"error", "node-unfinished",
-                 fmt::format("the agent on {} ended before its tasks did, so what they did after "
-                             "{} is missing",
-                             part.node.hostname,
-                             os::format_duration(
-                                 Clock(part.node.bursts, overview.zero_ns)(part.node.end_ns)))},
-                row);
+      notes.add(
+          spool::make_note(
+              "node-unfinished",
+              fmt::format("the agent on {} ended before its tasks did, so what they did after "
+                          "{} is missing",
+                          part.node.hostname,
+                          os::format_duration(
+                              Clock(part.node.bursts, overview.zero_ns)(part.node.end_ns)))),
+          row);
     }
     ++row;
   }
   const std::int64_t missing = overview.run.node_count - std::ssize(overview.parts);
   if (missing <= 0) return;
   overview.partial = true;
-  notes.add(
-      {"error", "node-missing",
-       fmt::format("{} of {} {} missing from this profile", os::format_count(missing),
-                   os::counted(overview.run.node_count, "node"), missing == 1 ? "is" : "are")});
+  notes.add(spool::make_note(
+      "node-missing",
+      fmt::format("{} of {} {} missing from this profile", os::format_count(missing),
+                  os::counted(overview.run.node_count, "node"), missing == 1 ? "is" : "are")));
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <string>
 #include <vector>
 
+#include "runtime/merge/clock.hpp"
 #include "runtime/merge/notes.hpp"
 #include "runtime/merge/parts.hpp"
 #include "runtime/spool/catalog.hpp"
@@ -47,7 +48,7 @@ struct Overview {
   std::int64_t events = 0;
   std::int64_t zero_ns = 0;  // on the first node's clock
   std::int64_t epoch_unix_ns = 0, wall_ns = 0;
-  std::int64_t cut_ns = 0;  // what ended earlier is left out
+  Cut cut;
   std::string outcome;
   bool partial = false;
 };

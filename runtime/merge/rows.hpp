@@ -4,7 +4,7 @@
 #pragma once
 
 #include <cstdint>
-#include <string_view>
+
 #include <tuple>
 
 #include "runtime/spool/format.hpp"
@@ -13,28 +13,35 @@ namespace rankscope::merge {
 
 constexpr std::uint64_t lead_of(std::int64_t value) { return value ^ std::uint64_t{1} << 63; }
 
-struct TimelineRow : spool::Event {
-  std::int32_t rank = spool::kNone;
+struct SortedEvent : spool::Event {
+  std::int32_t rank = kNone;
   std::uint32_t block = 0;  // of its spool: with a stable sort, this keeps the recorded order
 
   [[nodiscard]] std::uint64_t lead() const { return lead_of(start_ns); }
   // Of two events that start together, the longer may enclose the other.
-  bool operator<(const TimelineRow& other) const {
+  bool operator<(const SortedEvent& other) const {
     if (start_ns != other.start_ns) return start_ns < other.start_ns;
     return std::tie(rank, other.duration_ns, track, block) <
            std::tie(other.rank, duration_ns, other.track, other.block);
   }
 
-  static constexpr std::string_view kTable = "timeline";
-  static constexpr std::string_view kColumns =
-      "start_ns duration_ns rank track name phase bytes peer tag comm sequence correlation calls "
-      "flag_bits kernel_config payload";
-  static constexpr auto members() {
-    using Row = TimelineRow;
-    return std::tuple(&Row::start_ns, &Row::duration_ns, &Row::rank, &Row::track, &Row::name,
-                      &Row::phase, &Row::bytes, &Row::peer, &Row::tag, &Row::comm, &Row::sequence,
-                      &Row::correlation, &Row::calls, &Row::flags, &Row::kernel_config,
-                      &Row::payload);
+  [[nodiscard]] EventRow row() const {
+    return {.start_ns = start_ns,
+            .duration_ns = duration_ns,
+            .rank = rank,
+            .track = track,
+            .name = name,
+            .phase = phase,
+            .bytes = bytes,
+            .peer = peer,
+            .tag = tag,
+            .comm = comm,
+            .sequence = sequence,
+            .correlation = correlation,
+            .calls = calls,
+            .flag_bits = flags,
+            .kernel_config = kernel_config,
+            .payload = payload};
   }
 };
 
@@ -60,113 +67,60 @@ struct MessageEnd {
   }
 };
 
-struct MessageRow {
-  std::int64_t send_ns = 0, post_ns = 0, recv_ns = 0, bytes = 0;
-  std::int32_t source = 0, dest = 0, tag = 0, comm = 0, send_track = 0, recv_track = 0;
-
+struct SortedMessage : MessageRow {
   [[nodiscard]] std::uint64_t lead() const { return lead_of(send_ns); }
   [[nodiscard]] auto key() const {
     return std::tie(send_ns, source, dest, post_ns, recv_ns, comm, tag, bytes);
   }
-  bool operator<(const MessageRow& other) const { return key() < other.key(); }
-
-  static constexpr std::string_view kTable = "messages";
-  static constexpr std::string_view kColumns =
-      "send_ns post_ns recv_ns bytes source dest tag comm send_track recv_track";
-  static constexpr auto members() {
-    using Row = MessageRow;
-    return std::tuple(&Row::send_ns, &Row::post_ns, &Row::recv_ns, &Row::bytes, &Row::source,
-                      &Row::dest, &Row::tag, &Row::comm, &Row::send_track, &Row::recv_track);
-  }
+  bool operator<(const SortedMessage& other) const { return key() < other.key(); }
+  [[nodiscard]] const MessageRow& row() const { return *this; }
 };
 
-struct MetricRow {
-  std::int64_t time_ns = 0;
-  double value = 0;
-  std::int32_t node = 0, rank = 0, name = 0, cpu = 0, gpu = 0;
+// A row of any table of up to eight numbers, ordered by its columns from the first. The tables that
+// are seldom large all take this form, so that one copy of the sort serves them.
+struct PlainRow {
+  std::int64_t first = 0, second = 0, third = 0, fourth = 0, fifth = 0, sixth = 0, seventh = 0,
+               eighth = 0;
 
-  [[nodiscard]] std::uint64_t lead() const { return lead_of(time_ns); }
-  [[nodiscard]] auto key() const { return std::tie(time_ns, node, name, rank, cpu, gpu); }
-  bool operator<(const MetricRow& other) const { return key() < other.key(); }
-
-  static constexpr std::string_view kTable = "metrics";
-  static constexpr std::string_view kColumns = "time_ns value node rank name cpu gpu";
-  static constexpr auto members() {
-    using Row = MetricRow;
-    return std::tuple(&Row::time_ns, &Row::value, &Row::node, &Row::rank, &Row::name, &Row::cpu,
-                      &Row::gpu);
+  template <typename Row>
+  static PlainRow of(const Row& row) {
+    return row.apply([](auto... cells) {
+      return PlainRow{static_cast<std::int64_t>(spool::codec::to_bits(cells))...};
+    });
   }
-};
-
-struct SampleRow {
-  std::int64_t time_ns = 0, weight_ns = 0;
-  std::int32_t rank = 0, track = 0, phase = 0, stack = 0;
-
-  [[nodiscard]] std::uint64_t lead() const { return lead_of(time_ns); }
-  [[nodiscard]] auto key() const { return std::tie(time_ns, rank, track, stack); }
-  bool operator<(const SampleRow& other) const { return key() < other.key(); }
-
-  static constexpr std::string_view kTable = "samples";
-  static constexpr std::string_view kColumns = "time_ns weight_ns rank track phase stack";
-  static constexpr auto members() {
-    using Row = SampleRow;
-    return std::tuple(&Row::time_ns, &Row::weight_ns, &Row::rank, &Row::track, &Row::phase,
-                      &Row::stack);
+  template <typename Row>
+  [[nodiscard]] Row as() const {
+    const auto cells = std::bit_cast<std::array<std::uint64_t, 8>>(*this);
+    Row row;
+    std::size_t column = 0;
+    row.apply([&](auto&... own) { ((own = 0, spool::codec::add(own, cells[column++])), ...); });
+    return row;
   }
-};
 
-struct SummaryRow {
-  std::int64_t calls = 0, total_ns = 0, self_ns = 0, min_ns = 0, max_ns = 0, bytes = 0;
-  std::int32_t rank = 0, name = 0;
-
-  [[nodiscard]] std::uint64_t lead() const { return lead_of((std::int64_t{rank} << 32) + name); }
-  bool operator<(const SummaryRow& other) const { return lead() < other.lead(); }
-
-  static constexpr std::string_view kTable = "summary";
-  static constexpr std::string_view kColumns =
-      "calls total_ns self_ns min_ns max_ns bytes rank name";
-  static constexpr auto members() {
-    using Row = SummaryRow;
-    return std::tuple(&Row::calls, &Row::total_ns, &Row::self_ns, &Row::min_ns, &Row::max_ns,
-                      &Row::bytes, &Row::rank, &Row::name);
-  }
-};
-
-struct TrafficRow {
-  std::int64_t messages = 0, bytes = 0;
-  std::int32_t source = 0, dest = 0;
-
-  [[nodiscard]] std::uint64_t lead() const { return lead_of((std::int64_t{source} << 32) + dest); }
-  bool operator<(const TrafficRow& other) const { return lead() < other.lead(); }
-
-  static constexpr std::string_view kTable = "traffic";
-  static constexpr std::string_view kColumns = "messages bytes source dest";
-  static constexpr auto members() {
-    using Row = TrafficRow;
-    return std::tuple(&Row::messages, &Row::bytes, &Row::source, &Row::dest);
-  }
+  [[nodiscard]] std::uint64_t lead() const { return lead_of(first); }
+  auto operator<=>(const PlainRow&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
 }  // namespace rankscope::merge
 
 namespace rankscope::spool {
 
-// For the tables that are seldom large, a plain layout will do.
-template <typename Row>
-requires requires { Row::members(); }
-struct Layout<Row> {
-  static constexpr auto kTime = std::get<0>(Row::members());
+template <>
+struct Layout<merge::PlainRow> {
+  using Row = merge::PlainRow;
+  static constexpr auto kTime = &Row::first;
   static constexpr std::tuple kNoisy{};
-  static constexpr auto kSteady =
-      std::apply([](auto, auto... rest) { return std::tuple(rest...); }, Row::members());
+  static constexpr std::tuple kSteady{&Row::second, &Row::third,   &Row::fourth, &Row::fifth,
+                                      &Row::sixth,  &Row::seventh, &Row::eighth};
+
   static constexpr std::tuple kSparse{};
   static std::uint32_t kind(const Row&) { return 0; }
 };
 
 template <>
-struct Layout<merge::TimelineRow> : Layout<Event> {
+struct Layout<merge::SortedEvent> : Layout<Event> {
   static constexpr auto kSteady = std::tuple_cat(
-      Layout<Event>::kSteady, std::tuple(&merge::TimelineRow::rank, &merge::TimelineRow::block));
+      Layout<Event>::kSteady, std::tuple(&merge::SortedEvent::rank, &merge::SortedEvent::block));
   // In order of time, thousands of tracks take turns, and would push each other out of the slots.
   static std::uint32_t kind(const Event& row) { return 4U * row.name + row.track % 4U; }
 };
@@ -185,8 +139,8 @@ struct Layout<merge::MessageEnd> {
 };
 
 template <>
-struct Layout<merge::MessageRow> {
-  using Row = merge::MessageRow;
+struct Layout<merge::SortedMessage> {
+  using Row = merge::SortedMessage;
   static constexpr auto kTime = &Row::send_ns;
   static constexpr std::tuple kNoisy{&Row::post_ns, &Row::recv_ns};
   static constexpr std::tuple kSteady{&Row::bytes, &Row::source,     &Row::dest,      &Row::tag,

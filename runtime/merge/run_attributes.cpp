@@ -53,7 +53,7 @@ void RunAttributes::add(const spool::Catalog& catalog) {
   for (const spool::Rank& rank : catalog.ranks) rank_sources_.insert(rank.source);
   std::vector<std::string> gpus;
   gpus.reserve(node.gpus.size());
-  for (const spool::Gpu& gpu : node.gpus) gpus.push_back(gpu.model);
+  for (const GpuRow& gpu : node.gpus) gpus.push_back(gpu.model);
   // Rounded, since identical nodes report slightly different amounts.
   const std::int64_t gib = ((node.memory_bytes >> 29) + 1) / 2;
   ++nodes_by_hardware_[{node.cpu_model, node.cpus.size(), gib, gpus}];
@@ -99,9 +99,6 @@ void RunAttributes::write_to(write::SerialFile& file, const Overview& overview) 
                                                    {"hardware", text_of(hardware)}}) {
     h5::write_attribute(file.run(), name, text);
   }
-  write::Batch environment("environment", "key value");
-  for (const auto& [key, value] : run.environment) environment.add(key, value);
-  file.write(environment);
 }
 
 }  // namespace rankscope::merge

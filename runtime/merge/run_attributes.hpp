@@ -12,7 +12,7 @@
 
 namespace rankscope::merge {
 
-// /run and /environment.
+// The attributes of /run.
 class RunAttributes {
  public:
   void add(const spool::Catalog& catalog);

@@ -30,11 +30,13 @@ void accumulate(TrafficRow& sum, const TrafficRow& more) {
 }
 
 template <typename Row>
-std::vector<Row> summed(std::vector<Row> rows) {
-  std::sort(rows.begin(), rows.end());
+std::vector<Row> summed(std::vector<Row> rows, std::int32_t Row::*first,
+                        std::int32_t Row::*second) {
+  const auto key = [&](const Row& row) { return std::pair(row.*first, row.*second); };
+  std::ranges::sort(rows, {}, key);
   std::size_t kept = 0;
   for (const Row& row : rows) {
-    if (kept > 0 && rows[kept - 1].lead() == row.lead()) {
+    if (kept > 0 && key(rows[kept - 1]) == key(row)) {
       accumulate(rows[kept - 1], row);
     } else {
       rows[kept++] = row;
@@ -46,48 +48,63 @@ std::vector<Row> summed(std::vector<Row> rows) {
 
 }  // namespace
 
+std::int32_t Mapping::renumber(std::string_view table, std::int32_t row) const {
+  const std::pair<std::string_view, const Renumbering*> tables[] = {
+      {NameRow::kTable, &names}, {PhaseRow::kTable, &phases},      {StackRow::kTable, &stacks},
+      {CommRow::kTable, &comms}, {TrackRow::kTable, &tracks},      {CpuRow::kTable, &cpus},
+      {GpuRow::kTable, &gpus},   {RankRow::kTable, &process_ranks}};
+  for (const auto& [name, rows] : tables) {
+    if (name == table) return (*rows)(row);
+  }
+  if (table == NodeRow::kTable) return node;
+  throw std::logic_error("a copied table cannot refer to /" + std::string(table));
+}
+
 bool Translator::operator()(const spool::Metric& metric, MetricRow& row) {
-  row = {clock_(metric.time_ns),
-         metric.value,
-         to_.node,
-         to_.process_ranks(metric.process),
-         to_.names(metric.name),
-         to_.cpus(metric.cpu),
-         to_.gpus(metric.gpu)};
+  row = {.time_ns = clock_(metric.time_ns),
+         .node = to_.node,
+         .rank = to_.process_ranks(metric.process),
+         .name = to_.names(metric.name),
+         .cpu = to_.cpus(metric.cpu),
+         .gpu = to_.gpus(metric.gpu),
+         .value = metric.value};
   return to_.names.has(metric.name) &&
          (metric.process < 0 || to_.process_ranks.has(metric.process));
 }
 
 bool Translator::operator()(const spool::Sample& sample, SampleRow& row) {
-  row = {clock_(sample.time_ns),   sample.weight_ns,         to_.track_ranks(sample.track),
-         to_.tracks(sample.track), to_.phases(sample.phase), to_.stacks(sample.stack)};
+  row = {.time_ns = clock_(sample.time_ns),
+         .rank = to_.track_ranks(sample.track),
+         .track = to_.tracks(sample.track),
+         .phase = to_.phases(sample.phase),
+         .stack = to_.stacks(sample.stack),
+         .weight_ns = sample.weight_ns};
   return to_.tracks.has(sample.track) && to_.stacks.has(sample.stack);
 }
 
 std::int32_t Translator::rank_of(std::int32_t comm, std::int32_t comm_rank) const {
-  const auto found = std::lower_bound(members_.begin(), members_.end(), Member{comm, comm_rank});
+  const auto found = std::ranges::lower_bound(
+      members_, kMemberOrder({.comm = comm, .comm_rank = comm_rank}), {}, kMemberOrder);
   const bool known =
       found != members_.end() && found->comm == comm && found->comm_rank == comm_rank;
-  return known ? found->rank : spool::kNone;
+  return known ? found->rank : kNone;
 }
 
 std::vector<SummaryRow> summary_of(const spool::Catalog& catalog, const Mapping& mapping) {
   std::vector<SummaryRow> rows;
-  for (const spool::Total& total : catalog.totals) {
+  for (SummaryRow total : catalog.totals) {
     if (!mapping.names.has(total.name)) continue;
-    rows.push_back({total.calls, total.total_ns, total.self_ns, total.min_ns, total.max_ns,
-                    total.bytes, mapping.process_ranks(total.process), mapping.names(total.name)});
+    total.rank = mapping.process_ranks(total.rank);
+    total.name = mapping.names(total.name);
+    rows.push_back(total);
   }
-  return summed(std::move(rows));
+  return summed(std::move(rows), &SummaryRow::rank, &SummaryRow::name);
 }
 
 std::vector<TrafficRow> traffic_of(const spool::Catalog& catalog, const Mapping& mapping) {
-  std::vector<TrafficRow> rows;
-  rows.reserve(catalog.traffic.size());
-  for (const spool::Traffic& sent : catalog.traffic) {
-    rows.push_back({sent.messages, sent.bytes, mapping.process_ranks(sent.process), sent.dest});
-  }
-  return summed(std::move(rows));
+  std::vector<TrafficRow> rows = catalog.traffic;
+  for (TrafficRow& sent : rows) sent.source = mapping.process_ranks(sent.source);
+  return summed(std::move(rows), &TrafficRow::source, &TrafficRow::dest);
 }
 
 }  // namespace rankscope::merge

@@ -17,45 +17,43 @@ struct Renumbering {
   [[nodiscard]] bool has(std::int32_t row) const {
     return static_cast<std::size_t>(row) < rows.size();
   }
-  std::int32_t operator()(std::int32_t row) const { return has(row) ? rows[row] : spool::kNone; }
+  std::int32_t operator()(std::int32_t row) const { return has(row) ? rows[row] : kNone; }
 };
 
 void fields(auto& io, Renumbering& it) { io(it.rows); }
 
 // Writer 0 makes one for each part, and sends it to the part's readers.
 struct Mapping {
-  std::int32_t node = spool::kNone;  // none if the part is left out
+  std::int32_t node = kNone;  // none if the part is left out
   std::int32_t node_count = 0;
   std::vector<spool::ClockBurst> bursts;
-  std::int64_t zero_ns = 0, cut_ns = 0;
+  std::int64_t zero_ns = 0;
+  Cut cut;
   Renumbering names, phases, stacks, kernel_configs, comms, tracks, cpus, gpus;
   Renumbering process_ranks, track_ranks;
+
+  // The profile's row for a part's row of that table.
+  [[nodiscard]] std::int32_t renumber(std::string_view table, std::int32_t row) const;
 };
 
 void fields(auto& io, Mapping& it) {
-  io(it.node, it.node_count, it.bursts, it.zero_ns, it.cut_ns, it.names, it.phases, it.stacks,
-     it.kernel_configs, it.comms, it.tracks, it.cpus, it.gpus, it.process_ranks, it.track_ranks);
+  io(it.node, it.node_count, it.bursts, it.zero_ns, it.cut.from_ns, it.cut.to_ns, it.names,
+     it.phases, it.stacks, it.kernel_configs, it.comms, it.tracks, it.cpus, it.gpus,
+     it.process_ranks, it.track_ranks);
 }
 
-struct Member {
-  std::int32_t comm = 0, comm_rank = 0, rank = spool::kNone;
-
-  bool operator==(const Member&) const = default;
-  bool operator<(const Member& other) const {
-    return std::tie(comm, comm_rank, rank) < std::tie(other.comm, other.comm_rank, other.rank);
-  }
+constexpr auto kMemberOrder = [](const CommMemberRow& member) {
+  return std::tuple(member.comm, member.comm_rank, member.rank);
 };
-
-void fields(auto& io, Member& it) { io(it.comm, it.comm_rank, it.rank); }
 
 // Each call gives false for a row that names what the catalog lacks, or makes no sense.
 class Translator {
  public:
   // `members` are sorted.
-  Translator(const Mapping& mapping, const std::vector<Member>& members)
+  Translator(const Mapping& mapping, const std::vector<CommMemberRow>& members)
       : to_(mapping), members_(members), clock_(mapping.bursts, mapping.zero_ns) {}
 
-  bool operator()(const spool::Event& event, TimelineRow& row) {
+  bool operator()(const spool::Event& event, SortedEvent& row) {
     if (!to_.tracks.has(event.track) || !to_.names.has(event.name) ||
         event.start_ns != plausible(event.start_ns) || event.duration_ns > kLatestTime) {
       return false;
@@ -87,7 +85,7 @@ class Translator {
   [[nodiscard]] std::int32_t rank_of(std::int32_t comm, std::int32_t comm_rank) const;
 
   const Mapping& to_;
-  const std::vector<Member>& members_;
+  const std::vector<CommMemberRow>& members_;
   Clock clock_;
 };
 

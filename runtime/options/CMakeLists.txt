@@ -1,1 +1,1 @@
-rankscope_library(options LINK rankscope_os rankscope_wire)
+rankscope_library(options COLD LINK rankscope_os rankscope_wire)

@@ -12,6 +12,12 @@
 namespace rankscope::options {
 namespace {
 
+constexpr std::pair<std::string_view, wire::Source> kSources[] = {{"mpi", wire::kMpi},
+                                                                  {"cuda", wire::kCuda},
+                                                                  {"nvtx", wire::kNvtx},
+                                                                  {"metrics", wire::kMetrics},
+                                                                  {"cpu", wire::kCpu}};
+
 struct Unit {
   std::string_view suffix;
   double factor;
@@ -94,17 +100,20 @@ std::string parse_choice(std::string_view text, const std::vector<std::string_vi
 }
 
 std::uint32_t parse_sources(std::string_view text) {
-  const std::vector<std::string_view> names{"mpi", "cuda", "nvtx", "metrics", "cpu", "all", "none"};
-  constexpr std::uint32_t kAll =
-      wire::kMpi | wire::kCuda | wire::kNvtx | wire::kMetrics | wire::kCpu;
-  constexpr std::array<std::uint32_t, 7> kBits{
-      wire::kMpi, wire::kCuda, wire::kNvtx, wire::kMetrics, wire::kCpu, kAll, 0};
+  std::vector<std::string_view> names;
+  std::uint32_t all = 0;
+  for (const auto& [name, source] : kSources) {
+    names.push_back(name);
+    all |= source;
+  }
+  names.insert(names.end(), {"all", "none"});
   const auto words = text.empty() ? std::vector{text} : os::split(text, ',');
   std::uint32_t sources = 0;
   for (const std::string_view word : words) {
     const std::string name = parse_choice(word, names);
     if (name == "none" && words.size() > 1) refuse(text, "a list: 'none' must stand alone");
-    sources |= kBits[std::ranges::find(names, name) - names.begin()];
+    if (name == "all") sources |= all;
+    for (const auto& [known, source] : kSources) sources |= known == name ? source : 0U;
   }
   return sources;
 }

@@ -103,7 +103,7 @@ Finding squeezed_threads(const std::vector<RankEvidence>& ranks) {
 std::vector<Warning> placement_warnings(const Topology& topology,
                                         const std::vector<RankEvidence>& ranks) {
   std::vector<Warning> warnings;
-  const auto report = [&](const char* code, const Finding& finding, const char* fault,
+  const auto report = [&](NoteCode code, const Finding& finding, const char* fault,
                           const char* advice) {
     if (finding.ranks.empty()) return;
     warnings.push_back({.code = code,

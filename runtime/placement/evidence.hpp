@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "hdf5io/vocabulary/notes.hpp"
 #include "runtime/placement/topology.hpp"
 
 namespace rankscope::placement {
@@ -16,13 +17,12 @@ struct RankEvidence {
 };
 
 struct Warning {
-  std::string code;
+  NoteCode code;
   std::string text;
   int rank = -1;  // -1 if it concerns several
 };
 
-// At most one warning of each code: placement-shared-cores, placement-spans-numa,
-// placement-far-gpu and placement-squeezed-threads.
+// At most one warning of each code.
 std::vector<Warning> placement_warnings(const Topology& topology,
                                         const std::vector<RankEvidence>& ranks);
 

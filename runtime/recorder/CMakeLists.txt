@@ -9,7 +9,8 @@ target_compile_options(rankscope_recorder_flags INTERFACE
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(rankscope_recorder SHARED ${sources})
 set_target_properties(rankscope_recorder PROPERTIES
-  OUTPUT_NAME rankscope LINKER_LANGUAGE C LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
+  OUTPUT_NAME rankscope LINKER_LANGUAGE C UNITY_BUILD ON
+  LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 target_link_libraries(rankscope_recorder PRIVATE rankscope_recorder_flags)
 include(OldGlibc)
 rankscope_link_old_glibc(rankscope_recorder "${CMAKE_CURRENT_SOURCE_DIR}/old_glibc.hpp")

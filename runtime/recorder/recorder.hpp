@@ -27,7 +27,7 @@ inline std::uint64_t now_ticks() { return wire::read_ticks(ticks_are_cycles); }
 void count_lost(std::uint64_t events);
 
 // A line for the profile's notes. The agent folds repeats.
-void note(wire::Severity severity, std::string_view code, std::string_view text);
+void note(NoteCode code, std::string_view text);
 
 // One thread's end of its ring.
 class Thread {

@@ -179,18 +179,13 @@ std::byte* Thread::next_chunk() {
 
 void forget_threads_after_fork() { current_thread.forget_ring(); }
 
-void note(wire::Severity severity, std::string_view code, std::string_view text) {
+void note(NoteCode code, std::string_view text) {
+  constexpr std::size_t kMaxBytes = 1000;
   Thread* thread = this_thread();
-  std::array<char, 1024> tail{};
-  if (thread == nullptr || code.size() + 1 >= tail.size()) return;
-  const std::size_t room = tail.size() - code.size() - 1;
-  const std::size_t length = text.size() < room ? text.size() : room;
-  memcpy(tail.data(), code.data(), code.size());
-  memcpy(tail.data() + code.size() + 1, text.data(), length);
-  thread->append(
-      wire::RecordHeader{
-          .kind = wire::kNote, .flags = static_cast<std::uint8_t>(severity), .ticks = now_ticks()},
-      {tail.data(), code.size() + 1 + length});
+  if (thread == nullptr) return;
+  const auto index = static_cast<std::uint32_t>(code.index());
+  thread->append(wire::RecordHeader{.kind = wire::kNote, .value = index, .ticks = now_ticks()},
+                 {text.data(), std::min(text.size(), kMaxBytes)});
 }
 
 }  // namespace rankscope::recorder

@@ -1,1 +1,1 @@
-rankscope_library(records LINK rankscope_report)
+rankscope_library(records COLD LINK rankscope_report)

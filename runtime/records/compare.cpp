@@ -7,7 +7,7 @@
 #include <set>
 #include <utility>
 
-#include "runtime/analysis/catalog.hpp"
+#include "runtime/analysis/ranking.hpp"
 #include "runtime/os/format.hpp"
 #include "runtime/os/text.hpp"
 #include "runtime/report/layout.hpp"
@@ -27,7 +27,7 @@ std::string shown_name(const Record::Key& key) {
 void require_good_ending(const Record& record) {
   if (record.ended_well()) return;
   throw std::runtime_error(fmt::format("{} cannot be compared: {}", os::printable(record.label()),
-                                       record.outcome != "ok"
+                                       record.outcome != Outcome("ok")
                                            ? "its outcome is \"" + os::printable(record.outcome) +
                                                  "\", and a run that ends early looks fast"
                                            : "it is partial, so some of its time is missing"));

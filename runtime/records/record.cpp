@@ -143,8 +143,7 @@ Record record_of(const Report& report) {
   for (const NameTime& name : report.names) {
     // The slowest rank sets the pace of work. Time in calls is mostly the others waiting for it,
     // and its mean keeps that echo below the cause.
-    const bool is_work =
-        name.category == "nvtx" || (name.category == "kernel" && !name.text.starts_with("nccl"));
+    const bool is_work = name.activity == Activity::kRange || name.activity == Activity::kKernel;
     Record::Time& time = record.times[{name.category, name.domain, name.text}];
     time.self_ns += is_work ? name.self.max_ns : name.self.mean_ns;
     time.total_ns += is_work ? name.total.max_ns : name.total.mean_ns;

@@ -32,7 +32,9 @@ struct Record {
   std::map<Key, Time> times;
 
   [[nodiscard]] std::string label() const;  // "NAME@3", or the profile's path
-  [[nodiscard]] bool ended_well() const { return status == "complete" && outcome == "ok"; }
+  [[nodiscard]] bool ended_well() const {
+    return status == Status("complete") && outcome == Outcome("ok");
+  }
 };
 
 Record record_of(const analysis::Report& report);

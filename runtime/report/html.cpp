@@ -1,4 +1,4 @@
-#include "runtime/report/html.hpp"
+#include "runtime/report/report.hpp"
 
 #include <fmt/core.h>
 #include <zlib.h>
@@ -14,6 +14,8 @@
 
 namespace rankscope::report {
 namespace {
+
+using namespace model;
 
 constexpr std::size_t kMaxPageBytes = 19'000'000;
 constexpr std::size_t kMaxPlainBytes = 1'000'000;
@@ -101,6 +103,20 @@ void add_rank_figures(page::Page& page, const Json& ranks) {
   }
 }
 
+// The page takes its words from here, so that they are the terminal's.
+Json vocabulary_of(const Profile& profile) {
+  Json words;
+  for (const CategoryInfo& category : kCategories)
+    words["categories"].push_back({category.key, category.title});
+  for (const NoteInfo& note : kNoteCodes) words["remedies"].push_back({note.key, note.remedy});
+  Json& calls = words["mpi"] = Json::array();
+  for (const Name& name : profile.names) {
+    if (name.mpi.role != "other")
+      calls.push_back({name.text, {name.mpi.role->key, name.mpi.leaves_request}});
+  }
+  return words;
+}
+
 // One pass, so that nothing filled in is taken for a placeholder.
 std::string filled(std::string_view text, const std::map<std::string_view, std::string>& values) {
   std::string page;
@@ -144,16 +160,15 @@ void page::Page::put(std::string_view key, const Texts& values) {
            }));
 }
 
-void write_html(const Reader& reader, std::string_view report_json, const std::string& path,
-                const exporting::Progress& progress) {
-  Json report = Json::parse(report_json);
+void write_html(const Profile& profile, const analysis::Report& analysed, std::size_t top,
+                const std::string& path, const Progress& progress) {
+  Json report = json_of(analysed, top);
   const Json ranks = report.value("ranks", Json::array());
   report.erase("ranks");
-  const exporting::Catalog catalog(reader);
   std::string html;
   // The budgets suit all but the least compressible profiles, which take another round.
   for (std::size_t thinning = 1; thinning <= 256; thinning *= 2) {
-    page::Page page(reader, catalog, thinning);
+    page::Page page(profile, thinning);
     page::add_timeline(page, notable_ranks(report), progress);
     page::add_traffic(page);
     page::add_metrics(page);
@@ -161,15 +176,17 @@ void write_html(const Reader& reader, std::string_view report_json, const std::s
     page::add_places(page);
     add_rank_figures(page, ranks);
     trim(report, thinning);
-    html = filled(page::kTemplate,
-                  {{"title", html_safe(os::shortened(os::printable(reader.run().name), 200))},
-                   {"version", RANKSCOPE_VERSION},
-                   {"findings", findings_without_scripts(report)},
-                   {"report", script_safe(report)},
-                   {"data", packed(page.finish())}});
+    html =
+        filled(page::kTemplate,
+               {{"title", html_safe(os::shortened(os::printable(profile.reader.run().name), 200))},
+                {"version", RANKSCOPE_VERSION},
+                {"findings", findings_without_scripts(report)},
+                {"vocabulary", script_safe(vocabulary_of(profile))},
+                {"report", script_safe(report)},
+                {"data", packed(page.finish())}});
     if (html.size() <= kMaxPageBytes) break;
   }
-  exporting::OutputFile file(path, reader.path());
+  exporting::OutputFile file(path, profile.reader.path());
   file.buffer() = std::move(html);
   file.commit();
 }

@@ -74,7 +74,7 @@ Json json_of(const Traffic::SizeClass& sizes) {
           {"collectives", sizes.collectives}};
 }
 
-Json json_of(const Traffic::Pair& pair) {
+Json json_of(const TrafficRow& pair) {
   return {{"source", pair.source},
           {"dest", pair.dest},
           {"messages", pair.messages},
@@ -189,7 +189,9 @@ Json ranks_of(const Report& report) {
 
 }  // namespace
 
-std::string to_json(const Report& report, std::size_t top) {
+std::string to_json(const Report& report, std::size_t top) { return dump(json_of(report, top)); }
+
+Json json_of(const Report& report, std::size_t top) {
   const Traffic& traffic = report.messages;
   Json value{{"report_version", kReportVersion},
              {"run", run_of(report)},
@@ -225,7 +227,7 @@ std::string to_json(const Report& report, std::size_t top) {
   if (const auto& ending = report.ending) {
     value["ending"] = {{"cycle", ending->cycle}, {"blocked", list_of(ending->blocked, top)}};
   }
-  return dump(value);
+  return value;
 }
 
 }  // namespace rankscope::report

@@ -5,6 +5,8 @@
 #include <nlohmann/json.hpp>
 #include <string>
 
+#include "runtime/analysis/report.hpp"
+
 namespace rankscope::report {
 
 using Json = nlohmann::ordered_json;
@@ -21,5 +23,7 @@ inline Json object_from(const std::string& text) {
   Json value = Json::parse(text, shallow, false);
   return value.is_object() ? value : Json::object();
 }
+
+Json json_of(const analysis::Report& report, std::size_t top);
 
 }  // namespace rankscope::report

@@ -10,4 +10,8 @@ namespace rankscope::report {
 std::string to_text(const analysis::Report& report, std::size_t top);
 std::string to_json(const analysis::Report& report, std::size_t top);
 
+// One self-contained page. A large profile is shown in less detail, to stay under 20 MB.
+void write_html(const model::Profile& profile, const analysis::Report& report, std::size_t top,
+                const std::string& path, const model::Progress& progress);
+
 }  // namespace rankscope::report

@@ -3,7 +3,7 @@
 #include <cmath>
 #include <map>
 
-#include "runtime/analysis/catalog.hpp"
+#include "runtime/analysis/ranking.hpp"
 #include "runtime/os/format.hpp"
 #include "runtime/report/layout.hpp"
 #include "runtime/report/report.hpp"
@@ -13,7 +13,7 @@ namespace {
 
 using namespace analysis;
 
-using Rows = std::vector<Layout::Row>;
+using Lines = std::vector<Layout::Row>;
 
 constexpr std::size_t kCommandWidth = 180, kNoteWidth = 600, kFunctionWidth = 34;
 constexpr std::size_t kFunctionsPerPlace = 2;
@@ -61,7 +61,7 @@ class TextReport {
   template <typename Item, typename ToRow>
   void table(std::string_view heading, std::string_view alignment, const Layout::Row& titles,
              const std::vector<Item>& items, ToRow to_row) {
-    Rows rows;
+    Lines rows;
     for (std::size_t index = 0; index < std::min(top_, items.size()); ++index) {
       rows.push_back(to_row(items[index]));
     }
@@ -69,7 +69,7 @@ class TextReport {
   }
 
   void section(std::string_view heading, std::string_view alignment, const Layout::Row& titles,
-               Rows rows, std::size_t items = 0) {
+               Lines rows, std::size_t items = 0) {
     if (rows.empty()) return;
     layout_.heading(items > rows.size()
                         ? fmt::format("{} (top {} of {})", heading, rows.size(),
@@ -98,7 +98,7 @@ class TextReport {
 
   void header() {
     const RunInfo& run = report_.run;
-    if (run.status != "complete") {
+    if (run.status != Status("complete")) {
       std::string text = "PARTIAL PROFILE: events, a rank or a node are missing";
       if (report_.lost_events > 0)
         text += " (" + os::counted(report_.lost_events, "event") + " lost)";
@@ -152,7 +152,7 @@ class TextReport {
   }
 
   void efficiency() {
-    Rows rows;
+    Lines rows;
     const auto add = [&](const char* what, const std::optional<Efficiency>& value) {
       if (!value) return;
       const auto figure = [](double share) { return fmt::format("{:.2f}", share); };
@@ -204,40 +204,29 @@ class TextReport {
   }
 
   void names() {
-    // In order of appearance, after these.
-    std::vector<std::pair<std::string, std::string>> headings = {
-        {"mpi", "MPI calls"},
-        {"nccl", "NCCL"},
-        {"kernel", "Kernels"},
-        {"memcpy", "Copies"},
-        {"memset", "Memory fills"},
-        {"cuda_api", "CUDA calls"},
-        {"sync", "Waits for GPUs"},
-        {"driver", "CUDA driver delays"},
-        {"memory", "GPU allocations"},
-        {"nvtx", "NVTX ranges"},
-        {"overhead", "Profiling overhead"}};
-    std::map<std::string, std::vector<const NameTime*>> by_category;
+    // Categories of a later release follow the known ones.
+    std::vector<CategoryInfo> categories(std::begin(kCategories), std::end(kCategories));
+    std::map<std::string_view, std::vector<const NameTime*>> by_category;
     for (const NameTime& name : report_.names) {
-      const auto known = [&](const auto& heading) { return heading.first == name.category; };
-      if (headings.size() < 20 && std::none_of(headings.begin(), headings.end(), known)) {
-        headings.emplace_back(name.category, name.category);
+      if (categories.size() < 2 * std::size(kCategories) && !Category::parse(name.category) &&
+          !by_category.contains(name.category)) {
+        categories.push_back(describe_category(name.category));
       }
       by_category[name.category].push_back(&name);
     }
-    const bool phases_say_it_all =
-        timeline_is_whole() && by_category["nvtx"].size() <= report_.phases.size();
-    for (const auto& [category, heading] : headings) {
-      if (category == "nvtx" && phases_say_it_all) continue;
-      const std::vector<const NameTime*>& names = by_category[category];
-      const bool incidental = category == "overhead" || category == "driver";
-      if (incidental && !names.empty() && names[0]->total.max_ns < report_.run.wall_ns / 100)
+    for (const CategoryInfo& category : categories) {
+      const std::vector<const NameTime*>& names = by_category[category.key];
+      const bool phases_say_it_all = timeline_is_whole() && names.size() <= report_.phases.size();
+      if (category.activity == Activity::kRange && phases_say_it_all) continue;
+      if (category.is_incidental && !names.empty() &&
+          names[0]->total.max_ns < report_.run.wall_ns / 100)
         continue;
-      table(heading + ", per rank", "lrrrrrrr",
+      table(std::string(category.title) + ", per rank", "lrrrrrrr",
             {"name", "calls", "bytes", "run", "mean", "min", "max", "on rank"}, names,
             [&](const NameTime* name) {
-              const std::string text =
-                  name->category == "kernel" ? os::without_parameters(name->text) : name->text;
+              const std::string text = name->category == Category("kernel")
+                                           ? os::without_parameters(name->text)
+                                           : name->text;
               Layout::Row row{name->domain.empty() ? text : text + "@" + name->domain,
                               per_rank(name->calls, os::format_count, report_.ranks.size()),
                               per_rank(name->bytes, os::format_bytes, report_.ranks.size()),
@@ -311,7 +300,7 @@ class TextReport {
   }
 
   void messages(const Traffic& traffic) {
-    Rows rows;
+    Lines rows;
     for (const Traffic::SizeClass& sizes : traffic.sizes) {
       rows.push_back({os::format_bytes(sizes.up_to_bytes),
                       unless_zero(sizes.messages, os::format_count),
@@ -325,7 +314,7 @@ class TextReport {
                  " between nodes";
     }
     table(heading, "rrrr", {"from", "to", "messages", "bytes"}, traffic.pairs,
-          [](const Traffic::Pair& pair) -> Layout::Row {
+          [](const TrafficRow& pair) -> Layout::Row {
             return {std::to_string(pair.source), std::to_string(pair.dest),
                     os::format_count(pair.messages), os::format_bytes(pair.bytes)};
           });
@@ -343,7 +332,7 @@ class TextReport {
       heading = fmt::format("Ranks with the most and the least work ({} of {})", order.size(),
                             os::format_count(std::ssize(all)));
     }
-    Rows rows;
+    Lines rows;
     for (const std::size_t index : order) {
       const RankSummary& rank = all[index];
       const std::string end = rank.signal > 0      ? fmt::format("signal {}", rank.signal)
@@ -363,7 +352,7 @@ class TextReport {
   }
 
   void metrics() {
-    Rows rows;
+    Lines rows;
     for (const MetricSummary& metric : report_.metrics) {
       if (metric.max == 0 || rows.size() >= 3 * top_) continue;
       const std::string unit =
@@ -382,7 +371,7 @@ class TextReport {
     std::size_t shown = 0;
     std::int64_t left_out = 0;
     for (const Note& note : report_.notes) {
-      if ((note.about_placement() && note.severity != "info") != placement) continue;
+      if (note.is_placement_warning() != placement) continue;
       if (seen.empty()) layout_.heading(heading);
       if (++seen[note.code] > most_per_code || ++shown > 2 * top_) {
         ++left_out;

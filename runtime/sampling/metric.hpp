@@ -12,9 +12,9 @@ struct MetricType {
   std::string_view text, unit, kind;
 
   // `part` tells apart the NUMA nodes, interfaces, ports or energy zones of one node.
-  [[nodiscard]] spool::Name name(std::string_view part = {}) const {
+  [[nodiscard]] NameRow name(std::string_view part = {}) const {
     return {.text = std::string(text),
-            .category = "metric",
+            .category = Category("metric").text(),
             .domain = std::string(part),
             .unit = std::string(unit),
             .metric_kind = std::string(kind)};

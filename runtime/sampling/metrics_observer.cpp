@@ -58,9 +58,9 @@ class MetricsObserver final : public drain::Observer {
         interval_ns_(std::max<std::int64_t>(interval_ns, 1)),
         node_(recording, step_cpus),
         gpus_(recording, interval_ns_) {
-    names_.fill(spool::kNone);
+    names_.fill(kNone);
     if (access("/proc/thread-self/children", R_OK) != 0) {
-      recording.note(wire::Severity::kInfo, "metrics-children-unlisted",
+      recording.note("metrics-children-unlisted",
                      "this kernel lacks CONFIG_PROC_CHILDREN, so a child that records no events "
                      "counts in its rank's metrics only once it has been waited for");
     }
@@ -131,7 +131,7 @@ class MetricsObserver final : public drain::Observer {
 
   void sample_rank(Rank& rank, std::int64_t time_ns) {
     const FamilyUsage usage = forest_.measure(rank.family);
-    const bool is_launcher = rank.leader->row().rank == spool::kNone;
+    const bool is_launcher = rank.leader->row().rank == kNone;
     if (!usage.is_fresh || is_launcher) return;
     // Sorting by time must keep a counter's values in order.
     rank.sampled_ns = std::max(time_ns, rank.sampled_ns + 1);
@@ -148,7 +148,7 @@ class MetricsObserver final : public drain::Observer {
 
   void add(const Rank& rank, std::size_t metric, std::int64_t value) {
     int& name = names_[metric];
-    if (name == spool::kNone) name = recording_.name(kRankMetrics[metric].name());
+    if (name == kNone) name = recording_.name(kRankMetrics[metric].name());
     recording_.add({.time_ns = rank.sampled_ns,
                     .value = static_cast<double>(value),
                     .name = name,

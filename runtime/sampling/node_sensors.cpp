@@ -44,7 +44,7 @@ NodeSensors::NodeSensors(drain::Recording& recording, const std::vector<int>& st
       cpu_times_(root / "proc/stat"),
       network_totals_(root / "proc/net/dev", KernelFile::Shape::kList) {
   int row = 0;
-  for (const spool::Cpu& cpu : recording.catalog().node.cpus) {
+  for (const CpuRow& cpu : recording.catalog().node.cpus) {
     if (std::ranges::count(step_cpus, cpu.os_index) > 0) cpus_[cpu.os_index].row = row;
     ++row;
   }
@@ -114,7 +114,7 @@ void NodeSensors::find_energy_zones(const fs::path& root) {
   add_counter(root / "sys/cray/pm_counters/energy", kEnergy.name("node"), 1);
 }
 
-void NodeSensors::add_counter(const fs::path& path, const spool::Name& name, double scale,
+void NodeSensors::add_counter(const fs::path& path, const NameRow& name, double scale,
                               std::int64_t range) {
   KernelFile file(path);
   if (!file.read_number()) return;

@@ -41,7 +41,7 @@ class NodeSensors {
     std::int64_t busy = 0, idle = 0;
   };
   struct Cpu {
-    int row = spool::kNone;
+    int row = kNone;
     std::optional<CpuTicks> previous;
   };
   struct NumaNode {
@@ -63,7 +63,7 @@ class NodeSensors {
   void find_interfaces(const std::filesystem::path& root);
   void find_infiniband_ports(const std::filesystem::path& root);
   void find_energy_zones(const std::filesystem::path& root);
-  void add_counter(const std::filesystem::path& path, const spool::Name& name, double scale,
+  void add_counter(const std::filesystem::path& path, const NameRow& name, double scale,
                    std::int64_t range = 0);
 
   void sample_cpus(std::int64_t time_ns);

@@ -51,7 +51,7 @@ class Nvml {
     if (started_) call("nvmlShutdown");
   }
 
-  [[nodiscard]] const std::vector<spool::Gpu>& gpus() const { return gpus_; }
+  [[nodiscard]] const std::vector<GpuRow>& gpus() const { return gpus_; }
 
   std::vector<Reading> read() {
     std::vector<Reading> readings;
@@ -81,12 +81,12 @@ class Nvml {
   void add_device(unsigned index) {
     nvml::Device handle = nullptr;
     if (!call("nvmlDeviceGetHandleByIndex_v2", index, &handle)) return;
-    spool::Gpu gpu{.uuid = text("nvmlDeviceGetUUID", handle),
-                   .model = text("nvmlDeviceGetName", handle)};
+    GpuRow gpu{.uuid = text("nvmlDeviceGetUUID", handle),
+               .model = text("nvmlDeviceGetName", handle)};
     if (nvml::PciInfo pci{}; call("nvmlDeviceGetPciInfo_v3", handle, &pci)) {
       gpu.pci = fmt::format("{:04x}:{:02x}:{:02x}.0", pci.domain, pci.bus, pci.device);
       KernelFile numa("/sys/bus/pci/devices/" + gpu.pci + "/numa_node");
-      gpu.numa = static_cast<int>(numa.read_number().value_or(spool::kNone));
+      gpu.numa = static_cast<int>(numa.read_number().value_or(kNone));
     }
     if (gpu.uuid.empty() && gpu.pci.empty()) return;
     gpus_.push_back(std::move(gpu));
@@ -122,15 +122,15 @@ class Nvml {
 
   void* library_;
   bool started_;
-  std::vector<spool::Gpu> gpus_;
+  std::vector<GpuRow> gpus_;
   std::vector<Device> devices_;
 };
 
 }  // namespace
 
-std::vector<spool::Gpu> list_gpus(const std::string& library) { return Nvml(library).gpus(); }
+std::vector<GpuRow> list_gpus(const std::string& library) { return Nvml(library).gpus(); }
 
-std::vector<spool::Gpu> list_nvml_gpus() { return list_gpus(kNvmlLibrary); }
+std::vector<GpuRow> list_nvml_gpus() { return list_gpus(kNvmlLibrary); }
 
 struct GpuSampler::Shared {
   void run(const std::string& library, std::chrono::nanoseconds interval) {
@@ -161,7 +161,7 @@ struct GpuSampler::Shared {
 
   std::mutex mutex;
   std::condition_variable changed;
-  std::vector<spool::Gpu> gpus;
+  std::vector<GpuRow> gpus;
   std::vector<Reading> readings;
   bool stopping = false;
   bool done = false;
@@ -174,7 +174,7 @@ GpuSampler::GpuSampler(drain::Recording& recording, std::int64_t interval_ns,
     std::thread(&Shared::run, shared_, library, std::chrono::nanoseconds(interval_ns)).detach();
   } catch (const std::system_error& error) {
     shared_->done = true;
-    recording_.note(wire::Severity::kWarning, "gpu-metrics-missing",
+    recording_.note("gpu-metrics-missing",
                     fmt::format("GPU metrics are missing: no thread for NVML: {}", error.what()));
   }
 }
@@ -208,7 +208,7 @@ void GpuSampler::finish(std::int64_t end_ns, std::int64_t timeout_ns) {
   lock.unlock();
   collect(end_ns);
   if (!done) {
-    recording_.note(wire::Severity::kWarning, "gpu-metrics-missing",
+    recording_.note("gpu-metrics-missing",
                     "the last GPU metrics are missing: NVML did not answer in time");
   }
 }

@@ -14,7 +14,7 @@ namespace rankscope::sampling {
 
 constexpr const char* kNvmlLibrary = "libnvidia-ml.so.1";
 
-std::vector<spool::Gpu> list_gpus(const std::string& library);
+std::vector<GpuRow> list_gpus(const std::string& library);
 
 // Samples every GPU from a thread of its own: NVML can take seconds to start and milliseconds to
 // answer, and the application stalls if the drain does.

@@ -22,6 +22,6 @@ std::unique_ptr<drain::Observer> make_metrics_observer(drain::Recording& recordi
 std::unique_ptr<drain::Observer> make_call_path_observer(drain::Recording& recording);
 
 // Empty without NVML. It can take seconds where the driver is asleep; any thread may call it.
-std::vector<spool::Gpu> list_nvml_gpus();
+std::vector<GpuRow> list_nvml_gpus();
 
 }  // namespace rankscope::sampling

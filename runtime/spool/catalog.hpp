@@ -1,5 +1,6 @@
 // Everything that one node knows of a run, other than the rows in event.hpp. Times are the node's
 // CLOCK_MONOTONIC. Rows refer to processes, not ranks, since a rank is known only after MPI_Init.
+// Structs are stored by their `fields`. A new member goes at the end of that list.
 #pragma once
 
 #include <array>
@@ -8,6 +9,9 @@
 #include <utility>
 #include <vector>
 
+#include "hdf5io/vocabulary/categories.hpp"
+#include "hdf5io/vocabulary/notes.hpp"
+#include "rankscope/schema.hpp"
 #include "runtime/spool/event.hpp"
 
 namespace rankscope::spool {
@@ -23,8 +27,8 @@ struct Run {
   std::int32_t restart_count = 0;
   std::int32_t node_count = 0;  // 0 where the launcher does not say
   std::int32_t task_count = 0;
-  std::int64_t delay_ns = 0;
-  std::int64_t last_ns = kNone;  // only the merge knows the step's end, so it makes this cut
+  // Only the merge knows the step's start and end exactly, so it makes these cuts.
+  std::int64_t delay_ns = 0, last_ns = kNone, duration_ns = kNone;
 };
 
 // How the step ended, as far as this node can tell. The controller's word beats a node's; after
@@ -42,27 +46,13 @@ struct ClockBurst {
   std::int64_t error_ns = 0;
 };
 
-struct Cpu {
-  std::int32_t os_index = 0, core = 0, socket = 0, numa = 0;
-};
-
-struct Gpu {
-  std::string uuid, pci, model;
-  std::int32_t numa = kNone;
-};
-
-struct Nic {
-  std::string device, pci;
-  std::int32_t numa = kNone;
-};
-
 struct Node {
   std::int32_t index = 0;  // orders the nodes; may have gaps
   std::string hostname, hwloc_xml, step_cpuset, shared_pool, cpu_model;
   std::int64_t memory_bytes = 0;
-  std::vector<Cpu> cpus;
-  std::vector<Gpu> gpus;
-  std::vector<Nic> nics;
+  std::vector<CpuRow> cpus;
+  std::vector<GpuRow> gpus;
+  std::vector<NicRow> nics;
   TextPairs versions;  // such as "slurm", "kernel", "application_mpi", "cupti"
   std::int64_t start_ns = 0, start_unix_ns = 0;
   std::int64_t end_ns = 0;         // until `finished`, the time of this checkpoint
@@ -83,29 +73,12 @@ struct Rank {
   std::int64_t lost_events = 0;
 };
 
-struct Process {
-  std::int32_t rank = kNone, pid = 0, parent_pid = 0;
-  std::string command;
-  std::int64_t start_ns = 0, end_ns = 0;
-  std::int32_t exit_code = kNone, signal = kNone;
-};
-
 struct Track {
   std::int32_t process = 0;
   bool is_stream = false;
   std::int64_t id = 0;
   std::int32_t gpu = kNone;
   std::string label, cpuset;
-};
-
-struct Name {
-  std::string text, category, domain, unit, nvtx_category, metric_kind;
-  bool operator==(const Name&) const = default;
-};
-
-// A node of the tree of phases, or of call stacks. A parent comes before its children.
-struct TreeNode {
-  std::int32_t name = 0, parent = kNone;
 };
 
 struct KernelConfig {
@@ -126,47 +99,79 @@ struct Comm {
   std::vector<CommMember> members;  // those on this node
 };
 
-struct Total {
-  std::int32_t process = 0, name = 0;
-  std::int64_t calls = 0, total_ns = 0, self_ns = 0, min_ns = 0, max_ns = 0, bytes = 0;
-};
-
-struct Traffic {
-  std::int32_t process = 0, dest = 0;
-  std::int64_t messages = 0, bytes = 0;
-};
-
-struct Pending {
-  std::int32_t process = 0, name = 0, peer = kNone, tag = kNone, comm = kNone;
-  std::int64_t posted_ns = 0;
-};
-
-// When a rank's events were kept, before the cut that `last` makes.
-struct Window {
-  std::int32_t rank = 0;
-  std::int64_t start_ns = 0, end_ns = 0;
-};
-
-struct Note {
-  std::string severity, code, text;
-  std::int32_t rank = kNone;
-};
-
 struct Catalog {
   Run run;
   Node node;
   std::vector<Rank> ranks;
-  std::vector<Process> processes;
+  std::vector<ProcessRow> processes;
   std::vector<Track> tracks;
-  std::vector<Name> names;
-  std::vector<TreeNode> phases, stacks;
+  std::vector<NameRow> names;
+  std::vector<TreeRow> phases, stacks;  // A parent comes before its children.
   std::vector<KernelConfig> kernel_configs;
   std::vector<Comm> comms;
-  std::vector<Total> totals;
-  std::vector<Traffic> traffic;
-  std::vector<Pending> pending;
-  std::vector<Window> windows;
-  std::vector<Note> notes;
+  // In these three, a row of `processes` stands for `rank` or `source`.
+  std::vector<SummaryRow> totals;
+  std::vector<TrafficRow> traffic;
+  std::vector<PendingRow> pending;
+  std::vector<WindowRow> windows;  // by rank, before the cuts that the merge makes
+  std::vector<NoteRow> notes;
 };
+
+template <typename Row>
+requires requires { Row::kTable; }
+void fields(auto& io, Row& it) { it.apply(io); }
+void fields(auto& io, ClockBurst& it) { io(it.local_ns, it.offset_ns, it.error_ns); }
+void fields(auto& io, Run& it) {
+  io(it.key, it.output, it.name, it.command, it.job_id, it.step_id, it.options, it.tags,
+     it.environment, it.restart_count, it.node_count, it.task_count, it.delay_ns, it.last_ns,
+     it.duration_ns);
+}
+void fields(auto& io, Ending& it) { io(it.outcome, it.at_ns, it.from_controller); }
+void fields(auto& io, CpuRow& it) { io(it.os_index, it.core, it.socket, it.numa); }
+void fields(auto& io, GpuRow& it) { io(it.uuid, it.pci, it.model, it.numa); }
+void fields(auto& io, NicRow& it) { io(it.device, it.pci, it.numa); }
+void fields(auto& io, Node& it) {
+  io(it.index, it.hostname, it.hwloc_xml, it.step_cpuset, it.shared_pool, it.cpu_model,
+     it.memory_bytes, it.cpus, it.gpus, it.nics, it.versions, it.start_ns, it.start_unix_ns,
+     it.end_ns, it.finished, it.bursts, it.ending, it.lost_events);
+}
+void fields(auto& io, Rank& it) {
+  io(it.rank, it.task, it.source, it.cpuset, it.numa_set, it.bound_by, it.launcher_cpuset,
+     it.nearest_gpu, it.start_ns, it.end_ns, it.exit_code, it.signal, it.traced, it.lost_events);
+}
+void fields(auto& io, ProcessRow& it) {
+  io(it.rank, it.pid, it.parent_pid, it.command, it.start_ns, it.end_ns, it.exit_code, it.signal);
+}
+void fields(auto& io, Track& it) {
+  io(it.process, it.is_stream, it.id, it.gpu, it.label, it.cpuset);
+}
+void fields(auto& io, TreeRow& it) { io(it.name, it.parent); }
+void fields(auto& io, KernelConfig& it) {
+  io(it.grid, it.block, it.registers, it.static_shared_bytes, it.dynamic_shared_bytes, it.graph_id);
+}
+void fields(auto& io, CommMember& it) { io(it.comm_rank, it.process); }
+void fields(auto& io, Comm& it) { io(it.id, it.label, it.member_count, it.members); }
+
+void fields(auto& io, WindowRow& it) { io(it.rank, it.start_ns, it.end_ns); }
+void fields(auto& io, NoteRow& it) { io(it.severity, it.code, it.text, it.rank); }
+void fields(auto& io, Catalog& it) {
+  io(it.run, it.node, it.ranks, it.processes, it.tracks, it.names, it.phases, it.stacks,
+     it.kernel_configs, it.comms, it.totals, it.traffic, it.pending, it.windows, it.notes);
+}
+
+// The tables that the merge copies by the schema alone: it renumbers references and shifts times.
+// In them, a `rank` holds a row of Catalog::processes.
+void each_copied_table(auto& catalog, auto visit) {
+  visit(catalog.node.nics);
+  visit(catalog.pending);
+}
+
+inline NameRow make_name(Category category, std::string text, std::string domain = "") {
+  return {std::move(text), category.text(), std::move(domain)};
+}
+
+inline NoteRow make_note(NoteCode code, std::string text, std::int32_t rank = kNone) {
+  return {code->severity.text(), code.text(), std::move(text), rank};
+}
 
 }  // namespace rankscope::spool

@@ -5,11 +5,9 @@
 #include <cstdint>
 #include <limits>
 
-namespace rankscope::spool {
+#include "rankscope/constants.hpp"
 
-constexpr std::int32_t kNone = -1;
-constexpr std::int32_t kAny = -2;
-constexpr std::int32_t kProcNull = -3;
+namespace rankscope::spool {
 
 enum EventFlag : std::uint8_t {
   kUnfinished = 1,

@@ -88,4 +88,10 @@ void File::fail(int error, std::string_view operation) const {
                           "cannot " + std::string(operation) + " " + path_.string());
 }
 
+std::filesystem::path temporary_path(const std::filesystem::path& output, std::string_view key) {
+  std::string suffix = ".tmp-";
+  for (const char letter : key) suffix += letter == '/' || letter == '\0' ? '_' : letter;
+  return output.string() + suffix;
+}
+
 }  // namespace rankscope::spool

@@ -39,4 +39,7 @@ class File {
   std::filesystem::path path_;
 };
 
+// OUTPUT.tmp-KEY: where a run's profile is written, before it is renamed.
+std::filesystem::path temporary_path(const std::filesystem::path& output, std::string_view key);
+
 }  // namespace rankscope::spool

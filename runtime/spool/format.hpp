@@ -1,4 +1,5 @@
-// A part is one node's folder. Later releases must read it, so any change here needs a new version.
+// A part is one node's folder. Later releases must read it, so any change needs a new version,
+// except a member added at the end of a struct's `fields`.
 //
 //   catalog                           kCatalogMagic | kVersion | a frame per member of Checkpoint
 //   events.N, metrics.N, samples.N    segments, each a row of: BlockHeader | block (row_codec.hpp)
@@ -90,8 +91,6 @@ struct Layout<Sample> {
   static std::uint32_t kind(const Sample& row) { return row.track; }
   static std::int64_t end_ns(const Sample& row) { return row.time_ns; }
 };
-
-void fields(auto& io, ClockBurst& it) { io(it.local_ns, it.offset_ns, it.error_ns); }
 
 // The catalog before compression. Decoding takes any bytes, and throws Damaged.
 std::string encode_catalog(const Catalog& catalog);

@@ -17,7 +17,6 @@ namespace {
 namespace fs = std::filesystem;
 
 constexpr std::size_t kStatusBytes = 8192;
-constexpr std::int64_t kSecondNs = 1'000'000'000;
 
 // srun keeps these blocked to its very end, so a user's Ctrl-C has to be fetched.
 bool sleep_unless_interrupted(std::int64_t ns) {
@@ -28,7 +27,7 @@ bool sleep_unless_interrupted(std::int64_t ns) {
   return sigtimedwait(&signals, nullptr, &delay) != SIGINT;
 }
 
-// What is on the rendezvous, and a number that changes while spools are being copied to it.
+// What is in the folder, and a number that changes while spools are being copied to it.
 struct Listing {
   std::vector<std::string> exit_messages;
   int saved_nodes = 0;
@@ -39,7 +38,7 @@ Listing look_at(const Rendezvous& rendezvous) {
   Listing listing;
   for (const std::string& name : os::list_folder(rendezvous.folder())) {
     ++listing.activity;
-    if (name.starts_with("said-")) listing.exit_messages.push_back(name);
+    if (name.starts_with("exit-")) listing.exit_messages.push_back(name);
     if (name.starts_with("node-")) ++listing.saved_nodes;
     if (!name.starts_with(".node-")) continue;
     for (const std::string& file : os::list_folder(rendezvous.folder() / name)) {
@@ -52,7 +51,7 @@ Listing look_at(const Rendezvous& rendezvous) {
 }
 
 std::vector<std::string> closing_lines(const Rendezvous& rendezvous, const Wait& wait,
-                                       const Status& status) {
+                                       const ipc::NodeStatus& status) {
   constexpr std::size_t kMaxLines = 16;
   const Listing listing = look_at(rendezvous);
   std::vector<std::string> lines = status.lines;
@@ -61,15 +60,17 @@ std::vector<std::string> closing_lines(const Rendezvous& rendezvous, const Wait&
                                 "or disabled there, or the output folder is not shared with it"
                               : "no profile was written: the first node's agent stopped answering"};
   }
+  bool says_where = status.spool_stays;
   for (const std::string& name : listing.exit_messages) {
-    for (const std::string& line : rendezvous.read(name).value_or(ipc::Fields()).all("line")) {
+    const auto other = rendezvous.read(name).as<ipc::NodeStatus>().value_or(ipc::NodeStatus());
+    says_where = says_where || other.spool_stays;
+    for (const std::string& line : other.lines) {
       if (lines.size() < kMaxLines && std::ranges::find(lines, line) == lines.end()) {
         lines.push_back(line);
       }
     }
   }
-  const bool says_where = std::ranges::any_of(
-      lines, [&](const auto& line) { return line.find(wait.spool_pattern) != std::string::npos; });
+
   if (listing.saved_nodes < wait.node_count && status.beat != 0 && !says_where &&
       (listing.saved_nodes > 0 || !status.is_final)) {
     lines.push_back("a node that could not save its data keeps it for a week in " +
@@ -113,10 +114,10 @@ void Rendezvous::remove() const {
   rmdir(folder_.parent_path().c_str());
 }
 
-bool Rendezvous::write_status(const Status& status) const {
-  Status fitted = status;
-  while (ipc::to_fields(fitted).encode().size() > kStatusBytes) fitted.lines.pop_back();
-  std::string text = ipc::to_fields(fitted).encode();
+bool Rendezvous::write_status(const ipc::NodeStatus& status) const {
+  ipc::NodeStatus fitted = status;
+  while (ipc::Fields(fitted).encode().size() > kStatusBytes) fitted.lines.pop_back();
+  std::string text = ipc::Fields(fitted).encode();
   text.resize(kStatusBytes, ' ');
   const auto open_status = [this] {
     return os::open_file(folder_ / "status", O_WRONLY | O_CREAT | O_NOFOLLOW);
@@ -139,8 +140,9 @@ bool Rendezvous::has(const std::string& name) const {
   return access((folder_ / name).c_str(), F_OK) == 0;
 }
 
-std::optional<ipc::Fields> Rendezvous::read(const std::string& name) const {
-  return has(name) ? ipc::Fields::decode(os::read_file(folder_ / name).value_or("")) : std::nullopt;
+ipc::Fields Rendezvous::read(const std::string& name) const {
+  return has(name) ? ipc::Fields::decode(os::read_file(folder_ / name).value_or(""))
+                   : ipc::Fields();
 }
 
 bool Rendezvous::has_saved_parts() const { return look_at(*this).saved_nodes > 0; }
@@ -164,10 +166,10 @@ std::vector<std::string> wait_for_outcome(const Rendezvous& rendezvous, const Wa
   rendezvous.post("ended");
 
   os::ProgressLine progress("writing the profile", true);
-  Status status{.beat = was_there ? 0 : 1};
+  ipc::NodeStatus status{.beat = was_there ? 0 : 1};
   std::uintmax_t activity = 0;
   for (std::int64_t changed_ns = start_ns;;) {
-    if (const auto fields = rendezvous.read("status")) status = ipc::from_fields<Status>(*fields);
+    status = rendezvous.read("status").as<ipc::NodeStatus>().value_or(status);
     if (status.is_final && !status.parts_are_kept) {
       rendezvous.remove();
       return status.lines;

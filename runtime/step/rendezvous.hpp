@@ -5,7 +5,7 @@
 //   ended       srun has seen every task end
 //   waiting     some agent has not met its parent
 //   address-N   node N's UCX address and token
-//   said-N      node N's last words, once it has saved its spool
+//   exit-N      node N's final status, once it has saved its spool
 //   node-N-HOST a saved spool
 #pragma once
 
@@ -15,27 +15,9 @@
 #include <string>
 #include <vector>
 
-#include "runtime/ipc/fields.hpp"
+#include "runtime/ipc/messages.hpp"
 
 namespace rankscope::step {
-
-struct Status {
-  static constexpr const char* kKind = "status";
-
-  std::int64_t beat = 0;  // 0 until the first node's agent has started
-  int percent = -1;
-  bool is_final = false;
-  bool parts_are_kept = false;
-  std::vector<std::string> lines;
-
-  static void each_field(auto& self, auto visit) {
-    visit("beat", self.beat);
-    visit("percent", self.percent);
-    visit("final", self.is_final);
-    visit("kept", self.parts_are_kept);
-    visit("line", self.lines);
-  }
-};
 
 class Rendezvous {
  public:
@@ -47,11 +29,11 @@ class Rendezvous {
   void remove() const;
 
   // Each makes the folder again if it has vanished, and gives false on failure.
-  bool write_status(const Status& status) const;
+  bool write_status(const ipc::NodeStatus& status) const;
   bool post(const std::string& name, const ipc::Fields& fields = {}) const;
 
   [[nodiscard]] bool has(const std::string& name) const;
-  [[nodiscard]] std::optional<ipc::Fields> read(const std::string& name) const;
+  [[nodiscard]] ipc::Fields read(const std::string& name) const;
 
   [[nodiscard]] bool has_saved_parts() const;
   [[nodiscard]] std::string merge_advice() const;
@@ -62,7 +44,7 @@ class Rendezvous {
   std::filesystem::path folder_;
 };
 
-// The least time there is, if the file is missing.
+// The earliest possible time if the file is missing.
 std::filesystem::file_time_type written_at(const std::filesystem::path& file);
 
 // srun's wait, after the tasks have ended. Gives the lines for the user.

@@ -25,7 +25,7 @@ std::vector<std::string> agent_environment(const options::Settings& settings) {
 
 }  // namespace
 
-ipc::Channel start_agent(Launch launch, const std::optional<JobUser>& user) {
+ipc::Channel start_agent(ipc::Launch launch, const std::optional<JobUser>& user) {
   launch.start_ns = wire::clock_ns();
   launch.start_unix_ns = wire::clock_ns(CLOCK_REALTIME);
   auto [ours, theirs] = ipc::Channel::make_pair();
@@ -37,7 +37,7 @@ ipc::Channel start_agent(Launch launch, const std::optional<JobUser>& user) {
                               {user->job_id, std::to_string(user->uid), std::to_string(user->gid)});
     for (const gid_t group : user->groups) launcher.arguments.push_back(std::to_string(group));
   }
-  if (!ours.send(ipc::to_fields(launch))) os::throw_errno("cannot address the agent");
+  if (!ours.send(launch)) os::throw_errno("cannot address the agent");
   os::wait_for(os::spawn(launcher));  // It forks and exits at once.
   return std::move(ours);
 }

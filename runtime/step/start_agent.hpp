@@ -25,6 +25,6 @@ struct JobUser {
 // Starts this node's agent, detached, and gives the channel to it. The agent then waits for its
 // step configuration, and takes the channel's end to mean that the tasks have ended. Throws on
 // failure.
-ipc::Channel start_agent(Launch launch, const std::optional<JobUser>& user);
+ipc::Channel start_agent(ipc::Launch launch, const std::optional<JobUser>& user);
 
 }  // namespace rankscope::step

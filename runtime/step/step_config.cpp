@@ -7,7 +7,6 @@
 #include <array>
 #include <ctime>
 
-#include "runtime/ipc/fields.hpp"
 #include "runtime/os/file.hpp"
 #include "runtime/os/paths.hpp"
 #include "runtime/os/secrets.hpp"
@@ -131,14 +130,14 @@ std::vector<std::string> performance_variables(const std::vector<std::string>& e
   return kept;
 }
 
-StepConfig make_step_config(const options::Settings& settings, const Submission& submission) {
+ipc::StepConfig make_step_config(const options::Settings& settings, const Submission& submission) {
   const options::Lookup lookup = lookup_in(submission.environment);
   const auto variable = [&](const char* name) { return lookup(name).value_or(""); };
   const bool in_slurm = !submission.job_id.empty();
   const std::string program = program_name(submission.command);
   const std::string job_name = in_slurm ? lookup("SLURM_JOB_NAME").value_or(program) : program;
 
-  StepConfig step_config;
+  ipc::StepConfig step_config;
   step_config.job_id = submission.job_id;
   step_config.step_id = submission.step_id;
   step_config.restart_count = os::to_integer<int>(variable("SLURM_RESTART_COUNT")).value_or(0);

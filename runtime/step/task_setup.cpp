@@ -42,8 +42,8 @@ int prefer_memory(int numa) {
   return result == 0 ? 0 : errno;
 }
 
-TaskBound bind_self(const TaskReply& reply) {
-  TaskBound bound;
+ipc::TaskBound bind_self(const ipc::TaskReply& reply) {
+  ipc::TaskBound bound;
   const cpu_set_t mask = mask_from_bytes(reply.cpu_mask);
   if (!reply.cpu_mask.empty() && sched_setaffinity(0, sizeof(mask), &mask) != 0) {
     bound.cpu_error = errno;
@@ -103,30 +103,30 @@ cpu_set_t mask_from_bytes(const std::string& bytes) {
 
 bool join_step(const ipc::Channel& agent, int task, const TaskEnvironment& environment) {
   const auto visible_gpus = environment.get("CUDA_VISIBLE_DEVICES");
-  TaskRequest request{.task = task,
-                      .pid = getpid(),
-                      .cpu_mask = own_mask(),
-                      .has_visible_gpus = visible_gpus.has_value(),
-                      .visible_gpus = visible_gpus.value_or(""),
-                      .step_gpus = environment.get("SLURM_STEP_GPUS").value_or("")};
+  ipc::TaskRequest request{.task = task,
+                           .pid = getpid(),
+                           .cpu_mask = own_mask(),
+                           .has_visible_gpus = visible_gpus.has_value(),
+                           .visible_gpus = visible_gpus.value_or(""),
+                           .step_gpus = environment.get("SLURM_STEP_GPUS").value_or("")};
   for (const auto& [variable, source] : kInjections) {
     if (!environment.get(variable).value_or("").empty())
       request.taken_injections.emplace_back(variable);
   }
   auto [ours, theirs] = ipc::Channel::make_pair();
-  if (!agent.send(ipc::to_fields(request), theirs.fd(), kTimeoutMs)) return false;
+  if (!agent.send(request, theirs.fd(), kTimeoutMs)) return false;
   theirs = {};
   const auto answer = ours.receive(kTimeoutMs);
-  if (!answer) return false;
+  const auto reply = answer ? answer->fields.as<ipc::TaskReply>() : std::nullopt;
+  if (!reply) return false;
 
-  const auto reply = ipc::from_fields<TaskReply>(answer->fields);
-  ours.send(ipc::to_fields(bind_self(reply)));
-  for (const std::string& notice : reply.notices) os::print_message(notice);
-  for (const std::string& assignment : reply.variables) {
+  ours.send(bind_self(*reply));
+  for (const std::string& notice : reply->notices) os::print_message(notice);
+  for (const std::string& assignment : reply->variables) {
     const auto [name, value] = os::split_assignment(assignment);
     environment.set(name, value);
   }
-  load_recorder(environment, reply.sources);
+  load_recorder(environment, reply->sources);
   return true;
 }
 
@@ -137,14 +137,6 @@ void leave_enclosing_step(const TaskEnvironment& environment) {
   remove_items(environment, "LD_PRELOAD", kRecorder);
   remove_items(environment, "ASAN_OPTIONS", kAsanOption, ": ,");
   for (const auto& [variable, source] : kInjections) remove_items(environment, variable, kRecorder);
-}
-
-void report_task_exit(const ipc::Channel& agent, int task, int wait_status, bool was_told_to_stop) {
-  agent.send(ipc::Fields("exit")
-                 .add("task", task)
-                 .add("status", wait_status)
-                 .add("stopped", was_told_to_stop ? 1 : 0)
-                 .add("at", wire::clock_ns()));
 }
 
 }  // namespace rankscope::step

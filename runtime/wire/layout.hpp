@@ -17,6 +17,9 @@
 #include <cstdint>
 #include <ctime>
 
+#include "hdf5io/vocabulary/notes.hpp"
+#include "rankscope/constants.hpp"
+
 namespace rankscope::wire {
 
 // "TASK,SOURCES,FOLDER": all that a recorder needs, so a process that records nothing opens
@@ -31,8 +34,6 @@ constexpr std::size_t kRingBytes = 64 * kChunkBytes;
 constexpr std::size_t kMaxRecordBytes = 16UL << 10;
 
 enum Source : std::uint32_t { kMpi = 1, kCuda = 2, kNvtx = 4, kMetrics = 8, kCpu = 16 };
-
-enum class Severity : std::uint8_t { kInfo, kWarning, kError };
 
 inline std::int64_t clock_ns(clockid_t clock = CLOCK_MONOTONIC) {
   timespec time{};
@@ -120,7 +121,7 @@ static_assert(sizeof(RecordHeader) == 16);
 enum CoreKind : std::uint8_t {
   kSkipToChunkEnd = 1,  // these two are only the kind
   kSkipToLapEnd,
-  kNote,   // flags: Severity; tail: code, a zero, text
+  kNote,   // value: the NoteCode's index; tail: text
   kStall,  // StallRecord
   kGap,    // the thread dropped events before this
 };

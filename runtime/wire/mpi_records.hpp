@@ -4,14 +4,10 @@
 
 #include <cstdint>
 
+#include "rankscope/constants.hpp"
 #include "runtime/wire/layout.hpp"
 
 namespace rankscope::wire::mpi {
-
-// Peers and tags, whatever values the MPI library gives them.
-constexpr std::int32_t kNone = -1;
-constexpr std::int32_t kAny = -2;
-constexpr std::int32_t kProcNull = -3;
 
 // A call's header.value is its function, and header.ticks its end.
 enum Kind : std::uint8_t {

@@ -26,6 +26,8 @@ add_compile_options(
   "$<$<AND:$<COMPILE_LANGUAGE:C,CXX>,$<BOOL:${RANKSCOPE_WERROR}>>:-Werror>")
 add_compile_definitions(RANKSCOPE_VERSION="${PROJECT_VERSION}")
 
+# For code that no event passes through. It compiles in little more than half the time.
+set(RANKSCOPE_COLD "$<$<CONFIG:Release>:-Og>")
 
 # The build tree has the installed layout, since every part finds the others relative to itself.
 set(RANKSCOPE_PRIVATE_DIR lib/rankscope)
@@ -41,17 +43,18 @@ function(rankscope_export_headers target scope)
   target_include_directories(${target} ${scope} "${root}")
 endfunction()
 
-# rankscope_library(NAME [EXCLUDE file...] [LINK library...]): the library rankscope_NAME, from every
-# .cpp file at or below the calling folder. They are compiled as one translation unit, since most
-# of a small file's time goes to the templates that they all use.
+# rankscope_library(NAME [COLD] [EXCLUDE file...] [LINK library...]): the library rankscope_NAME, from
+# every .cpp file at or below the calling folder. They are compiled as one translation unit, since
+# most of a small file's time goes to the templates that they all use.
 function(rankscope_library name)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "EXCLUDE;LINK")
+  cmake_parse_arguments(PARSE_ARGV 1 arg COLD "" "EXCLUDE;LINK")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cpp)
   list(REMOVE_ITEM sources ${arg_EXCLUDE} "")
   if(sources)
     set(scope PUBLIC)
     add_library(rankscope_${name} STATIC ${sources})
     set_target_properties(rankscope_${name} PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
+    target_compile_options(rankscope_${name} PRIVATE "$<$<BOOL:${arg_COLD}>:${RANKSCOPE_COLD}>")
   else()
     set(scope INTERFACE)
     add_library(rankscope_${name} INTERFACE)

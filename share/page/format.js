@@ -1,5 +1,12 @@
 // Numbers and names as text and colour.
 
+const embedded = (id) => JSON.parse(document.getElementById(id).textContent);
+
+// Maps from a category to its title, a note's code to its remedy, and an MPI call to its role.
+const VOCABULARY = Object.fromEntries(
+  Object.entries(embedded("vocabulary")).map(([table, rows]) => [table, new Map(rows)]),
+);
+
 const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 const largest = (values) => values.reduce((most, value) => Math.max(most, value), 0);
 const indexes = (length) => Array.from({ length }, (_, index) => index);
@@ -81,31 +88,35 @@ function hsl(hue, saturation, lightness) {
 
 const css = (rgb) => `rgb(${rgb.join(" ")})`;
 
-// Label, hue, spread of hues, saturation, lightness. Dark text can be read on all of them.
-const FAMILIES = {
-  collective: ["MPI collective", 356, 14, 0.8, 0.68],
-  wait: ["MPI wait or receive", 24, 10, 0.92, 0.64],
-  mpi: ["MPI send or other", 44, 10, 0.9, 0.6],
-  setup: ["MPI start and end", 20, 0, 0.16, 0.68],
-  nvtx: ["NVTX range", 208, 50, 0.6, 0.76],
-  nccl: ["NCCL", 325, 14, 0.65, 0.72],
-  kernel: ["Kernel", 135, 60, 0.48, 0.6],
-  memcpy: ["Copy or fill", 272, 26, 0.62, 0.74],
-  cuda_api: ["CUDA call", 76, 16, 0.5, 0.58],
-  sync: ["GPU synchronisation", 176, 12, 0.45, 0.55],
-  other: ["Other", 220, 0, 0.08, 0.66],
-};
+// Hue, spread of hues, saturation, lightness. Dark text can be read on all of them. A family is a
+// category, but MPI's calls are split by what they do.
+const PALETTE = new Map([
+  ["MPI collective", [356, 14, 0.8, 0.68]],
+  ["MPI wait or receive", [24, 10, 0.92, 0.64]],
+  ["MPI send or other", [44, 10, 0.9, 0.6]],
+  ["MPI start and end", [20, 0, 0.16, 0.68]],
+  ["nvtx", [208, 50, 0.6, 0.76]],
+  ["nccl", [325, 14, 0.65, 0.72]],
+  ["kernel", [135, 60, 0.48, 0.6]],
+  ["memcpy", [272, 26, 0.62, 0.74]],
+  ["cuda_api", [76, 16, 0.5, 0.58]],
+  ["sync", [176, 12, 0.45, 0.55]],
+]);
+
+const titleOf = (category) => VOCABULARY.categories.get(category) ?? category;
 
 function familyOf(category, text) {
-  if (category === "memset") return "memcpy";
-  if (category !== "mpi") return Object.hasOwn(FAMILIES, category) ? category : "other";
-  if (/^MPI_(Init|Finalize)/.test(text)) return "setup";
-  if (/barrier|bcast|reduce|gather|scatter|alltoall|scan/i.test(text)) return "collective";
-  return /wait|test|probe|_m?recv|sendrecv/i.test(text) ? "wait" : "mpi";
+  if (category !== "mpi") return category;
+  const [role, leavesRequest] = VOCABULARY.mpi.get(text) ?? [];
+  if (role === "init" || role === "finalize") return "MPI start and end";
+  if (role === "collective") return "MPI collective";
+  const waits = !leavesRequest && ["wait", "poll", "probe", "receive"].includes(role);
+  return waits ? "MPI wait or receive" : "MPI send or other";
 }
 
 function familyColour(family, position = 0.5) {
-  const [, hue, spread, saturation, lightness] = FAMILIES[family];
+  const muted = [360 * scatter(family), 0, 0.25, 0.68];
+  const [hue, spread, saturation, lightness] = PALETTE.get(family) ?? muted;
   const shade = (((position * 7) % 1) - 0.5) * 0.1;
   return hsl(hue + spread * (position - 0.5), saturation, lightness + shade);
 }

@@ -1,7 +1,5 @@
 // Unpacks the data and puts the page together.
 
-const embedded = (id) => JSON.parse(document.getElementById(id).textContent);
-
 async function inflate(base64) {
   const text = atob(base64);
   const bytes = new Uint8Array(text.length);

@@ -1,17 +1,6 @@
 // What the report says: the heading, the findings and the tables behind them.
 
 const ENDING_KINDS = ["deadlock", "hang", "ended-early"];
-const CATEGORY_TITLES = new Map([
-  ["mpi", "MPI calls"],
-  ["kernel", "Kernels"],
-  ["nccl", "NCCL"],
-  ["memcpy", "Copies"],
-  ["memset", "Fills"],
-  ["cuda_api", "CUDA calls"],
-  ["sync", "Synchronisation"],
-  ["nvtx", "NVTX ranges"],
-  ["overhead", "Overhead"],
-]);
 
 const tile = (label, value, detail, tone = "") =>
   h(`.tile.${tone}`, {}, h(".hint", {}, label), h("b", {}, value), h(".hint", {}, detail));
@@ -30,7 +19,7 @@ function efficiencyTiles(efficiency) {
   ];
 }
 
-function noteLine({ severity, text, rank, host }) {
+function noteLine({ severity, code, text, rank, host }) {
   const where = [host, rank >= 0 && `rank ${rank}`].filter(Boolean).join(", ");
   const tone =
     new Map([
@@ -39,7 +28,7 @@ function noteLine({ severity, text, rank, host }) {
     ]).get(severity) ?? "";
   return h(
     "p",
-    {},
+    { title: VOCABULARY.remedies.get(code) ?? "" },
     h(`span.pill.${tone}`, {}, severity),
     " ",
     text,
@@ -247,14 +236,11 @@ const gpuTables = ({ devices, idle, overlap }) => [
 ];
 
 function timeSection({ names = [], phases = [], waits = [], gpu }) {
-  const order = [...CATEGORY_TITLES.keys()].reverse();
+  const order = [...VOCABULARY.categories.keys()].reverse();
   const tabs = [
     ...[...groupBy(names, (row) => row.category)]
       .sort(([a], [b]) => order.indexOf(b) - order.indexOf(a))
-      .map(([category, rows]) => [
-        CATEGORY_TITLES.get(category) ?? category,
-        () => namesTable(rows),
-      ]),
+      .map(([category, rows]) => [titleOf(category), () => namesTable(rows)]),
     phases.length > 0 && ["Phases", () => phasesTable(phases)],
     waits.length > 0 && ["Waits", () => waitsTable(waits)],
     gpu && ["GPUs", () => gpuTables(gpu)],
@@ -302,7 +288,7 @@ function ranksSection({ figures, ranks, nodes }, showRank) {
         [
           "",
           (row) => figures.mpi_ns[row] / figures.time_ns[row] || 0,
-          (share) => bar(Math.min(share, 1), css(familyColour("collective"))),
+          (share) => bar(Math.min(share, 1), css(familyColour("MPI collective"))),
         ],
       ],
       rows,

@@ -40,7 +40,7 @@ class Slices {
     const used = new Set(
       [...new Set(this.name)].map((name) => familyOf(category[name], text[name])),
     );
-    return Object.keys(FAMILIES).filter((family) => used.has(family));
+    return [...used].sort();
   }
 
   firstEndingFrom(row, time) {

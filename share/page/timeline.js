@@ -319,7 +319,7 @@ class Timeline {
       h(
         ".toolbar",
         {},
-        legend(slices.families().map((family) => [FAMILIES[family][0], css(familyColour(family))])),
+        legend(slices.families().map((family) => [titleOf(family), css(familyColour(family))])),
         h(
           "span.hint.end",
           {},

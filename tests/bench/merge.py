@@ -62,7 +62,7 @@ def merge(folder, writers, counts):
     peaks.write_text("")
     start = time.monotonic()
     run(*mpirun(writers, "/usr/bin/time", "-a", "-o", peaks, "-f", "%M", WRITER,
-                "--output", output, "--parts", folder), env=UCX, timeout=1200)
+                "--output", output, folder), env=UCX, timeout=1200)
     seconds = time.monotonic() - start
     with h5py.File(output) as file:
         assert (len(file["timeline/rank"]), len(file["messages/dest"])) == counts

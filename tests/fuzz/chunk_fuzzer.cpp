@@ -18,9 +18,8 @@ struct CheckingSink : spool::Sink {
       return row >= 0 && row < std::ssize(table);
     };
     if (!is_row(event.name, catalog.names) || !is_row(event.track, catalog.tracks) ||
-        !(event.phase == spool::kNone || is_row(event.phase, catalog.phases)) ||
-        !(event.comm == spool::kNone || is_row(event.comm, catalog.comms)) ||
-        event.duration_ns < 0) {
+        !(event.phase == kNone || is_row(event.phase, catalog.phases)) ||
+        !(event.comm == kNone || is_row(event.comm, catalog.comms)) || event.duration_ns < 0) {
       std::abort();
     }
   }

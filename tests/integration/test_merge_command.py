@@ -110,7 +110,7 @@ def test_unusable_input_gets_one_line_that_names_the_cause(saved):
     assert "cannot make" in refusal(RANKSCOPE, "merge", saved, "-o", node / "catalog" / "a.h5")
     os.mkfifo(saved / "pipe")
     assert "not a regular file" in refusal(RANKSCOPE, "merge", saved, "-o", saved / "pipe")
-    assert "3 writers were started" in refusal(WRITER, "--expect-writers", 3, "--parts", saved)
+    assert "3 writers were started" in refusal(WRITER, "--expect-writers", 3, saved)
     shutil.copytree(node, saved / "copy" / "node0")
     assert "copies of one node's part" in refusal(RANKSCOPE, "merge", saved)
     shutil.rmtree(saved / "copy")

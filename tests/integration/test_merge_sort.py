@@ -13,7 +13,7 @@ TIGHT = ["--memory", 1]
 
 
 def merge(parts, output, writers, *options, **run_options):
-    command = [WRITER, "--output", output, *options, "--parts", parts]
+    command = [WRITER, "--output", output, *options, parts]
     run(*(mpirun(writers, *command) if writers > 1 else command), **run_options)
     return Profile(output)
 

@@ -16,7 +16,7 @@ def merged(tmp_path):
     """Merges the parts in tmp_path. The profile also has the closing `lines`."""
     def merge():
         result = run(WRITER, "--output", tmp_path / "out.h5", "--shown-as", "out.h5",
-                     "--parts", tmp_path)
+                     tmp_path)
         profile = Profile(tmp_path / "out.h5")
         profile.lines = [line[5:] for line in result.stdout.splitlines() if line[:5] == "line "]
         return profile

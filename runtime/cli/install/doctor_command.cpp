@@ -165,7 +165,9 @@ void check_trial_run(Checkup& checkup, const options::Settings& settings) {
   os::remove_tree(folder);
 }
 
-int examine(const Arguments& /*arguments*/) {
+struct DoctorOptions {};
+
+int examine(const DoctorOptions& /*given*/) {
   Checkup checkup;
   check_hardware(checkup);
   const options::Settings settings = check_slurm(checkup);
@@ -183,11 +185,11 @@ int examine(const Arguments& /*arguments*/) {
   return checkup.failures > 0 ? kExitCheckFailed : kExitOk;
 }
 
-const Registration kDoctor({
-    .name = "doctor",
-    .summary = "Check this node's installation, and say how to mend what is wrong",
-    .run = examine,
-});
-
 }  // namespace
+
+void add_doctor(CLI::App& parent) {
+  add_command(parent, "doctor", "Check this node's installation, and say how to mend what is wrong",
+              examine);
+}
+
 }  // namespace rankscope::cli

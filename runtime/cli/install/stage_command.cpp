@@ -186,8 +186,7 @@ class Stage {
   std::int64_t bytes_ = 0;
 };
 
-int stage(const Arguments& arguments) {
-  const std::string folder = arguments.get("DIR").value_or("");
+int stage(const std::string& folder) {
   if (folder.empty()) throw std::runtime_error("DIR cannot be empty");
   const fs::path source = os::install_root();
   const fs::path destination = fs::weakly_canonical(fs::absolute(folder));
@@ -207,12 +206,12 @@ int stage(const Arguments& arguments) {
   return kExitOk;
 }
 
-const Registration kStage({
-    .name = "stage",
-    .summary = "Copy a self-contained, movable runtime to a folder, for containers",
-    .parameters = {{.name = "DIR", .help = "A volume that the container mounts", .required = true}},
-    .run = stage,
-});
-
 }  // namespace
+
+void add_stage(CLI::App& parent) {
+  auto [app, folder] = add_command(
+      parent, "stage", "Copy a self-contained, movable runtime to a folder, for containers", stage);
+  app.add_option("DIR", folder, "A volume that the container mounts")->required();
+}
+
 }  // namespace rankscope::cli

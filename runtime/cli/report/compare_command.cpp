@@ -4,7 +4,6 @@
 #include <cstdlib>
 
 #include "hdf5io/h5/h5.hpp"
-#include "runtime/cli/profile.hpp"
 #include "runtime/cli/report/shared.hpp"
 #include "runtime/records/compare.hpp"
 
@@ -16,8 +15,16 @@ using records::Reference;
 
 constexpr std::size_t kBaseRuns = 5;
 
-double threshold_option(const Arguments& arguments) {
-  const std::string text = arguments.get("--threshold").value_or("5");
+struct CompareOptions {
+  std::string base, now, threshold = "5";
+  std::vector<std::string> names;
+  std::optional<int> last;
+  bool may_lack_base = false;
+  Output output;
+  std::optional<std::string> store;
+};
+
+double parse_threshold(const std::string& text) {
   char* rest = nullptr;
   const double percent = std::strtod(text.c_str(), &rest);
   if (rest == text.c_str() || (*rest != '\0' && std::string_view(rest) != "%") ||
@@ -28,52 +35,46 @@ double threshold_option(const Arguments& arguments) {
   return percent / 100;
 }
 
-bool is_in_store(const Arguments& arguments, const std::string& text) {
-  const std::vector<std::string> names = store_option(arguments).names();
+bool is_in_store(const CompareOptions& given, const std::string& text) {
+  const std::vector<std::string> names = open_store(given.store).names();
   return std::find(names.begin(), names.end(), Reference(text).name) != names.end();
 }
 
 // A record may share its name with a folder or with the program that was run.
-bool names_a_record(const Arguments& arguments, const std::string& text) {
+bool names_a_record(const CompareOptions& given, const std::string& text) {
   if (text.ends_with(".h5") && std::filesystem::exists(text)) return false;
-  if (is_in_store(arguments, text)) return true;
+  if (is_in_store(given, text)) return true;
   if (std::filesystem::exists(text)) return false;
   throw std::runtime_error(fmt::format("{} is neither a file nor a record in {}", text,
-                                       store_option(arguments).folder().string()));
+                                       open_store(given.store).folder().string()));
 }
 
-Record from_file(const std::string& path) {
-  return records::record_of(analyse_with_progress(open_profile(path)));
-}
-
-Record new_run(const Arguments& arguments) {
-  const std::string text = arguments.get("NEW").value();
-  if (!names_a_record(arguments, text)) return from_file(text);
+Record new_run(const CompareOptions& given) {
+  const std::string& text = given.now;
+  if (!names_a_record(given, text)) return record_of_file(text);
   const Reference reference(text);
   if (reference.first != reference.last) throw std::runtime_error("NEW is one run, not a range");
-  const records::Store store = store_option(arguments);
+  const records::Store store = open_store(given.store);
   return store.load(reference.name, store.numbers(reference).back());
 }
 
 // The newest good runs, oldest first. The new run may have been saved already, and is not its own
 // base unless there is no other.
-std::vector<Record> base_runs(const Arguments& arguments, const Record& now,
+std::vector<Record> base_runs(const CompareOptions& given, const Record& now,
                               std::vector<std::string>& warnings) {
-  const std::string text = arguments.get("BASE").value();
-  const bool may_lack_base = arguments.has("--allow-no-base");
+  const std::string& text = given.base;
   const auto itself = [&]() -> std::vector<Record> {
     warnings.push_back(text + " has no good earlier run, so the new one is compared with itself");
     return {now};
   };
   const bool is_file =
       text.ends_with(".h5") ? std::filesystem::exists(text) : h5::is_hdf5_file(text);
-  if (may_lack_base && !is_file && !is_in_store(arguments, text)) return itself();
-  if (!names_a_record(arguments, text)) return {from_file(text)};
-  const records::Store store = store_option(arguments);
+  if (given.may_lack_base && !is_file && !is_in_store(given, text)) return itself();
+  if (!names_a_record(given, text)) return {record_of_file(text)};
+  const records::Store store = open_store(given.store);
   const Reference reference(text);
   const std::vector<int> numbers = store.numbers(reference);
-  const std::size_t most =
-      count_option(arguments, "--last", reference.first > 0 ? numbers.size() : kBaseRuns);
+  const std::size_t most = given.last.value_or(reference.first > 0 ? numbers.size() : kBaseRuns);
   std::vector<Record> runs;
   for (auto number = numbers.rbegin(); number != numbers.rend() && runs.size() < most; ++number) {
     Record run;
@@ -90,51 +91,41 @@ std::vector<Record> base_runs(const Arguments& arguments, const Record& now,
     }
   }
   if (!runs.empty()) return runs;
-  if (may_lack_base) return itself();
+  if (given.may_lack_base) return itself();
   // It is the new run itself, or it is refused with its reason.
   Record newest = store.load(reference.name, numbers.back());
   return newest.ended_well() ? itself() : std::vector{std::move(newest)};
 }
 
-int compare(const Arguments& arguments) {
-  const double threshold = threshold_option(arguments);
-  const std::size_t top = top_option(arguments);
+int compare_runs(const CompareOptions& given) {
+  const double threshold = parse_threshold(given.threshold);
+  const std::size_t top = given.output.max_rows();
   std::vector<std::string> warnings;
-  const Record now = new_run(arguments);
-  records::Comparison comparison = records::compare(base_runs(arguments, now, warnings), now,
-                                                    threshold, arguments.all("--name"));
+  const Record now = new_run(given);
+  records::Comparison comparison =
+      records::compare(base_runs(given, now, warnings), now, threshold, given.names);
   comparison.warnings.insert(comparison.warnings.end(), warnings.begin(), warnings.end());
-  print(arguments.has("--json") ? to_json(comparison, top) : to_text(comparison, top));
+  print(given.output.is_json ? to_json(comparison, top) : to_text(comparison, top));
   return comparison.regressed() ? kExitCheckFailed : kExitOk;
 }
 
-const Registration kCompare({
-    .name = "compare",
-    .summary = "Compare a run with earlier ones; status 1 if it is slower",
-    .parameters = {{.name = "BASE",
-                    .help = "A profile, or records: NAME, NAME@NUMBER or NAME@FIRST-LAST",
-                    .required = true},
-                   {.name = "NEW",
-                    .help = "A profile, or a record: NAME or NAME@NUMBER",
-                    .required = true},
-                   {.name = "--threshold",
-                    .help = "How much slower is a regression (default 5)",
-                    .value_name = "PERCENT"},
-                   {.name = "--name",
-                    .help = "Also check this call, kernel or phase; repeatable",
-                    .arity = Arity::kMany,
-                    .value_name = "TEXT"},
-                   {.name = "--last",
-                    .help = "How many of BASE's newest records to use (default 5)",
-                    .value_name = "N"},
-                   {.name = "--allow-no-base",
-                    .help = "Pass if BASE has no good run yet, as at the start of a series",
-                    .arity = Arity::kFlag},
-                   json_parameter(),
-                   top_parameter(),
-                   store_parameter()},
-    .run = compare,
-});
-
 }  // namespace
+
+void add_compare(CLI::App& parent) {
+  auto [app, given] = add_command(
+      parent, "compare", "Compare a run with earlier ones; status 1 if it is slower", compare_runs);
+  app.add_option("BASE", given.base, "A profile, or records: NAME, NAME@NUMBER or NAME@FIRST-LAST")
+      ->required();
+  app.add_option("NEW", given.now, "A profile, or a record: NAME or NAME@NUMBER")->required();
+  app.add_option("--threshold", given.threshold, "How much slower is a regression (default 5)")
+      ->type_name("PERCENT");
+  add_repeated(app, "--name", given.names, "Also check this call, kernel or phase; repeatable");
+  add_count(app, "--last", given.last, "How many of BASE's newest records to use (default 5)");
+  app.add_flag("--allow-no-base", given.may_lack_base,
+               "Pass if BASE has no good run yet, as at the start of a series");
+  add_json_flag(app, given.output);
+  add_top_option(app, given.output);
+  add_store_option(app, given.store);
+}
+
 }  // namespace rankscope::cli

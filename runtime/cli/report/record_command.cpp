@@ -4,7 +4,6 @@
 #include <cmath>
 #include <cstdio>
 
-#include "runtime/cli/profile.hpp"
 #include "runtime/cli/report/shared.hpp"
 #include "runtime/os/format.hpp"
 #include "runtime/os/secrets.hpp"
@@ -22,6 +21,15 @@ using report::Layout;
 constexpr std::size_t kListedRuns = 20, kRunsInOverview = 5;
 constexpr double kBarWidth = 16;
 
+struct RecordOptions {
+  std::string file, note;
+  std::optional<std::string> name, store;
+  std::vector<std::string> tags;
+  bool drops_timeline = false;
+  std::optional<int> last;
+  Output output;
+};
+
 std::string joined(const Record::Texts& texts) {
   std::vector<std::string> pairs;
   for (const auto& [key, value] : texts) pairs.push_back(fmt::format("{}={}", key, value));
@@ -30,12 +38,12 @@ std::string joined(const Record::Texts& texts) {
 
 std::string ending(const Record& record) {
   if (record.ended_well()) return "";
-  return record.outcome == "ok" ? record.status : record.outcome;
+  return record.outcome == Outcome("ok") ? record.status : record.outcome;
 }
 
-int save(const Arguments& arguments) {
+int save_record(const RecordOptions& given) {
   Record::Texts tags;
-  for (const std::string& list : arguments.all("--tag")) {
+  for (const std::string& list : given.tags) {
     for (const std::string_view tag : os::split(list, ',')) {
       const std::size_t equals = tag.find('=');
       if (equals == 0 || equals == std::string_view::npos) {
@@ -45,14 +53,13 @@ int save(const Arguments& arguments) {
       tags[key] = os::masked_value(key, os::trimmed(tag.substr(equals + 1)));
     }
   }
-  const Store store = store_option(arguments);
-  Record record =
-      records::record_of(analyse_with_progress(open_profile(arguments.get("FILE").value())));
-  record.name = arguments.get("--name").value_or(record.name);
-  record.note = os::masked_value("note", arguments.get("--note").value_or(""));
+  const Store store = open_store(given.store);
+  Record record = record_of_file(given.file);
+  record.name = given.name.value_or(record.name);
+  record.note = os::masked_value("note", given.note);
   tags.merge(record.tags);
   record.tags = std::move(tags);
-  record = store.save(std::move(record), !arguments.has("--no-timeline"));
+  record = store.save(std::move(record), !given.drops_timeline);
   print(os::printable(fmt::format("saved {} in {}", record.label(), store.folder().string())) +
         "\n");
   return kExitOk;
@@ -97,11 +104,10 @@ void add_trend(Layout& layout, const std::vector<Record>& records) {
                rows);
 }
 
-int list(const Arguments& arguments) {
-  const Store store = store_option(arguments);
-  const auto chosen = arguments.get("NAME");
-  const std::size_t most =
-      count_option(arguments, "--last", chosen ? kListedRuns : kRunsInOverview);
+int list_records(const RecordOptions& given) {
+  const Store store = open_store(given.store);
+  const std::optional<std::string>& chosen = given.name;
+  const std::size_t most = given.last.value_or(chosen ? kListedRuns : kRunsInOverview);
   Layout layout;
   std::vector<Record> all;
   for (const std::string& name : chosen ? std::vector{*chosen} : store.names()) {
@@ -111,15 +117,15 @@ int list(const Arguments& arguments) {
     all.insert(all.end(), records.begin(), records.end());
   }
   if (all.empty()) layout.paragraph("No records in " + store.folder().string());
-  print(arguments.has("--json") ? to_json(all) : layout.text());
+  print(given.output.is_json ? to_json(all) : layout.text());
   return kExitOk;
 }
 
-int show(const Arguments& arguments) {
-  const Store store = store_option(arguments);
-  const Reference reference(arguments.get("NAME").value());
+int show_record(const RecordOptions& given) {
+  const Store store = open_store(given.store);
+  const Reference reference(given.name.value_or(""));
   const Record record = store.load(reference.name, store.numbers(reference).back());
-  if (arguments.has("--json")) {
+  if (given.output.is_json) {
     print(to_json(record));
     return kExitOk;
   }
@@ -143,43 +149,31 @@ int show(const Arguments& arguments) {
   return kExitOk;
 }
 
-const Registration kRecord({
-    .name = "record",
-    .summary = "Keep runs as benchmark records",
-    .subcommands =
-        {{.name = "save",
-          .summary = "Add a profile to the store",
-          .parameters =
-              {{.name = "FILE", .help = "A profile", .required = true},
-               {.name = "--name",
-                .help = "Save it under this name, not the run's",
-                .value_name = "NAME"},
-               {.name = "--tag",
-                .help = "Add to the run's tags",
-                .arity = Arity::kMany,
-                .value_name = "KEY=VALUE"},
-               {.name = "--note", .help = "A remark to keep with it", .value_name = "TEXT"},
-               {.name = "--no-timeline", .help = "Keep the totals only", .arity = Arity::kFlag},
-               store_parameter()},
-          .run = save},
-         {.name = "list",
-          .summary = "Show the trend of one name, or of all",
-          .parameters = {{.name = "NAME", .help = "NAME, or NAME@FIRST-LAST"},
-                         {.name = "--last",
-                          .help = "Runs per name (default 5; 20 for one name)",
-                          .value_name = "N"},
-                         json_parameter(),
-                         store_parameter()},
-          .run = list},
-         {.name = "show",
-          .summary = "Show one record",
-          .parameters = {{.name = "NAME",
-                          .help = "NAME for its newest record, or NAME@NUMBER",
-                          .required = true},
-                         json_parameter(),
-                         store_parameter()},
-          .run = show}},
-});
-
 }  // namespace
+
+void add_record(CLI::App& parent) {
+  CLI::App& record = *parent.add_subcommand("record", "Keep runs as benchmark records");
+  record.require_subcommand(1);
+
+  auto [save, saved] = add_command(record, "save", "Add a profile to the store", save_record);
+  save.add_option("FILE", saved.file, "A profile")->required();
+  add_text(save, "--name", saved.name, "Save it under this name, not the run's")->type_name("NAME");
+  add_repeated(save, "--tag", saved.tags, "Add to the run's tags")->type_name("KEY=VALUE");
+  save.add_option("--note", saved.note, "A remark to keep with it");
+  save.add_flag("--no-timeline", saved.drops_timeline, "Keep the totals only");
+  add_store_option(save, saved.store);
+
+  auto [list, listed] =
+      add_command(record, "list", "Show the trend of one name, or of all", list_records);
+  add_text(list, "NAME", listed.name, "NAME, or NAME@FIRST-LAST");
+  add_count(list, "--last", listed.last, "Runs per name (default 5; 20 for one name)");
+  add_json_flag(list, listed.output);
+  add_store_option(list, listed.store);
+
+  auto [show, shown] = add_command(record, "show", "Show one record", show_record);
+  add_text(show, "NAME", shown.name, "NAME for its newest record, or NAME@NUMBER")->required();
+  add_json_flag(show, shown.output);
+  add_store_option(show, shown.store);
+}
+
 }  // namespace rankscope::cli

@@ -1,40 +1,44 @@
 #include "runtime/cli/profile.hpp"
 #include "runtime/cli/progress.hpp"
 #include "runtime/cli/report/shared.hpp"
-#include "runtime/report/html.hpp"
 #include "runtime/report/report.hpp"
 
 namespace rankscope::cli {
 namespace {
 
-int show_report(const Arguments& arguments) {
-  const auto html = arguments.get("--html");
-  const bool json = arguments.has("--json");
-  if (html && json) throw std::runtime_error("give --json or --html, not both");
-  const std::size_t top = top_option(arguments);
-  const Reader reader = open_profile(arguments.get("FILE").value());
-  const analysis::Report report = analyse_with_progress(reader);
-  if (html) {
+struct ReportOptions {
+  std::string file;
+  std::optional<std::string> html;
+  Output output;
+};
+
+int show_report(const ReportOptions& given) {
+  if (given.html && given.output.is_json)
+    throw std::runtime_error("give --json or --html, not both");
+  const std::size_t top = given.output.max_rows(given.html.has_value());
+  const Reader reader = open_profile(given.file);
+  const model::Profile profile(reader);
+  const analysis::Report report = analyse_with_progress(profile);
+  if (given.html) {
     with_progress("drawing the page", [&](const Progress& progress) {
-      report::write_html(reader, report::to_json(report, top), *html, progress);
+      report::write_html(profile, report, top, *given.html, progress);
     });
     return kExitOk;
   }
-  print(json ? report::to_json(report, top) : report::to_text(report, top));
+  print(given.output.is_json ? report::to_json(report, top) : report::to_text(report, top));
   return kExitOk;
 }
 
-const Registration kReport({
-    .name = "report",
-    .summary = "Say where a profiled run lost its time",
-    .parameters = {{.name = "FILE", .help = "A profile", .required = true},
-                   json_parameter(),
-                   {.name = "--html",
-                    .help = "Write a self-contained page, with a timeline",
-                    .value_name = "OUT"},
-                   top_parameter()},
-    .run = show_report,
-});
-
 }  // namespace
+
+void add_report(CLI::App& parent) {
+  auto [app, given] =
+      add_command(parent, "report", "Say where a profiled run lost its time", show_report);
+  app.add_option("FILE", given.file, "A profile")->required();
+  add_json_flag(app, given.output);
+  add_text(app, "--html", given.html, "Write a self-contained page, with a timeline")
+      ->type_name("OUT");
+  add_top_option(app, given.output);
+}
+
 }  // namespace rankscope::cli

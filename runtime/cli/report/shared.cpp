@@ -3,14 +3,12 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "runtime/cli/profile.hpp"
 #include "runtime/cli/progress.hpp"
 #include "runtime/os/file.hpp"
-#include "runtime/os/text.hpp"
 
 namespace rankscope::cli {
 namespace {
-
-constexpr std::size_t kTextRows = 8, kJsonRows = 100;
 
 std::string variable(const char* name) {
   const char* value = std::getenv(name);
@@ -19,39 +17,22 @@ std::string variable(const char* name) {
 
 }  // namespace
 
-Parameter json_parameter() {
-  return {.name = "--json", .help = "Print JSON instead of text", .arity = Arity::kFlag};
+void add_json_flag(CLI::App& app, Output& output) {
+  app.add_flag("--json", output.is_json, "Print JSON instead of text");
 }
 
-Parameter top_parameter() {
-  return {.name = "--top", .help = "Rows per table (default 8; 100 in JSON)", .value_name = "N"};
+void add_top_option(CLI::App& app, Output& output) {
+  add_count(app, "--top", output.top, "Rows per table (default 8; 100 in JSON)");
 }
 
-Parameter store_parameter() {
-  return {
-      .name = "--store",
-      .help =
-          "The folder of records (default $RANKSCOPE_STORE, or ~/.local/share/rankscope/records)",
-      .value_name = "DIR"};
+void add_store_option(CLI::App& app, std::optional<std::string>& folder) {
+  add_text(app, "--store", folder,
+           "The folder of records (default $RANKSCOPE_STORE, or ~/.local/share/rankscope/records)")
+      ->type_name("DIR");
 }
 
-std::size_t count_option(const Arguments& arguments, const std::string& name,
-                         std::size_t fallback) {
-  const auto text = arguments.get(name);
-  if (!text) return fallback;
-  const int count = os::to_integer<int>(*text).value_or(0);
-  if (count < 1)
-    throw std::runtime_error(name + " takes a whole number from 1 up, not \"" + *text + "\"");
-  return count;
-}
-
-std::size_t top_option(const Arguments& arguments) {
-  const bool as_json = arguments.has("--json") || arguments.has("--html");
-  return count_option(arguments, "--top", as_json ? kJsonRows : kTextRows);
-}
-
-records::Store store_option(const Arguments& arguments) {
-  std::string folder = arguments.get("--store").value_or(variable("RANKSCOPE_STORE"));
+records::Store open_store(const std::optional<std::string>& chosen) {
+  std::string folder = chosen.value_or(variable("RANKSCOPE_STORE"));
   if (!folder.empty()) return records::Store(folder);
   folder = variable("XDG_DATA_HOME");
   if (folder.empty() && !variable("HOME").empty()) folder = variable("HOME") + "/.local/share";
@@ -59,11 +40,16 @@ records::Store store_option(const Arguments& arguments) {
   return records::Store(folder + "/rankscope/records");
 }
 
-analysis::Report analyse_with_progress(const Reader& reader) {
+analysis::Report analyse_with_progress(const model::Profile& profile) {
   analysis::Report report;
   with_progress("reading the timeline",
-                [&](const Progress& progress) { report = analysis::analyse(reader, progress); });
+                [&](const Progress& progress) { report = analysis::analyse(profile, progress); });
   return report;
+}
+
+records::Record record_of_file(const std::string& path) {
+  const Reader reader = open_profile(path);
+  return records::record_of(analyse_with_progress(model::Profile(reader)));
 }
 
 void print(const std::string& text) {

@@ -9,18 +9,24 @@
 
 namespace rankscope::cli {
 
-Parameter json_parameter();
-Parameter top_parameter();
-Parameter store_parameter();
+struct Output {
+  bool is_json = false;
+  std::optional<int> top;
 
-// The option's value, which must be a whole number from 1 up.
-std::size_t count_option(const Arguments& arguments, const std::string& name, std::size_t fallback);
-// The most rows of a table.
-std::size_t top_option(const Arguments& arguments);
-records::Store store_option(const Arguments& arguments);
+  // The most rows of a table.
+  [[nodiscard]] std::size_t max_rows(bool is_page = false) const {
+    return top.value_or(is_json || is_page ? 100 : 8);
+  }
+};
+
+void add_json_flag(CLI::App& app, Output& output);
+void add_top_option(CLI::App& app, Output& output);
+void add_store_option(CLI::App& app, std::optional<std::string>& folder);
+records::Store open_store(const std::optional<std::string>& chosen);
 
 // Shows progress if standard error is a terminal and the work takes a while.
-analysis::Report analyse_with_progress(const Reader& reader);
+analysis::Report analyse_with_progress(const model::Profile& profile);
+records::Record record_of_file(const std::string& path);
 
 // Writes to standard output, and throws if that fails.
 void print(const std::string& text);

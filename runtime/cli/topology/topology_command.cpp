@@ -7,14 +7,13 @@
 #include <cerrno>
 #include <cstring>
 #include <filesystem>
-#include <rankscope/reader.hpp>
 
+#include "hdf5io/model/profile.hpp"
 #include "runtime/cli/command.hpp"
 #include "runtime/cli/profile.hpp"
 #include "runtime/cli/topology/node_view.hpp"
 #include "runtime/os/file.hpp"
 #include "runtime/os/paths.hpp"
-#include "runtime/os/text.hpp"
 
 namespace rankscope::cli {
 namespace {
@@ -25,6 +24,12 @@ using placement::Topology;
 
 constexpr int kMaxTasks = 65536;
 constexpr std::size_t kMaxPictures = 4;
+
+struct TopologyOptions {
+  std::optional<std::string> file, input, node, bind, cpus, gpus;
+  std::optional<int> tasks, cpus_per_task;
+  std::string format = "text";
+};
 
 // Runs `parse`, and puts `source` in front of any error.
 template <typename Parse>
@@ -79,73 +84,59 @@ NodeView dumped_machine(const std::string& path) {
 }
 
 // For each row of /topology/gpus, its index in its node's list.
-std::vector<int> add_recorded_gpus(const Reader& reader, std::vector<NodeView>& nodes) {
-  const Table table = reader.read("topology/gpus");
-  std::vector<int> indexes(table.rows(), -1);
-  for (std::size_t row = 0; row < table.rows(); ++row) {
-    if (table.int32("node")[row] < 0) continue;
-    std::vector<Device>& gpus = nodes[table.int32("node")[row]].gpus;
-    const std::string& pci = table.text("pci")[row];
-    indexes[row] = static_cast<int>(std::ranges::find(gpus, pci, &Device::pci) - gpus.begin());
-    if (indexes[row] == std::ssize(gpus))
-      gpus.push_back({.pci = pci, .numa = table.int32("numa")[row]});
-    gpus[indexes[row]].uuid = table.text("uuid")[row];
-    gpus[indexes[row]].model = table.text("model")[row];
+model::Rows<int> add_recorded_gpus(const model::Profile& profile, std::vector<NodeView>& nodes) {
+  model::Rows<int> indexes(0, kNone);
+  for (const GpuRow& gpu : profile.gpus) {
+    if (gpu.node < 0) {
+      indexes.add(kNone);
+      continue;
+    }
+    std::vector<Device>& gpus = nodes[gpu.node].gpus;
+    auto device = std::ranges::find(gpus, gpu.pci, &Device::pci);
+    if (device == gpus.end()) device = gpus.insert(device, {.pci = gpu.pci, .numa = gpu.numa});
+    device->uuid = gpu.uuid;
+    device->model = gpu.model;
+    indexes.add(static_cast<int>(device - gpus.begin()));
   }
   return indexes;
 }
 
-void add_recorded_ranks(const Reader& reader, std::vector<NodeView>& nodes) {
-  const std::vector<int> gpu_indexes = add_recorded_gpus(reader, nodes);
-  const Table ranks = reader.read("ranks");
-  for (std::size_t rank = 0; rank < ranks.rows(); ++rank) {
-    if (ranks.int32("node")[rank] < 0) continue;
-    NodeView& node = nodes[ranks.int32("node")[rank]];
-    const std::string& bound_by = ranks.text("bound_by")[rank];
-    TaskView task{.number = static_cast<int>(rank),
-                  .placement = {.cpuset = CpuSet::parse(ranks.text("cpuset")[rank]),
-                                .numa = CpuSet::parse(ranks.text("numa_set")[rank])},
-                  .bound_by = bound_by.empty() ? "unknown" : bound_by};
-    const int row = ranks.int32("nearest_gpu")[rank];
-    if (row >= 0 && gpu_indexes[row] >= 0 && gpu_indexes[row] < std::ssize(node.gpus)) {
-      task.placement.gpus.push_back(gpu_indexes[row]);
-    }
+void add_recorded_ranks(const model::Profile& profile, std::vector<NodeView>& nodes) {
+  const model::Rows<int> gpu_indexes = add_recorded_gpus(profile, nodes);
+  for (int number = 0; profile.ranks.has(number); ++number) {
+    const RankRow& rank = profile.ranks[number];
+    if (rank.node < 0) continue;
+    NodeView& node = nodes[rank.node];
+    TaskView task{
+        .number = number,
+        .placement = {.cpuset = CpuSet::parse(rank.cpuset), .numa = CpuSet::parse(rank.numa_set)},
+        .bound_by = rank.bound_by.empty() ? Binder("unknown").text() : rank.bound_by};
+    const int gpu = gpu_indexes[rank.nearest_gpu];
+    if (gpu >= 0 && gpu < std::ssize(node.gpus)) task.placement.gpus.push_back(gpu);
     node.tasks.push_back(std::move(task));
   }
 }
 
-std::vector<NodeView> recorded_nodes(const Reader& reader) {
-  const Table machines = reader.read("machines");
-  const Table table = reader.read("nodes");
-  std::vector<std::shared_ptr<const Topology>> topologies;
-  for (const std::string& xml : machines.text("hwloc_xml")) {
-    topologies.push_back(xml.empty() ? nullptr : load(xml));
+std::vector<NodeView> recorded_nodes(const model::Profile& profile) {
+  model::Rows<std::shared_ptr<const Topology>> topologies;
+  for (const MachineRow& machine : model::read_rows<MachineRow>(profile.reader)) {
+    topologies.add(machine.hwloc_xml.empty() ? nullptr : load(machine.hwloc_xml));
   }
   std::vector<NodeView> nodes;
-  for (std::size_t row = 0; row < table.rows(); ++row) {
-    const int machine = table.int32("machine")[row];
-    if (machine < 0 || !topologies[machine]) {
+  for (const NodeRow& row : profile.nodes) {
+    if (!topologies[row.machine]) {
       nodes.emplace_back();  // A node that died before it reported.
       continue;
     }
-    NodeView& node =
-        nodes.emplace_back(idle_node(table.text("hostname")[row], topologies[machine]));
-    node.step_cpus = CpuSet::parse(table.text("step_cpuset")[row]);
-    node.shared_pool = CpuSet::parse(table.text("shared_pool")[row]);
+    NodeView& node = nodes.emplace_back(idle_node(row.hostname, topologies[row.machine]));
+    node.step_cpus = CpuSet::parse(row.step_cpuset);
+    node.shared_pool = CpuSet::parse(row.shared_pool);
   }
-  add_recorded_ranks(reader, nodes);
+  add_recorded_ranks(profile, nodes);
   const auto unknown = std::erase_if(nodes, [](const NodeView& node) { return !node.topology; });
   if (nodes.empty()) throw std::runtime_error("it holds no topology");
   if (unknown > 0) fmt::print(stderr, "rankscope: left out {} node(s) with no topology\n", unknown);
   return nodes;
-}
-
-int count_option(const Arguments& arguments, const std::string& name) {
-  if (!arguments.has(name)) return 0;
-  const std::string text = arguments.get(name).value_or("");
-  const int count = os::to_integer<int>(text).value_or(0);
-  if (count >= 1 && count <= kMaxTasks) return count;
-  throw std::runtime_error(fmt::format("{} takes 1 to {}, not '{}'", name, kMaxTasks, text));
 }
 
 void restrict_cpus(NodeView& node, const std::string& list) {
@@ -162,13 +153,12 @@ void restrict_cpus(NodeView& node, const std::string& list) {
   node.tasks.clear();
 }
 
-void preview(NodeView& node, const Arguments& arguments) {
-  placement::Request request{
-      .cpus = node.step_cpus,
-      .tasks = count_option(arguments, "--tasks"),
-      .cpus_per_task = count_option(arguments, "--cpus-per-task"),
-      .policy = placement::parse_policy(arguments.get("--bind").value_or("auto"))};
-  if (const auto list = arguments.get("--gpus")) {
+void preview(NodeView& node, const TopologyOptions& given) {
+  placement::Request request{.cpus = node.step_cpus,
+                             .tasks = given.tasks.value_or(0),
+                             .cpus_per_task = given.cpus_per_task.value_or(0),
+                             .policy = placement::parse_policy(given.bind.value_or("auto"))};
+  if (const auto& list = given.gpus) {
     request.gpus = from_source("--gpus", [&] { return CpuSet::parse(*list).indexes(); });
   }
   const placement::Plan plan = placement::plan(*node.topology, request);
@@ -188,64 +178,66 @@ void print_pictures(const std::vector<NodeView>& nodes) {
              nodes.back().name);
 }
 
-int show_topology(const Arguments& arguments) {
-  if (arguments.has("FILE") && arguments.has("--input")) {
+int show_topology(const TopologyOptions& given) {
+  if (given.file && given.input) {
     throw std::runtime_error("give a profile or --input, not both");
   }
-  for (const char* option : {"--bind", "--cpus-per-task", "--gpus"}) {
-    if (!arguments.has(option) || arguments.has("--tasks")) continue;
-    throw std::runtime_error(fmt::format("{} needs --tasks", option));
+  const char* needs_tasks = given.bind            ? "--bind"
+                            : given.cpus_per_task ? "--cpus-per-task"
+                                                  : "--gpus";
+  if ((given.bind || given.cpus_per_task || given.gpus) && !given.tasks) {
+    throw std::runtime_error(fmt::format("{} needs --tasks", needs_tasks));
   }
   std::vector<NodeView> nodes;
   std::string run_name = "plan";
-  if (const auto file = arguments.get("FILE")) {
+  if (const auto& file = given.file) {
     const Reader reader = open_profile(*file);
-    nodes = from_source(*file, [&] { return recorded_nodes(reader); });
+    const model::Profile profile(reader);
+    nodes = from_source(*file, [&] { return recorded_nodes(profile); });
     const RunInfo& run = reader.run();
     run_name = run.job_id.empty() ? "run" : run.job_id + "." + run.step_id;
   } else {
-    const auto input = arguments.get("--input");
+    const auto& input = given.input;
     nodes.push_back(input ? dumped_machine(*input) : this_machine());
   }
-  if (const auto name = arguments.get("--node")) {
+  if (const auto& name = given.node) {
     std::erase_if(nodes, [&](const NodeView& node) { return node.name != *name; });
     if (nodes.empty()) throw std::runtime_error(fmt::format("--node: there is no '{}'", *name));
   }
-  if (arguments.has("--tasks")) nodes.resize(1);
+  if (given.tasks) nodes.resize(1);
   for (NodeView& node : nodes) {
-    if (const auto list = arguments.get("--cpus")) restrict_cpus(node, *list);
-    if (arguments.has("--tasks")) preview(node, arguments);
+    if (const auto& list = given.cpus) restrict_cpus(node, *list);
+    if (given.tasks) preview(node, given);
   }
-  const std::string format = arguments.get("--format").value_or("text");
-  if (format == "text") print_pictures(nodes);
-  if (format == "json") fmt::print("{}", topology_json(nodes));
-  if (format == "koordinator") fmt::print("{}", topology_koordinator(nodes, run_name));
+
+  if (given.format == "text") print_pictures(nodes);
+  if (given.format == "json") fmt::print("{}", topology_json(nodes));
+  if (given.format == "koordinator") fmt::print("{}", topology_koordinator(nodes, run_name));
   return kExitOk;
 }
 
-const Registration kTopology({
-    .name = "topology",
-    .summary = "Show a node's hardware and where ranks ran, or preview a binding",
-    .parameters =
-        {{.name = "FILE", .help = "A profile; by default, this machine"},
-         {.name = "--input", .help = "A dump from 'lstopo --of xml'", .value_name = "XML"},
-         {.name = "--node", .help = "Only this node of the profile", .value_name = "NAME"},
-         {.name = "--tasks", .help = "Preview the plan for N tasks on one node", .value_name = "N"},
-         {.name = "--bind",
-          .help = "The policy to preview; by default auto",
-          .value_name = "POLICY",
-          .choices = {"auto", "numa", "core", "gpu", "none"}},
-         {.name = "--cpus", .help = "The allocated CPUs, such as 0-7,16", .value_name = "LIST"},
-         {.name = "--cpus-per-task",
-          .help = "Hardware threads for each task; by default an even share",
-          .value_name = "N"},
-         {.name = "--gpus", .help = "The allocated GPUs, by number", .value_name = "LIST"},
-         {.name = "--format",
-          .help = "By default text",
-          .value_name = "FORMAT",
-          .choices = {"text", "json", "koordinator"}}},
-    .run = show_topology,
-});
-
 }  // namespace
+
+void add_topology(CLI::App& parent) {
+  const std::vector<std::string> policies{"auto", "numa", "core", "gpu", "none"};
+  const std::vector<std::string> formats{"text", "json", "koordinator"};
+  auto [app, given] = add_command(
+      parent, "topology", "Show a node's hardware and where ranks ran, or preview a binding",
+      show_topology);
+  add_text(app, "FILE", given.file, "A profile; by default, this machine");
+  add_text(app, "--input", given.input, "A dump from 'lstopo --of xml'")->type_name("XML");
+  add_text(app, "--node", given.node, "Only this node of the profile")->type_name("NAME");
+  add_count(app, "--tasks", given.tasks, "Preview the plan for N tasks on one node", kMaxTasks);
+  add_text(app, "--bind", given.bind, "The policy to preview; by default auto")
+      ->type_name("POLICY")
+      ->check(CLI::IsMember(policies));
+  add_text(app, "--cpus", given.cpus, "The allocated CPUs, such as 0-7,16")->type_name("LIST");
+  add_count(app, "--cpus-per-task", given.cpus_per_task,
+            "Hardware threads for each task; by default an even share", kMaxTasks);
+  add_text(app, "--gpus", given.gpus, "The allocated GPUs, by number")->type_name("LIST");
+  app.add_option("--format", given.format, "By default text")
+      ->type_name("FORMAT")
+      ->check(CLI::IsMember(formats));
+}
+
 }  // namespace rankscope::cli

@@ -24,7 +24,7 @@ class CallNesting {
       }
       adopt_inner(process, call);
     }
-    const bool is_nested = call.charged_to != spool::kNone;
+    const bool is_nested = call.charged_to != kNone;
     process.emit(event, is_nested ? Nesting::kApart : Nesting::kInsidePhase);
     latest_end_ns_ = std::max(latest_end_ns_, call.end_ns);
     recent_[count_++ % recent_.size()] = call;
@@ -33,8 +33,8 @@ class CallNesting {
  private:
   struct Call {
     std::int64_t start_ns = 0, end_ns = -1;
-    int name = 0, phase = spool::kNone, depth = 0;
-    int charged_to = spool::kNone;  // the name whose self time it came out of; else its phase's
+    int name = 0, phase = kNone, depth = 0;
+    int charged_to = kNone;  // the name whose self time it came out of; else its phase's
     int outer_depth = -1;
 
     [[nodiscard]] bool holds(const Call& other) const {
@@ -55,10 +55,10 @@ class CallNesting {
       if (!call.holds(inner) || inner.outer_depth >= call.depth) continue;
       const std::int64_t duration_ns = inner.end_ns - inner.start_ns;
       int payer = inner.charged_to;
-      if (payer == spool::kNone && inner.phase != spool::kNone) {
+      if (payer == kNone && inner.phase != kNone) {
         payer = process.recording().catalog().phases[inner.phase].name;
       }
-      if (payer != spool::kNone) process.subtract_self_time(payer, -duration_ns);
+      if (payer != kNone) process.subtract_self_time(payer, -duration_ns);
       process.subtract_self_time(call.name, duration_ns);
       inner.charged_to = call.name;
       inner.outer_depth = call.depth;

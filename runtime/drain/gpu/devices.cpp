@@ -51,11 +51,11 @@ std::optional<int> Devices::find(std::uint32_t device) {
 
 int Devices::settle(std::uint32_t device) {
   if (const auto row = rows_.find(device); row != rows_.end()) return row->second;
-  if (device >= kMaxDevices) return spool::kNone;
+  if (device >= kMaxDevices) return kNone;
   const auto& known = from_cupti_.contains(device) ? from_cupti_ : from_driver_;
   const auto found = known.find(device);
-  if (found == known.end()) return rows_[device] = spool::kNone;
-  spool::Gpu gpu = found->second;
+  if (found == known.end()) return rows_[device] = kNone;
+  GpuRow gpu = found->second;
   for (const auto& [ordinal, listed] : from_driver_) {
     if (listed.uuid.substr(kPrefixBytes) == gpu.uuid.substr(kPrefixBytes)) gpu.pci = listed.pci;
   }

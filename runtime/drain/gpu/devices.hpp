@@ -21,12 +21,12 @@ class Devices {
   // A row of the node's GPUs, or nothing while more may still be learnt of the device.
   std::optional<int> find(std::uint32_t device);
 
-  // The same from whatever is known by now, which may be spool::kNone.
+  // The same from whatever is known by now, which may be kNone.
   int settle(std::uint32_t device);
 
  private:
   Recording& recording_;
-  std::map<std::uint32_t, spool::Gpu> from_cupti_, from_driver_;
+  std::map<std::uint32_t, GpuRow> from_cupti_, from_driver_;
   std::map<std::uint32_t, int> rows_;
   bool has_listed_ = false;
 };

@@ -30,7 +30,7 @@ constexpr std::int64_t kRetryPeriodNs = 100'000'000;
 constexpr std::int64_t kMaxLeadNs = 60'000'000'000;
 
 struct GpuName {
-  int row = spool::kNone;
+  int row = kNone;
   GpuCategory category = GpuCategory::kOverhead;
   bool is_launch = false;
 };
@@ -44,10 +44,10 @@ using NameSlots = std::array<NameSlot, wire::kGpuNameSlots>;
 // An event that takes its phase and correlation from a call.
 struct Consequence {
   wire::GpuSpan span{};
-  std::int64_t bytes = spool::kNone;
+  std::int64_t bytes = kNone;
   std::int64_t arrived_ns = 0;
   std::uint32_t call = 0, device = 0, stream = 0;
-  int name = 0, kernel_config = spool::kNone;
+  int name = 0, kernel_config = kNone;
   bool ran_on_gpu = false;
 };
 
@@ -134,12 +134,12 @@ class GpuDecoder final : public Decoder {
   void process_ended(std::int64_t /*end_ns*/) override {
     retry(INT64_MAX);
     if (is_running_) {
-      process_.note(wire::Severity::kWarning, "gpu-not-flushed",
+      process_.note("gpu-not-flushed",
                     "a process ended without emptying CUPTI's buffers, so its last CUDA calls and "
                     "GPU work, and any that never finished, are missing");
     }
     if (without_launch_ > 0) {
-      process_.note(wire::Severity::kInfo, "gpu-work-without-launch",
+      process_.note("gpu-work-without-launch",
                     std::to_string(without_launch_) +
                         " pieces of GPU work have no phase or correlation: CUPTI gave no record "
                         "of their launch in time");
@@ -162,7 +162,8 @@ class GpuDecoder final : public Decoder {
 
   bool count_loss(const wire::RecordHeader& header) {
     struct Reason {
-      std::string_view code, why;
+      NoteCode code;
+      std::string_view why;
     };
     constexpr std::array<Reason, 4> kReasons{{
         {"cupti-dropped", "CUPTI dropped them for want of buffer space"},
@@ -197,7 +198,7 @@ class GpuDecoder final : public Decoder {
       return nullptr;
     }
     const NameSlot& slot = slots_[sender.index()][wire::gpu_name_slot(record.header.value)];
-    return slot.id == record.header.value && slot.name.row != spool::kNone ? &slot.name : nullptr;
+    return slot.id == record.header.value && slot.name.row != kNone ? &slot.name : nullptr;
   }
 
   CudaCall* find_call(std::uint32_t id) {
@@ -241,7 +242,7 @@ class GpuDecoder final : public Decoder {
     CudaCall call{id,          event.name,  event.track,
                   event.phase, event.phase, recording_.new_correlation()};
     // PyTorch launches the backward pass from threads that open no range.
-    if (call.phase == spool::kNone && event.track != main_thread().index()) {
+    if (call.phase == kNone && event.track != main_thread().index()) {
       call.work_phase = main_thread().phase_at(middle_of(event));
     }
     (name.is_launch ? launches_ : other_calls_).add(call);
@@ -273,7 +274,7 @@ class GpuDecoder final : public Decoder {
          .device = work.device,
          .stream = work.stream,
          .name = name->row,
-         .kernel_config = is_kernel ? config_of(kernel, name->row) : spool::kNone,
+         .kernel_config = is_kernel ? config_of(kernel, name->row) : kNone,
          .ran_on_gpu = true});
     return true;
   }
@@ -285,7 +286,7 @@ class GpuDecoder final : public Decoder {
         .registers = kernel.registers,
         .static_shared_bytes = kernel.static_shared_bytes,
         .dynamic_shared_bytes = kernel.dynamic_shared_bytes,
-        .graph_id = kernel.graph != 0 ? std::int64_t{kernel.graph} : spool::kNone};
+        .graph_id = kernel.graph != 0 ? std::int64_t{kernel.graph} : kNone};
     int& row = last_configs_[name % last_configs_.size()];
     const auto& known = recording_.catalog().kernel_configs;
     if (row < 0 || row >= std::ssize(known) || known[row] != config) {
@@ -320,8 +321,8 @@ class GpuDecoder final : public Decoder {
     if (call == nullptr && what.call != 0 && !must) return false;
     spool::Event event{.start_ns = what.span.start_ns,
                        .duration_ns = what.span.end_ns - what.span.start_ns,
-                       .bytes = std::max<std::int64_t>(what.bytes, spool::kNone),
-                       .correlation = call != nullptr ? call->correlation : spool::kNone,
+                       .bytes = std::max<std::int64_t>(what.bytes, kNone),
+                       .correlation = call != nullptr ? call->correlation : kNone,
                        .name = what.name,
                        .kernel_config = what.kernel_config};
     if (what.ran_on_gpu) {
@@ -329,7 +330,7 @@ class GpuDecoder final : public Decoder {
           must ? devices_.settle(what.device) : devices_.find(what.device);
       if (!gpu) return false;
       event.track = process_.stream(*gpu, what.stream).index();
-      event.phase = call != nullptr ? call->work_phase : spool::kNone;
+      event.phase = call != nullptr ? call->work_phase : kNone;
       without_launch_ += call == nullptr ? 1 : 0;
     } else if (call != nullptr) {
       event.track = call->track;

@@ -33,28 +33,28 @@ std::string call_name(std::string_view call) {
 
 }  // namespace
 
-spool::Name gpu_name(wire::GpuCategory category, const std::string& text) {
+NameRow gpu_name(wire::GpuCategory category, const std::string& text) {
   using enum wire::GpuCategory;
   switch (category) {
     case kRuntimeCall:
     case kDriverCall:
-      return {call_name(text), "cuda_api"};
+      return spool::make_name("cuda_api", call_name(text));
     case kDriverWork:
-      return {text, "driver"};
+      return spool::make_name("driver", text);
     case kOverhead:
-      return {text, "overhead"};
+      return spool::make_name("overhead", text);
     case kSync:
-      return {text, "sync"};
+      return spool::make_name("sync", text);
     case kMemory:
-      return {text, "memory"};
+      return spool::make_name("memory", text);
     case kKernel:
-      return {demangle(text), "kernel"};
+      return spool::make_name("kernel", demangle(text));
     case kMemcpy:
-      return {text, "memcpy"};
+      return spool::make_name("memcpy", text);
     case kMemset:
       break;
   }
-  return {text, "memset"};
+  return spool::make_name("memset", text);
 }
 
 bool is_launch(std::string_view call) {

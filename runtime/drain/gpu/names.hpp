@@ -9,7 +9,7 @@
 namespace rankscope::drain {
 
 // A kernel's name demangled, and a call's as the programmer wrote it: without "_ptsz_v7000".
-spool::Name gpu_name(wire::GpuCategory category, const std::string& text);
+NameRow gpu_name(wire::GpuCategory category, const std::string& text);
 
 // Whether a call of this name is made to put work on a GPU.
 bool is_launch(std::string_view call);

@@ -12,9 +12,9 @@ namespace rankscope::drain {
 struct CudaCall {
   std::uint32_t id = 0;  // CUPTI's correlation id, which is never 0
   std::int32_t name = 0, track = 0;
-  std::int32_t phase = spool::kNone;
-  std::int32_t work_phase = spool::kNone;  // the main thread's, where the caller has none
-  std::int64_t correlation = spool::kNone;
+  std::int32_t phase = kNone;
+  std::int32_t work_phase = kNone;  // the main thread's, where the caller has none
+  std::int64_t correlation = kNone;
 };
 
 // The last `capacity` calls at least, by id. Nothing says when a call's last work has come, since a

@@ -34,7 +34,7 @@ bool Group::add(const wire::mpi::RankRun& run, int world_size) {
   if (run.count <= 0 || run.count > kMaxMembers - size_) return false;
   const std::int64_t last = run.first + std::int64_t{run.stride} * (run.count - 1);
   for (const std::int64_t rank : {std::int64_t{run.first}, last}) {
-    if (rank < spool::kNone || rank >= world_size) return false;
+    if (rank < kNone || rank >= world_size) return false;
   }
   runs_.push_back({size_, run.first, run.stride});
   size_ += run.count;
@@ -95,13 +95,13 @@ void Comms::put(std::uint64_t handle, std::shared_ptr<Comm> comm, std::uint64_t 
 }
 
 void Comms::note_cap() const {
-  process_.note(wire::Severity::kWarning, "mpi-comm-cap",
+  process_.note("mpi-comm-cap",
                 "too many communicators were open at once: calls on some have no peer");
 }
 
 void Comms::note_unknown() {
   if (std::exchange(noted_unknown_, true)) return;
-  process_.note(wire::Severity::kInfo, "mpi-comm-unknown",
+  process_.note("mpi-comm-unknown",
                 "some MPI calls have no peer: their communicator came from a call that is not "
                 "recorded, or from a session without MPI_Init");
 }
@@ -127,7 +127,7 @@ bool Comms::set_world(const wire::mpi::WorldRecord& record, std::string_view lau
   for (const unsigned char letter : launch) id = mix(id, letter);
   constexpr std::string_view kLabel = "MPI_COMM_WORLD";
   const auto has_this_rank = [&](int row) {
-    if (row == spool::kNone) return false;
+    if (row == kNone) return false;
     const auto& members = process_.recording().catalog().comms[row].members;
     return std::ranges::count(members, record.rank, &spool::CommMember::comm_rank) != 0;
   };
@@ -198,7 +198,7 @@ void Comms::alias(const wire::mpi::NewCommRecord& record) {
 void Comms::set_name(std::uint64_t handle, std::string_view name) {
   constexpr std::size_t kLongestName = 128;
   const Comm* comm = find(handle);
-  if (comm == nullptr || comm->row() == spool::kNone || name.empty()) return;
+  if (comm == nullptr || comm->row() == kNone || name.empty()) return;
   process_.recording().catalog().comms[comm->row()].label =
       os::valid_utf8(name.substr(0, kLongestName));
 }

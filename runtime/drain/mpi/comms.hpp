@@ -25,7 +25,7 @@ class Group {
 
   // Negative values, such as kAny, are kept.
   [[nodiscard]] int world_rank(int rank) const {
-    if (rank >= size_ || rank < spool::kProcNull) return spool::kNone;
+    if (rank >= size_ || rank < kProcNull) return kNone;
     if (rank < 0) return rank;
     const Run& run = runs_.size() == 1 ? runs_[0] : run_of(rank);
     return run.first + run.stride * (rank - run.rank);
@@ -93,7 +93,7 @@ class Comm : public std::enable_shared_from_this<Comm> {
   const Group* peers_;
   unsigned world_prefix_;
   int rank_;
-  int row_ = spool::kNone;
+  int row_ = kNone;
   std::uint32_t collectives_ = 0;
   std::uint64_t last_key_ = 0;
   Channel* last_channel_ = nullptr;

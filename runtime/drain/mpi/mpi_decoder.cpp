@@ -16,7 +16,7 @@ namespace {
 using namespace wire::mpi;
 using spool::Event;
 
-static_assert(kNone == spool::kNone && kAny == spool::kAny && kProcNull == spool::kProcNull);
+static_assert(kNone == kNone && kAny == kAny && kProcNull == kProcNull);
 
 constexpr std::size_t kMaxFunctions = 2048;
 constexpr std::int64_t kMaxBytes = 1LL << 50;
@@ -93,7 +93,7 @@ class MpiDecoder final : public Decoder {
 
   [[gnu::cold]] int add_name(std::uint32_t function) {
     if (function >= functions_.size()) return kNone;
-    names_[function] = process_.recording().name({.text = functions_[function], .category = "mpi"});
+    names_[function] = process_.recording().name(spool::make_name("mpi", functions_[function]));
     return names_[function];
   }
 

@@ -15,11 +15,11 @@ void PersistentRequests::define(spool::Event& event, wire::mpi::Kind kind, Comm*
                                   comm != nullptr ? comm->shared_from_this() : nullptr,
                                   handle.ticks};
   } else {
-    process_.note(wire::Severity::kWarning, "mpi-persistent-cap",
+    process_.note("mpi-persistent-cap",
                   "too many persistent MPI requests existed at once: the messages of some are "
                   "not counted, and others on their channels may be matched wrongly");
   }
-  event.bytes = spool::kNone;  // Nothing moves until it is started.
+  event.bytes = kNone;  // Nothing moves until it is started.
   process_.emit(event);
 }
 
@@ -31,7 +31,7 @@ bool PersistentRequests::start(spool::Event& event, const wire::mpi::Started& st
   event.peer = definition.peer;
   event.tag = definition.tag;
   event.bytes = definition.bytes;
-  event.comm = definition.comm != nullptr ? definition.comm->row() : spool::kNone;
+  event.comm = definition.comm != nullptr ? definition.comm->row() : kNone;
   requests_.post(event, definition.kind, definition.comm.get(), {started.request, ticks});
   if (started.request != started.old_request) {
     Definition moved = std::move(definitions_.extract(found).mapped());

@@ -7,8 +7,6 @@ namespace rankscope::drain::mpi {
 namespace {
 
 using spool::Event;
-using spool::kAny;
-using spool::kNone;
 using spool::MessageRole;
 using State = Request::State;
 
@@ -89,7 +87,7 @@ void Requests::make_room() {
     }
   }
   if (freed < pool_.size() / 4) abandon_open_receives();
-  process_.note(wire::Severity::kInfo, "mpi-request-cap",
+  process_.note("mpi-request-cap",
                 "too many MPI requests were open at once: some are missing from the pending "
                 "requests and the matched messages");
 }
@@ -129,10 +127,10 @@ inline Request* Requests::take(Handle handle) {
 void Requests::note_unmatched() {
   if (std::exchange(noted_unmatched_, true)) return;
   if (process_.has_gap()) {
-    return process_.note(wire::Severity::kWarning, "mpi-after-loss",
+    return process_.note("mpi-after-loss",
                          "the messages and collectives after the lost events are not matched");
   }
-  process_.note(wire::Severity::kWarning, "mpi-channel-cap",
+  process_.note("mpi-channel-cap",
                 "too many different peers and tags were used: some messages are not matched");
 }
 
@@ -171,7 +169,7 @@ void Requests::post_matched(const Event& event, Handle message, Handle handle) {
 }
 
 void Requests::watch(const Event& event, Comm* comm, Handle handle) {
-  if (event.peer == spool::kProcNull) return;
+  if (event.peer == kProcNull) return;
   Request& request = allocate(event, State::kWatched);
   if (request.comm.get() != comm) {
     request.comm = comm != nullptr ? comm->shared_from_this() : nullptr;
@@ -264,7 +262,7 @@ void Requests::abandon_open_receives() {
   std::ranges::sort(open, {}, &Request::order);
   for (Request* request : open) {
     if (request->is_wildcard && !request->comm->blocked.empty()) {
-      process_.note(wire::Severity::kInfo, "mpi-wildcard-open",
+      process_.note("mpi-wildcard-open",
                     "a receive with a wildcard never completed, so the receives posted after it "
                     "may be matched with earlier sends than their own");
     }
@@ -285,7 +283,7 @@ void Requests::finish() {
   std::ranges::sort(open, {}, &Request::order);
   if (open.size() > kMaxPending) {
     open.erase(open.begin(), open.end() - kMaxPending);
-    process_.note(wire::Severity::kInfo, "mpi-pending-cap",
+    process_.note("mpi-pending-cap",
                   "only the newest 1024 of the MPI requests that were still open are listed");
   }
   for (const Request* request : open) {

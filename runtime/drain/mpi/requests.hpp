@@ -54,7 +54,7 @@ class Requests {
       Channel* channel = channel_of(event, comm);
       event.role = spool::MessageRole::kSend;
       // Without a number it still counts as traffic. No receive has this one.
-      event.message_index = channel != nullptr ? channel->sent++ : spool::kNone;
+      event.message_index = channel != nullptr ? channel->sent++ : kNone;
     }
     process_.emit_inline(event);
   }

@@ -15,7 +15,7 @@ void NcclComms::describe(const wire::NvtxDetails& details, spool::Event& call) {
   if (details.comm == 0) return;  // A null communicator, or NCCL before 2.25.
   Recording& recording = process_.recording();
   call.comm = recording.comm(details.comm, "NCCL", 0);
-  if (call.comm == spool::kNone) return;
+  if (call.comm == kNone) return;
 
   // A set-up that does not block returns before the id is known. The size and rank then come only
   // with the call that ends the communicator.

@@ -57,7 +57,7 @@ struct Range {
   std::uint32_t category = 0;
   std::uint16_t level = 0;
   int opened_as = 0;  // its name, which a payload may change as it closes
-  int inner_phase = spool::kNone;
+  int inner_phase = kNone;
 };
 
 // One stack for all domains, so that the phase is the innermost range of any.
@@ -156,9 +156,8 @@ class NvtxDecoder final : public Decoder {
 
   int name(std::uint32_t domain, std::uint32_t category, std::string_view message) {
     return names_.get(scope(domain, category), message, [&](const std::string& text) {
-      spool::Name name{.text = text.empty() ? "(unnamed)" : text,
-                       .category = is_nccl(domain) ? "nccl" : "nvtx",
-                       .domain = domains_[domain]};
+      NameRow name = spool::make_name(is_nccl(domain) ? Category("nccl") : Category("nvtx"),
+                                      text.empty() ? "(unnamed)" : text, domains_[domain]);
       if (category != 0) {
         const auto named = categories_.find(scope(domain, category));
         name.nvtx_category = named != categories_.end() ? named->second : std::to_string(category);

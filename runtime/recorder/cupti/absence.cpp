@@ -47,14 +47,14 @@ __attribute__((destructor)) void explain_absence() {
   const bool tried_driver = loaded_library("libcuda.so") != nullptr;
   const bool has_driver = access("/proc/driver/nvidia", F_OK) == 0;
   if (tried_driver && injection == nullptr) {
-    note(wire::Severity::kInfo, "cuda-not-started",
+    note("cuda-not-started",
          "no GPU data from a process: CUDA_INJECTION64_PATH was taken out of its environment");
   } else if (tried_driver && has_driver) {
-    note(wire::Severity::kInfo, "cuda-not-started",
+    note("cuda-not-started",
          "no GPU data from a process: it loaded the CUDA driver, but saw no GPU or used none");
   } else if (!has_driver && (tried_driver || loaded_library("libcudart") != nullptr ||
                              loaded_library("libnccl") != nullptr || program_has_gpu_code())) {
-    note(wire::Severity::kInfo, "no-gpu-driver",
+    note("no-gpu-driver",
          "no GPU data: the program is built for CUDA, but its node has no NVIDIA driver");
   }
 }
@@ -81,13 +81,13 @@ const char* loaded_library(std::string_view prefix) {
   return search.found;
 }
 
-void note_formatted(wire::Severity severity, std::string_view code, const char* format, ...) {
+void note_formatted(NoteCode code, const char* format, ...) {
   std::array<char, 900> text{};
   va_list values;
   va_start(values, format);
   vsnprintf(text.data(), text.size(), format, values);
   va_end(values);
-  note(severity, code, text.data());
+  note(code, text.data());
 }
 
 }  // namespace rankscope::recorder::cupti

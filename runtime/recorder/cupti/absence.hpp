@@ -14,7 +14,6 @@ bool claim_injection();
 // The path of a loaded library whose file name starts so, or nullptr.
 const char* loaded_library(std::string_view prefix);
 
-[[gnu::format(printf, 3, 4)]] void note_formatted(wire::Severity severity, std::string_view code,
-                                                  const char* format, ...);
+[[gnu::format(printf, 2, 3)]] void note_formatted(NoteCode code, const char* format, ...);
 
 }  // namespace rankscope::recorder::cupti

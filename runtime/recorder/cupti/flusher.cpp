@@ -18,10 +18,8 @@
 namespace rankscope::recorder::cupti {
 namespace {
 
-constexpr std::int64_t kSecondNs = 1'000'000'000;
 constexpr std::int64_t kPeriodNs = kSecondNs / 5;
 constexpr std::int64_t kExitTimeoutNs = 10 * kSecondNs;
-constexpr auto kWarning = wire::Severity::kWarning;
 
 enum Stage : std::uint32_t { kRunning, kExiting, kDone };
 constinit std::atomic<std::uint32_t> stage = kRunning;
@@ -122,7 +120,7 @@ class Flusher {
     count_dropped_records(nullptr, 0);
     const std::uint64_t delivered = activity.probes_delivered.load();
     if (result != CUPTI_SUCCESS) {
-      note_formatted(kWarning, "cupti-failed",
+      note_formatted("cupti-failed",
                      "the last GPU data may be missing: CUPTI's final flush gave %s",
                      describe(result));
     } else if (delivered > 0 && delivered + 1 < probes_ && !activity.has_dropped) {
@@ -135,7 +133,7 @@ class Flusher {
   static bool clock_was_replaced() { return started_on_realtime && !clock_is_realtime(); }
 
   static void give_way() {
-    note(kWarning, "cupti-taken-over",
+    note("cupti-taken-over",
          "GPU data stops early: another profiler, such as torch.profiler, took CUPTI over");
     send(wire::kGpuFinished);
   }

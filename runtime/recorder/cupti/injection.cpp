@@ -12,8 +12,6 @@
 namespace rankscope::recorder::cupti {
 namespace {
 
-constexpr auto kWarning = wire::Severity::kWarning;
-
 // CUPTI_CB_DOMAIN_STATE and what goes with it, which the first headers of CUDA 12 lack.
 constexpr int kStateDomain = 6;
 constexpr CUpti_CallbackId kFatalError = 1;
@@ -24,7 +22,7 @@ struct StateNotice {
 
 void on_fatal_error(const StateNotice& notice) {
   abandon_flusher();
-  note_formatted(kWarning, "cupti-failed", "GPU data stops early: CUPTI shut itself down (%s)",
+  note_formatted("cupti-failed", "GPU data stops early: CUPTI shut itself down (%s)",
                  notice.message != nullptr ? notice.message : describe(notice.result));
 }
 
@@ -76,7 +74,7 @@ void enable_activity() {
   for (const Kind& kind : kKinds) {
     const CUptiResult result = library.enable(kind.kind);
     if (result != CUPTI_SUCCESS && kind.what != nullptr) {
-      note_formatted(kWarning, "cupti-refused", "CUPTI refused to record %s: %s", kind.what,
+      note_formatted("cupti-refused", "CUPTI refused to record %s: %s", kind.what,
                      describe(result));
     }
   }
@@ -88,14 +86,13 @@ void start() {
   CUptiResult result = library.set_thread_id_type(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM);
   if (result == CUPTI_SUCCESS) result = register_buffer_callbacks();
   if (result != CUPTI_SUCCESS) {
-    note_formatted(kWarning, "cupti-failed", "no GPU data: CUPTI could not be set up (%s)",
-                   describe(result));
+    note_formatted("cupti-failed", "no GPU data: CUPTI could not be set up (%s)", describe(result));
     library.unsubscribe(library.subscriber);
     return;
   }
   if (library.version >= kCuda13_3) {
-    note_formatted(wire::Severity::kInfo, "cupti-untested",
-                   "CUPTI %u is newer than any whose records rankscope knows", library.version);
+    note_formatted("cupti-untested", "CUPTI %u is newer than any whose records rankscope knows",
+                   library.version);
   }
   send(wire::kGpuStarted, library.version);
   enable_callbacks();

@@ -6,8 +6,7 @@ namespace rankscope::recorder::cupti {
 
 RANKSCOPE_EXPORT int InitializeInjection() {
   if (claim_injection()) {
-    note(wire::Severity::kWarning, "cuda-left-out",
-         "no GPU data: this rankscope was built without the CUDA Toolkit");
+    note("cuda-left-out", "no GPU data: this rankscope was built without the CUDA Toolkit");
   }
   return 1;
 }

@@ -15,8 +15,6 @@ constinit Library library{};
 
 namespace {
 
-constexpr auto kWarning = wire::Severity::kWarning;
-
 bool find_functions(void* handle) {
   find_function(handle, "cuptiActivityEnableRuntimeApi", library.enable_runtime_call);
   find_function(handle, "cuptiActivityEnableDriverApi", library.enable_driver_call);
@@ -76,13 +74,13 @@ class Search {
   [[nodiscard]] bool conclude(const char* where) const {
     if (result_ == CUPTI_SUCCESS) return true;
     if (is_taken()) {
-      note_formatted(kWarning, "cupti-in-use",
+      note_formatted("cupti-in-use",
                      "no GPU data: another profiler, such as torch.profiler or Nsight, already "
                      "uses CUPTI, which serves only one");
     } else if (refusal_[0] != '\0') {
-      note_formatted(kWarning, "cupti-failed", "no GPU data: %s", refusal_.data());
+      note_formatted("cupti-failed", "no GPU data: %s", refusal_.data());
     } else {
-      note_formatted(kWarning, "cupti-not-found",
+      note_formatted("cupti-not-found",
                      "no GPU data: %s could not be loaded; set RANKSCOPE_CUPTI_LIBRARY to the path "
                      "of libcupti.so",
                      where);

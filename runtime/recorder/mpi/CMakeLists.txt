@@ -17,9 +17,10 @@ foreach(abi IN LISTS abis)
   list(APPEND header_arguments ${abi}=${abi}.i)
   list(APPEND generated ${abi}/mpi_wrappers.inc)
 endforeach()
-add_custom_command(OUTPUT ${generated} DEPENDS generate.py calls.txt ${preprocessed} VERBATIM
+set(roles "${PROJECT_SOURCE_DIR}/hdf5io/vocabulary/mpi_calls.hpp")
+add_custom_command(OUTPUT ${generated} DEPENDS generate.py calls.txt "${roles}" ${preprocessed} VERBATIM
   COMMAND "${RANKSCOPE_PYTHON}" "${CMAKE_CURRENT_SOURCE_DIR}/generate.py"
-          "${CMAKE_CURRENT_SOURCE_DIR}/calls.txt" . ${header_arguments})
+          "${CMAKE_CURRENT_SOURCE_DIR}/calls.txt" "${roles}" . ${header_arguments})
 add_custom_target(rankscope_mpi_wrappers DEPENDS ${generated})
 
 function(add_recorder_objects target)

@@ -89,7 +89,7 @@ void note_unknown(const void* function) {
                 file_of(function),
                 bound_backend.load() != nullptr ? "the process has another MPI too"
                                                 : "this build of rankscope does not know that MPI");
-  note(wire::Severity::kWarning, "mpi-unknown", text);
+  note("mpi-unknown", text);
 }
 
 // Threads may race here, and come to the same answer. A lock could deadlock with the loader's.

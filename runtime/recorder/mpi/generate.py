@@ -1,7 +1,8 @@
 """Writes the MPI wrappers, from calls.txt and each MPI's own preprocessed mpi.h.
 
-    generate.py CALLS FOLDER ABI=HEADER...
+    generate.py CALLS ROLES FOLDER ABI=HEADER...
 
+ROLES is the vocabulary's table, which says what is a poll.
 FOLDER gets mpi_functions.hpp, which numbers the functions, and ABI/mpi_wrappers.inc for each ABI.
 """
 
@@ -21,7 +22,6 @@ Prototypes = dict[str, list[str]]
 
 @dataclass(frozen=True)
 class Rule:
-    timer: str  # the C++ class that times the call
     parameters: list[str]
     recipe: str
     size: str
@@ -30,6 +30,7 @@ class Rule:
 @dataclass
 class Description:
     ignored: list[str]
+    polls: list[str]
     rules: dict[str, Rule]
 
 
@@ -38,9 +39,16 @@ def other_forms(name: str) -> list[str]:
     return forms[1:] + [f"{form}_c" for form in forms]
 
 
-def read_description(text: str) -> Description:
+def read_polls(roles: str) -> list[str]:
+    row = re.search(r'\{"poll",\s*"[^"]*",([^}]*)\}', roles)
+    if not row:
+        raise ValueError("the table of roles has no row for polls")
+    return "".join(re.findall(r'"([^"]*)"', row[1])).split()
+
+
+def read_description(text: str, polls: list[str]) -> Description:
     text = re.sub(r"\n +", " ", re.sub(r"#.*", "", text))
-    description = Description([], {})
+    description = Description([], polls, {})
     section = ""
     for line in filter(None, text.splitlines()):
         if line.startswith("["):
@@ -49,7 +57,7 @@ def read_description(text: str) -> Description:
             description.ignored += line.split()
         else:
             names, parameters, recipe, *size = (field.strip() for field in line.split("|"))
-            rule = Rule(section, parameters.split(), recipe, "".join(size))
+            rule = Rule(parameters.split(), recipe, "".join(size))
             description.rules.update(dict.fromkeys(names.split(), rule))
     for name, rule in list(description.rules.items()):
         for form in other_forms(name):
@@ -91,7 +99,7 @@ def ending(name: str, rule: Rule, types: list[str], last: str) -> str:
     return "Blocking{}"
 
 
-def wrapper(name: str, rule: Rule, types: list[str]) -> str:
+def wrapper(name: str, rule: Rule, types: list[str], timer: str) -> str:
     """A wrapper's text from its parameter list on, so that equal ones can be shared."""
     if len(types) < len(rule.parameters):
         raise ValueError(f"calls.txt names more parameters than MPI_{name} has")
@@ -109,7 +117,7 @@ def wrapper(name: str, rule: Rule, types: list[str]) -> str:
     if rule.size:
         arguments.append(f"[&]() -> std::int64_t {{ return {rule.size}; }}")
     return f"""({", ".join(map(" ".join, zip(types, names)))}) {{
-  {rule.timer} call;
+  {timer} call;
   const auto next = call.next<{signature}>();
   const auto forward = [&] {{ return next({", ".join(names)}); }};
   {first}{semicolon}if (!call.enter(__builtin_frame_address(0))) return forward();
@@ -122,7 +130,8 @@ def wrappers(functions: list[str], description: Description, prototypes: Prototy
     sharing: dict[str, list[str]] = {}
     for name in functions:
         if name in description.rules and name in prototypes:
-            text = wrapper(name, description.rules[name], prototypes[name])
+            timer = "Poll" if name in description.polls else "Call"
+            text = wrapper(name, description.rules[name], prototypes[name], timer)
             sharing.setdefault(text, []).append(name)
     definitions = [f"int wrap_{names[0]}{text}" for text, names in sharing.items()]
     cases = ["    " + " ".join(f"case {functions.index(name)}:" for name in names)
@@ -145,8 +154,8 @@ def write(path: Path, text: str) -> None:
     path.write_text(f"// Written by generate.py. Edit calls.txt instead.\n{text}")
 
 
-def main(calls: str, folder: str, *abis: str) -> None:
-    description = read_description(Path(calls).read_text())
+def main(calls: str, roles: str, folder: str, *abis: str) -> None:
+    description = read_description(Path(calls).read_text(), read_polls(Path(roles).read_text()))
     headers = {abi: Path(path).read_text() for abi, path in (word.split("=", 1) for word in abis)}
     own = {abi: read_prototypes(header) for abi, header in headers.items()}
     every = {name: types for found in own.values() for name, types in found.items()
@@ -154,8 +163,7 @@ def main(calls: str, folder: str, *abis: str) -> None:
     for name, types in every.items():
         if len(types) > MAX_PARAMETERS:
             raise ValueError(f"MPI_{name} has more than {MAX_PARAMETERS} parameters")
-    polls = [name for name, rule in description.rules.items()
-             if rule.timer == "Poll" and name in every]
+    polls = [name for name in description.polls if name in every]
     functions = polls + sorted(every.keys() - polls)
     write(Path(folder, "mpi_functions.hpp"), function_list(functions, len(polls)))
     for abi, header in headers.items():

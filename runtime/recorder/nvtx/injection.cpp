@@ -67,7 +67,7 @@ std::uint32_t number(Domain domain) { return domain % wire::kMaxNvtxDomains; }
 [[gnu::cold]] int refuse_pop() {
   static constinit std::atomic<bool> noted = false;
   if (!noted.exchange(true)) {
-    note(wire::Severity::kWarning, "nvtx-unmatched-pop",
+    note("nvtx-unmatched-pop",
          "an NVTX range was popped on a thread, or in a domain, that had none open");
   }
   return -1;
@@ -213,7 +213,7 @@ const void* name_resource(Domain /*domain*/, const abi::ResourceAttributes* reso
 void refuse_deferred_events() {
   static constinit std::atomic<bool> noted = false;
   if (!noted.exchange(true)) {
-    note(wire::Severity::kWarning, "nvtx-deferred-events",
+    note("nvtx-deferred-events",
          "events given to nvtxEventSubmit or nvtxEventBatchSubmit are not recorded");
   }
 }
@@ -321,7 +321,7 @@ RANKSCOPE_EXPORT int InitializeInjectionNvtxExtension(abi::Extension* extension)
       extension->segment_count > 0) {
     install_payload_extension(extension->segments[0]);
   } else {
-    note(wire::Severity::kInfo, "nvtx-extension",
+    note("nvtx-extension",
          "the program uses an NVTX extension that is not recorded, such as counters or memory");
   }
   return 1;

@@ -89,7 +89,7 @@ Domain register_domain(std::string_view name) {
   }
   if (domain == wire::kMaxNvtxDomains - 1) {
     wanted = register_string("(other domains)");
-    note(wire::Severity::kWarning, "nvtx-domains-capped",
+    note("nvtx-domains-capped",
          "a process made more than 126 NVTX domains: the rest appear as \"(other domains)\"");
   }
   define({.name = wanted, .domain = domain, .kind = wire::kNvtxDomain});

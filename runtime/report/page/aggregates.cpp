@@ -63,43 +63,38 @@ class RankGrid {
 // or that of its nearest ancestor that was kept.
 Rows<std::int32_t> put_pruned(Page& page, const std::string& as, const Tree& tree,
                               const Rows<double>& own, std::size_t most) {
-  std::vector<std::int32_t> parents(tree.size());
-  for (std::int32_t row = 0; row < tree.size(); ++row) parents[row] = tree.parent(row);
   std::vector<double> totals(tree.size());
-  for (std::int32_t row = 0; row < tree.size(); ++row) {
-    for (std::int32_t at = row; at >= 0 && own[row] > 0; at = parents[at]) totals[at] += own[row];
+  for (std::int32_t row = 0; row < std::ssize(tree); ++row) {
+    for (std::int32_t at = row; at >= 0 && own[row] > 0; at = tree[at].parent)
+      totals[at] += own[row];
   }
   std::vector<double> ranked = totals;
   std::sort(ranked.rbegin(), ranked.rend());
   const double least = ranked.size() > most ? ranked[most] : 0;
 
-  auto numbers = filled_rows<std::int32_t>(tree.size());
+  Rows<std::int32_t> numbers(tree.size());
   std::vector<std::int32_t> kept;
-  for (std::int32_t row = 0; row < tree.size(); ++row) {
+  for (std::int32_t row = 0; row < std::ssize(tree); ++row) {
     if (totals[row] <= least) continue;
     kept.push_back(row);
     numbers[row] = static_cast<std::int32_t>(kept.size());
   }
-  for (std::int32_t row = 0; row < tree.size(); ++row) {
+  for (std::int32_t row = 0; row < std::ssize(tree); ++row) {
     std::int32_t at = row;
-    while (at >= 0 && numbers[at] == 0) at = parents[at];
+    while (at >= 0 && numbers[at] == 0) at = tree[at].parent;
     numbers[row] = numbers[at];
   }
-  page.put(as + ".name", kept, [&](std::int32_t row) { return page.name(tree.name(row)); });
-  page.put(as + ".parent", kept, [&](std::int32_t row) { return numbers[parents[row]]; });
+  page.put(as + ".name", kept, [&](std::int32_t row) { return page.name(tree[row].name); });
+  page.put(as + ".parent", kept, [&](std::int32_t row) { return numbers[tree[row].parent]; });
   return numbers;
 }
 
 template <typename Visit>
 void each_sample(const Reader& reader, Visit visit) {
-  Cursor cursor = reader.scan("samples", {.columns = {"rank", "phase", "stack", "weight_ns"}});
-  while (const Table* batch = cursor.next()) {
-    const auto rank = batch->int32("rank"), phase = batch->int32("phase"),
-               stack = batch->int32("stack");
-    const auto weight = batch->int64("weight_ns");
-    for (std::size_t i = 0; i < batch->rows(); ++i) {
-      if (rank[i] >= 0) visit(rank[i], phase[i], stack[i], bounded(weight[i]));
-    }
+  const Selection selection{.columns = columns(&SampleRow::rank, &SampleRow::phase,
+                                               &SampleRow::stack, &SampleRow::weight_ns)};
+  for (Scan<SampleRow> rows(reader, selection); const SampleRow* row = rows.next();) {
+    if (row->rank >= 0) visit(row->rank, row->phase, row->stack, bounded(row->weight_ns));
   }
 }
 
@@ -125,27 +120,30 @@ struct Curve {
 // A counter is shown as its increase per second.
 class Plot {
  public:
-  explicit Plot(const Catalog::Name& name) : name_(name) {}
+  explicit Plot(const model::Name& name) : name_(name) {}
 
-  void add(const MetricSample& sample, std::int64_t bin_ns) {
-    const auto entry = latest_.try_emplace(sample.series, sample).first;
-    const MetricSample before = std::exchange(entry->second, sample);
+  void add(const MetricRow& sample, std::int64_t bin_ns) {
+    const auto entry = latest_.try_emplace(Series::of(sample), sample).first;
+    const MetricRow before = std::exchange(entry->second, sample);
     double from = before.value, to = sample.value;
-    if (name_.is_counter) {
+    if (name_.is_counter()) {
       if (sample.time_ns <= before.time_ns || to < from) return;
       from = to = (to - from) * 1e9 / (sample.time_ns - before.time_ns);
     }
     const auto bin = [&](std::int64_t time) { return std::min(time / bin_ns, kPlotBins - 1); };
     const std::int64_t first = bin(before.time_ns), last = bin(sample.time_ns);
     all_.add(first, last, from, to);
-    if (!is_banded()) lines_[sample.series].add(first, last, from, to);
-    if (!(to <= peak_.value)) peak_ = {sample.series, sample.time_ns, to};
+    if (!is_banded()) lines_[Series::of(sample)].add(first, last, from, to);
+    if (!(to <= peak_.value)) {
+      peak_ = sample;
+      peak_.value = to;
+    }
   }
 
-  [[nodiscard]] const Catalog::Name& name() const { return name_; }
+  [[nodiscard]] const model::Name& name() const { return name_; }
   [[nodiscard]] bool is_banded() const { return latest_.size() > kMaxLines; }
   [[nodiscard]] std::size_t series() const { return latest_.size(); }
-  [[nodiscard]] const Series& peak() const { return peak_.series; }
+  [[nodiscard]] Series peak() const { return Series::of(peak_); }
 
   // Appends the lines' labels and values, and gives how many lines there are.
   template <typename Label>
@@ -166,43 +164,35 @@ class Plot {
   }
 
  private:
-  const Catalog::Name& name_;
-  std::map<Series, MetricSample> latest_;
+  const model::Name& name_;
+  std::map<Series, MetricRow> latest_;
   std::map<Series, Curve> lines_;
   Curve all_;
-  MetricSample peak_{{-1, -1, -1, -1, -1}, 0, NAN};
+  MetricRow peak_{.value = NAN};
 };
 
 }  // namespace
 
 void add_traffic(Page& page) {
   RankGrid grid(page.most(kCellBudget), true);
-  const auto is_rank = [&](std::int32_t rank) {
-    return rank >= 0 && rank < page.catalog.ranks.size();
-  };
-  Cursor cursor = page.reader.scan("traffic");
-  while (const Table* batch = cursor.next()) {
-    const auto source = batch->int32("source"), dest = batch->int32("dest");
-    const auto bytes = batch->int64("bytes"), messages = batch->int64("messages");
-    for (std::size_t i = 0; i < batch->rows(); ++i) {
-      if (is_rank(source[i]) && is_rank(dest[i]))
-        grid.add(source[i], dest[i], bytes[i], messages[i]);
-    }
+  for (Scan<TrafficRow> rows(page.reader); const TrafficRow* row = rows.next();) {
+    if (!page.profile.ranks.has(row->source) || !page.profile.ranks.has(row->dest)) continue;
+    grid.add(row->source, row->dest, row->bytes, row->messages);
   }
   grid.write(page, "traffic");
 }
 
 void add_flame_graph(Page& page) {
-  const Tree stacks(page.reader, "stacks");
-  auto by_stack = filled_rows<double>(stacks.size());
-  auto by_phase = filled_rows<double>(page.catalog.phases.size());
+  const Tree& stacks = page.profile.stacks;
+  Rows<double> by_stack(stacks.size());
+  Rows<double> by_phase(page.profile.phases.size());
   each_sample(page.reader, [&](auto, std::int32_t phase, std::int32_t stack, std::int64_t weight) {
     by_stack[stack] += weight;
     by_phase[phase] += weight;
   });
   const auto frames = put_pruned(page, "frames", stacks, by_stack, page.most(kFrameBudget));
   const auto phases =
-      put_pruned(page, "phases", page.catalog.phases, by_phase, page.most(kPhaseBudget - 1));
+      put_pruned(page, "phases", page.profile.phases, by_phase, page.most(kPhaseBudget - 1));
   RankGrid grid(page.most(kCellBudget), false);
   each_sample(page.reader, [&](auto rank, auto phase, auto stack, auto weight) {
     grid.add(rank, frames[stack] * kPhaseBudget + phases[phase], weight, 1);
@@ -212,13 +202,13 @@ void add_flame_graph(Page& page) {
 }
 
 void add_metrics(Page& page) {
-  const Catalog& catalog = page.catalog;
+  const Profile& profile = page.profile;
   const std::int64_t bin_ns = bounded(page.reader.run().wall_ns) / kPlotBins + 1;
   // Names that differ only in their domain, which is the device, share a plot.
   std::map<std::string_view, Plot> plots;
   std::set<std::string_view> left_out;
-  each_metric_sample(page.reader, catalog, {}, [&](const MetricSample& sample) {
-    const Catalog::Name& name = catalog.names[sample.series.name];
+  each_metric_sample(profile, {}, [&](const MetricRow& sample) {
+    const model::Name& name = profile.names[sample.name];
     if (plots.size() < page.most(kPlotBudget) || plots.contains(name.text)) {
       plots.try_emplace(name.text, name).first->second.add(sample, bin_ns);
     } else {
@@ -227,9 +217,9 @@ void add_metrics(Page& page) {
   });
 
   const auto label = [&](const Series& series) {
-    const std::string device = catalog.device_label(series);
+    const std::string device = device_label(profile, series);
     return (series.rank >= 0 ? fmt::format("rank {}", series.rank)
-                             : catalog.hostnames[series.node]) +
+                             : profile.nodes[series.node].hostname) +
            (device.empty() ? "" : " " + device);
   };
   Texts labels;
@@ -239,7 +229,7 @@ void add_metrics(Page& page) {
            [&](const Entry& e) { return e.second.append(labels, values, label); });
   page.put("plots.name", plots, [&](const Entry& e) { return e.second.name().text; });
   page.put("plots.unit", plots, [&](const Entry& e) { return e.second.name().unit; });
-  page.put("plots.isRate", plots, [&](const Entry& e) { return e.second.name().is_counter; });
+  page.put("plots.isRate", plots, [&](const Entry& e) { return e.second.name().is_counter(); });
   page.put("plots.isBanded", plots, [](const Entry& e) { return e.second.is_banded(); });
   page.put("plots.series", plots, [](const Entry& e) { return e.second.series(); });
   page.put("plots.peak", plots, [&](const Entry& e) { return label(e.second.peak()); });

@@ -7,12 +7,11 @@
 #include <string_view>
 #include <vector>
 
-#include "runtime/export/catalog.hpp"
-#include "runtime/export/export.hpp"
+#include "runtime/export/replay.hpp"
 
 namespace rankscope::report::page {
 
-// The files in assets/, joined by embed.cmake, with {{placeholders}}.
+// The files in share/page, joined by EmbedPage.cmake, with {{placeholders}}.
 extern const char kTemplate[];
 
 using namespace exporting;
@@ -22,11 +21,11 @@ using Texts = std::vector<std::string>;
 
 class Page {
  public:
-  Page(const Reader& reader, const Catalog& catalog, std::size_t thinning)
-      : reader(reader),
-        catalog(catalog),
+  Page(const Profile& profile, std::size_t thinning)
+      : reader(profile.reader),
+        profile(profile),
         thinning_(thinning),
-        name_numbers_(filled_rows<std::int32_t>(catalog.names.size(), -1)) {}
+        name_numbers_(profile.names.size(), -1) {}
 
   // How many items to keep, of a kind whose budget on an ordinary page is `budget`.
   [[nodiscard]] std::size_t most(std::size_t budget) const {
@@ -51,19 +50,22 @@ class Page {
   }
 
   // Columns of a stored table, under the keys "AS.COLUMN".
-  void copy(std::string_view table, std::string_view as, const Texts& columns);
+  template <typename Items, typename... Members>
+  void copy(const std::string& as, const Items& rows, Members... members) {
+    (put(as + "." + columns(members).front(), rows, members), ...);
+  }
 
   std::string finish();
 
   const Reader& reader;
-  const Catalog& catalog;
+  const Profile& profile;
 
  private:
   void put_json(std::string_view key, std::string_view json);
 
   std::size_t thinning_;
   Rows<std::int32_t> name_numbers_;
-  std::vector<const Catalog::Name*> names_;
+  std::vector<const model::Name*> names_;
   std::string json_;
 };
 

@@ -3,14 +3,12 @@
 #include <cmath>
 #include <utility>
 
-#include "runtime/export/replay.hpp"
-
 namespace rankscope::report::page {
 namespace {
 
 constexpr std::size_t kSliceBudget = 800'000;
 constexpr std::size_t kNotableBudget = 200'000;
-constexpr std::int32_t kManyRanks = 64;
+constexpr std::size_t kManyRanks = 64;
 constexpr std::size_t kMaxLevels = 24;
 
 // Below the innermost open slice if it nests there, and otherwise the first free level.
@@ -33,12 +31,12 @@ std::int64_t fill_of(const Slice* slice) {
 }  // namespace
 
 Slices::Slices(Page& page, const Integers& notable_ranks)
-    : page_(page), tracks_(filled_rows<Track>(page.catalog.tracks.size())) {
+    : page_(page), tracks_(page.profile.tracks.size()) {
   shares_[0].budget = page.most(kSliceBudget);
   shares_[1].budget = page.most(kNotableBudget);
-  if (page.catalog.ranks.size() < kManyRanks) return;
-  for (std::int32_t track = 0; track < tracks_.size(); ++track) {
-    const std::int32_t rank = page.catalog.tracks[track].rank;
+  if (page.profile.ranks.size() < kManyRanks) return;
+  for (std::int32_t track = 0; track < std::ssize(tracks_); ++track) {
+    const std::int32_t rank = page.profile.tracks[track].rank;
     for (const std::int64_t notable : notable_ranks) {
       if (rank >= 0 && std::abs(rank - notable) <= 1) tracks_[track].share = 1;
     }
@@ -83,7 +81,7 @@ void Slices::coarsen(std::size_t index) {
   Share& share = shares_[index];
   share.grain = std::max<std::int64_t>(2 * share.grain, 256);
   share.count = 0;
-  for (std::int32_t track = -1; track < tracks_.size(); ++track) {
+  for (std::int32_t track = -1; track < std::ssize(tracks_); ++track) {
     if (tracks_[track].share != index) continue;
     for (std::vector<Level>& levels : tracks_[track].groups) {
       for (Level& level : levels) {
@@ -96,7 +94,7 @@ void Slices::coarsen(std::size_t index) {
 void Slices::write() {
   std::vector<const Slice*> slices;
   Integers gaps, row_track, row_is_range, row_length, row_grain;
-  for (const std::int32_t track : chosen_tracks(page_.catalog, {})) {
+  for (const std::int32_t track : chosen_tracks(page_.profile, {})) {
     for (const std::size_t group : {0, 1}) {
       for (const Level& level : tracks_[track].groups[group]) {
         row_track.push_back(track + 1);

@@ -3,7 +3,6 @@
 #include <cmath>
 #include <utility>
 
-#include "rankscope/schema.hpp"
 #include "runtime/report/page/page.hpp"
 #include "runtime/report/page/slices.hpp"
 
@@ -23,21 +22,18 @@ struct Period {
 
 // When each rank's events were kept: by rank, then by time.
 std::vector<Period> recorded_periods(const Page& page, std::int64_t wall_ns) {
-  const Table windows = page.reader.read("windows");
-  const Table ranks = page.reader.read("ranks", {"traced"});
-  const auto traced = ranks.int32("traced");
+  const std::vector<WindowRow> windows = read_rows<WindowRow>(page.reader);
   std::vector<Period> periods;
   const auto add = [&](std::int64_t start, std::int64_t end, std::int32_t only) {
-    const std::int32_t last = only < 0 ? page.catalog.ranks.size() - 1 : only;
+    const std::int32_t last = only < 0 ? std::ssize(page.profile.ranks) - 1 : only;
     for (std::int32_t rank = std::max(only, 0); rank <= last; ++rank) {
       const Period period{bounded(start), std::min(end, wall_ns), rank};
-      if (traced[rank] != 0 && period.start < period.end) periods.push_back(period);
+      if (page.profile.ranks[rank].traced != 0 && period.start < period.end)
+        periods.push_back(period);
     }
   };
-  if (windows.rows() == 0) add(0, wall_ns, -1);
-  const auto start = windows.int64("start_ns"), end = windows.int64("end_ns");
-  const auto rank = windows.int32("rank");
-  for (std::size_t i = 0; i < windows.rows(); ++i) add(start[i], end[i], rank[i]);
+  if (windows.empty()) add(0, wall_ns, -1);
+  for (const WindowRow& window : windows) add(window.start_ns, window.end_ns, window.rank);
   std::sort(periods.begin(), periods.end(), [](const Period& a, const Period& b) {
     return std::tie(a.rank, a.start) < std::tie(b.rank, b.start);
   });
@@ -47,7 +43,7 @@ std::vector<Period> recorded_periods(const Page& page, std::int64_t wall_ns) {
 void add_gaps(Page& page, const std::vector<Period>& recorded, std::int64_t wall_ns) {
   std::vector<Period> gaps;
   auto next = recorded.begin();
-  for (std::int32_t rank = 0; rank < page.catalog.ranks.size(); ++rank) {
+  for (std::int32_t rank = 0; rank < std::ssize(page.profile.ranks); ++rank) {
     std::int64_t until = 0;
     for (; next != recorded.end() && next->rank == rank; ++next) {
       if (next->start > until) gaps.push_back({until, next->start, rank});
@@ -71,7 +67,7 @@ class HeatMap {
   enum Layer : std::uint8_t { kMpi, kGpu, kCuda, kRecorded, kNone };
 
   HeatMap(const Page& page, const std::vector<Period>& recorded, std::int64_t wall_ns)
-      : ranks_(std::max(page.catalog.ranks.size(), 1)),
+      : ranks_(std::max<std::size_t>(page.profile.ranks.size(), 1)),
         ranks_per_row_((ranks_ - 1) / page.most(kHeatRowBudget) + 1),
         rows_((ranks_ - 1) / ranks_per_row_ + 1),
         start_(recorded.empty() ? 0 : wall_ns),
@@ -127,52 +123,40 @@ class HeatMap {
   std::array<Integers, kNone> covered_;
 };
 
-// How a name's events are shown when they are on a host thread.
-struct Role {
-  bool is_range = false;
-  HeatMap::Layer layer = HeatMap::kNone;
-};
-
-Rows<Role> roles_of(const Catalog& catalog) {
-  Rows<Role> roles;
-  for (std::int32_t row = 0; row < catalog.names.size(); ++row) {
-    const std::string& category = catalog.names[row].category;
-    const bool is_cuda = category == "cuda_api" || category == "sync";
-    roles.add({category == "nvtx" || category == "nccl",
-               category == "mpi" ? HeatMap::kMpi : (is_cuda ? HeatMap::kCuda : HeatMap::kNone)});
-  }
-  return roles;
+HeatMap::Layer layer_of(const Track& track, const Name& name) {
+  if (track.is_stream) return HeatMap::kGpu;
+  if (name.activity == Activity::kMpi) return HeatMap::kMpi;
+  return name.activity == Activity::kCuda ? HeatMap::kCuda : HeatMap::kNone;
 }
 
 void add_tracks(Page& page) {
-  std::vector<const Catalog::Track*> tracks;
-  for (std::int32_t row = -1; row < page.catalog.tracks.size(); ++row) {
-    tracks.push_back(&page.catalog.tracks[row]);
+  Integers ranks;
+  Texts labels;
+  for (std::int32_t row = -1; row < std::ssize(page.profile.tracks); ++row) {
+    ranks.push_back(page.profile.tracks[row].rank);
+    labels.push_back(track_label(page.profile, row));
   }
-  page.put("tracks.rank", tracks, &Catalog::Track::rank);
-  page.put("tracks.label", tracks, &Catalog::Track::label);
+  page.put("tracks.rank", ranks);
+  page.put("tracks.label", labels);
 }
 
 void add_arrows(Page& page) {
-  const std::int64_t total = page.reader.rows("messages");
+  const std::int64_t total = page.reader.rows(MessageRow::kTable);
   const double kept_share = std::min(1.0, page.most(kArrowBudget) / (total + 1.0));
   Integers sent, flight, from, to;
   std::int64_t previous = 0;
   double draw = 0;
-  Cursor cursor =
-      page.reader.scan("messages", {.columns = {"send_ns", "recv_ns", "send_track", "recv_track"}});
-  while (const Table* batch = cursor.next()) {
-    const auto send = batch->int64("send_ns"), receive = batch->int64("recv_ns");
-    const auto sender = batch->int32("send_track"), receiver = batch->int32("recv_track");
-    for (std::size_t i = 0; i < batch->rows(); ++i) {
-      // Stepping by the golden ratio cannot fall in with the application's own period.
-      draw += draw < 0.3819660112501051 ? 0.6180339887498949 : -0.3819660112501051;
-      if (draw > kept_share || sender[i] < 0 || receiver[i] < 0) continue;
-      sent.push_back(bounded(send[i]) - std::exchange(previous, bounded(send[i])));
-      flight.push_back(bounded(receive[i]) - previous);
-      from.push_back(sender[i] + 1);
-      to.push_back(receiver[i] + 1);
-    }
+  using Row = MessageRow;
+  Scan<Row> rows(page.reader, {.columns = columns(&Row::send_ns, &Row::recv_ns, &Row::send_track,
+                                                  &Row::recv_track)});
+  while (const Row* row = rows.next()) {
+    // Stepping by the golden ratio cannot fall in with the application's own period.
+    draw += draw < 0.3819660112501051 ? 0.6180339887498949 : -0.3819660112501051;
+    if (draw > kept_share || row->send_track < 0 || row->recv_track < 0) continue;
+    sent.push_back(bounded(row->send_ns) - std::exchange(previous, bounded(row->send_ns)));
+    flight.push_back(bounded(row->recv_ns) - previous);
+    from.push_back(row->send_track + 1);
+    to.push_back(row->recv_track + 1);
   }
   page.put("arrows.total", total);
   page.put("arrows.step", sent);
@@ -186,30 +170,24 @@ void add_arrows(Page& page) {
 void add_timeline(Page& page, const Integers& notable_ranks, const Progress& progress) {
   const std::int64_t wall_ns = std::max<std::int64_t>(bounded(page.reader.run().wall_ns), 1);
   const std::vector<Period> recorded = recorded_periods(page, wall_ns);
-  const Rows<Role> roles = roles_of(page.catalog);
+
   HeatMap heat(page, recorded, wall_ns);
   Slices slices(page, notable_ranks);
-  Cursor cursor =
-      page.reader.scan("timeline", {.columns = {"start_ns", "duration_ns", "track", "name", "bytes",
-                                                "peer", "calls", "flag_bits"}});
-  while (const Table* batch = cursor.next()) {
-    const auto starts = batch->int64("start_ns"), duration = batch->int64("duration_ns"),
-               bytes = batch->int64("bytes");
-    const auto track = batch->int32("track"), name = batch->int32("name"),
-               peer = batch->int32("peer"), calls = batch->int32("calls"),
-               flags = batch->int32("flag_bits");
-    for (std::size_t i = 0; i < batch->rows(); ++i) {
-      const Catalog::Track& owner = page.catalog.tracks[track[i]];
-      const Role role = owner.is_stream ? Role{false, HeatMap::kGpu} : roles[name[i]];
-      const std::int64_t start = bounded(starts[i]), end = end_of(starts[i], duration[i]);
-      slices.add(track[i], role.is_range,
-                 {start, end, end - start, calls[i], bytes[i], end - start, name[i], peer[i],
-                  (flags[i] & schema::kFlagUnfinished) != 0});
-      if (role.layer != HeatMap::kNone && owner.rank >= 0) {
-        heat.add(role.layer, {start, end, owner.rank});
-      }
-    }
-    progress(share_read(cursor));
+  using Row = EventRow;
+  Scan<Row> rows(page.reader,
+                 {.columns = columns(&Row::start_ns, &Row::duration_ns, &Row::track, &Row::name,
+                                     &Row::bytes, &Row::peer, &Row::calls, &Row::flag_bits)},
+                 progress);
+  while (const Row* row = rows.next()) {
+    const Track& track = page.profile.tracks[row->track];
+    const Name& name = page.profile.names[row->name];
+    const bool is_range = name.activity == Activity::kRange || name.activity == Activity::kNccl;
+    const std::int64_t start = bounded(row->start_ns), end = end_of(*row);
+    slices.add(row->track, is_range && !track.is_stream,
+               {start, end, end - start, row->calls, row->bytes, end - start, row->name, row->peer,
+                (row->flag_bits & schema::kFlagUnfinished) != 0});
+    const HeatMap::Layer layer = layer_of(track, name);
+    if (layer != HeatMap::kNone && track.rank >= 0) heat.add(layer, {start, end, track.rank});
   }
   page.put("run.wall", wall_ns);
   slices.write();

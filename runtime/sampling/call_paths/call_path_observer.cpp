@@ -84,13 +84,13 @@ class CallPathObserver final : public drain::Observer {
     // Each can have used up to one period unseen.
     if (unsampled_threads_ >= 100 && unsampled_threads_ > kept_ / 10) {
       recording_.note(
-          wire::Severity::kInfo, "cpu-threads-too-short",
+          "cpu-threads-too-short",
           fmt::format("{} threads and processes are missing from the call paths: each "
                       "ended before using the {} of CPU time that one sample takes",
                       os::format_count(unsampled_threads_), os::format_duration(kSamplePeriodNs)));
     }
     if (lost_ == 0 && !rings_.was_ever_full()) return;
-    recording_.note(wire::Severity::kWarning, "cpu-samples-lost",
+    recording_.note("cpu-samples-lost",
                     fmt::format("at least {} call-path samples were lost, and {} kept: the agent "
                                 "fell behind; a higher kernel.perf_event_mlock_kb gives it longer",
                                 os::format_count(lost_), os::format_count(kept_)));
@@ -165,7 +165,7 @@ class CallPathObserver final : public drain::Observer {
         os::UniqueFd event = rings_.attach(thread_id, cpu);
         const double pressure = descriptor_pressure(event.get());
         if (events.size() >= bound_count && pressure > 0.4) {
-          recording_.note(wire::Severity::kInfo, "cpu-sampling-partial",
+          recording_.note("cpu-sampling-partial",
                           "some ranks are sampled only on the CPUs that they were bound to at "
                           "first; raise the limit on open files if they move");
           break;
@@ -175,7 +175,7 @@ class CallPathObserver final : public drain::Observer {
       }
     } catch (const std::system_error& error) {
       if (error.code().value() == ESRCH) return true;
-      recording_.note(wire::Severity::kWarning, "cpu-sampling-unavailable",
+      recording_.note("cpu-sampling-unavailable",
                       fmt::format("call paths are missing: {}; {}", error.what(),
                                   remedy_for(error.code().value())));
     }
@@ -253,7 +253,7 @@ class CallPathObserver final : public drain::Observer {
     const drain::Track& track = track_of(owner, record);
     // Worker threads seldom open ranges: they work for the one that the main thread is in.
     int phase = track.phase_at(record.time_ns);
-    if (phase == spool::kNone) phase = owner.main_thread().phase_at(record.time_ns);
+    if (phase == kNone) phase = owner.main_thread().phase_at(record.time_ns);
     owner.emit(spool::Sample{
         .time_ns = record.time_ns,
         .weight_ns = kSamplePeriodNs,

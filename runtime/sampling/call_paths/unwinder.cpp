@@ -119,14 +119,14 @@ int Unwinder::unwind(const AddressSpace& space, int pid, Registers registers,
   }
   if (names_.empty()) return unknown_stack();
   if (step != Step::kOutermost) names_.push_back(function("[truncated]"));
-  int path = spool::kNone;
+  int path = kNone;
   for (auto name = names_.rbegin(); name != names_.rend(); ++name) {
     path = recording_.stack(path, *name);
   }
   return path;
 }
 
-int Unwinder::unknown_stack() { return recording_.stack(spool::kNone, function("[unknown]")); }
+int Unwinder::unknown_stack() { return recording_.stack(kNone, function("[unknown]")); }
 
 const Module::Site& Unwinder::site(Module& module, std::uint64_t file_offset, int pid) {
   if (!module.was_opened) open(module, pid);
@@ -166,15 +166,14 @@ void Unwinder::open(Module& module, int pid) {
   if (module.object) {
     object_bytes_ += module.object->bytes();
   } else {
-    recording_.note(wire::Severity::kInfo, "cpu-symbols-missing",
+    recording_.note("cpu-symbols-missing",
                     fmt::format("call paths lack the functions of {}: {}", module.path, why));
   }
 }
 
 int Unwinder::function(std::string text, std::string_view object) {
   if (text.size() > kMaxNameBytes) text.replace(kMaxNameBytes, std::string::npos, "...");
-  return recording_.name(
-      {.text = std::move(text), .category = "function", .domain = std::string(object)});
+  return recording_.name(spool::make_name("function", std::move(text), std::string(object)));
 }
 
 }  // namespace rankscope::sampling

@@ -45,12 +45,10 @@ class Selection:
     def _candidates(self) -> list[tuple[int, int]]:
         length = self._file.length(self._table)
         index = self._file.tables.get("timeline_index", [])
-        if not (self._table == "timeline" and self._extent and index
+        if not (self._table == "timeline" and self._extent and "block_end_ns" in index
                 and self._file.length("timeline_index")):
             return [(0, length)]
-        # One range that spans the run pins the running maximum, but not each block's own.
-        ends = "block_end_ns" if "block_end_ns" in index else "max_end_ns"
-        wanted = ((self._file.read("timeline_index", ends) >= self._start)
+        wanted = ((self._file.read("timeline_index", "block_end_ns") >= self._start)
                   & (self._file.read("timeline_index", "start_ns") < self._end))
         bounds = np.append(self._file.read("timeline_index", "row"), length).clip(0, length)
         edges = bounds[np.flatnonzero(np.diff(wanted, prepend=False, append=False))]

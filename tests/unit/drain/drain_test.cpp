@@ -89,8 +89,8 @@ TEST_F(RanksTest, AWorldOfOneLeavesTheTasksNumber) {
 
 TEST_F(RanksTest, ALauncherOfWorkersHasNoRank) {
   const Process& launcher = ranks.add_process({2}, {});
-  EXPECT_EQ(ranks.add_process({2, spool::kNone, 9}, {}).row().rank, 9);
-  EXPECT_EQ(launcher.row().rank, spool::kNone);
+  EXPECT_EQ(ranks.add_process({2, kNone, 9}, {}).row().rank, 9);
+  EXPECT_EQ(launcher.row().rank, kNone);
 }
 
 TEST(Recording, AFloodOfNamesSharesOneRowAndSaysSo) {

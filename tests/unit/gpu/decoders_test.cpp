@@ -36,7 +36,7 @@ wire::GpuWork work(std::uint32_t correlation) {
 std::map<std::string, std::int64_t> self_times(DecoderRig& rig) {
   std::map<std::string, std::int64_t> times;
   const spool::Catalog& catalog = rig.recording.catalog();
-  for (const spool::Total& total : catalog.totals) {
+  for (const SummaryRow& total : catalog.totals) {
     times[catalog.names[total.name].text] = total.self_ns;
   }
   return times;

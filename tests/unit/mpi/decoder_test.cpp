@@ -88,7 +88,7 @@ TEST(Endings, AKilledThreadKeepsItsPollsAndItsOpenCall) {
   EXPECT_EQ(node.events[0].calls, 12);
   EXPECT_EQ(node.events[1].flags, spool::kUnfinished);
   EXPECT_EQ(node.events[1].start_ns + node.events[1].duration_ns, rank.now);
-  const spool::Pending pending = node.recording.catalog().pending.at(0);
+  const PendingRow pending = node.recording.catalog().pending.at(0);
   EXPECT_EQ(std::tuple(pending.peer, pending.tag, pending.posted_ns), std::tuple(1, 3, 900));
 }
 

@@ -24,7 +24,7 @@ struct Node : spool::Sink {
 
   [[nodiscard]] std::vector<std::string> note_codes() const {
     std::vector<std::string> codes;
-    for (const spool::Note& note : recording.notes()) codes.push_back(note.code);
+    for (const NoteRow& note : recording.notes()) codes.push_back(note.code);
     return codes;
   }
 

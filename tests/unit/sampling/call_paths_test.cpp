@@ -69,7 +69,7 @@ class CallPaths : public testing::Test, public Rig {
   std::string path_of(const spool::Sample& sample) {
     const spool::Catalog& catalog = recording.catalog();
     std::string path;
-    for (int row = sample.stack; row != spool::kNone; row = catalog.stacks[row].parent) {
+    for (int row = sample.stack; row != kNone; row = catalog.stacks[row].parent) {
       path.insert(0, ";" + catalog.names[catalog.stacks[row].name].text);
     }
     return path;
@@ -119,8 +119,8 @@ TEST_F(CallPaths, NameALibraryLoadedLateByAProcessThatIsGone) {
   lead(rank.pid());
   finish(rank);
   EXPECT_NEAR(seconds_in({";main;play;in_plugin;libknown_paths_plugin.so+0x"}), 0.1, kSlack);
-  EXPECT_TRUE(std::ranges::any_of(recording.catalog().names, [](const spool::Name& name) {
-    return name == spool::Name{"in_plugin", "function", "libknown_paths_plugin.so"};
+  EXPECT_TRUE(std::ranges::any_of(recording.catalog().names, [](const NameRow& name) {
+    return name == NameRow{"in_plugin", "function", "libknown_paths_plugin.so"};
   }));
 }
 
@@ -180,7 +180,7 @@ TEST_F(CallPaths, WorkersTakeTheMainThreadsPhaseAtTheTime) {
   finish(rank);
   ASSERT_GT(seconds_in({";in_thread"}), 0);
   for (const spool::Sample& sample : samples) {
-    EXPECT_EQ(sample.phase, sample.time_ns < began_ns ? spool::kNone : 7);
+    EXPECT_EQ(sample.phase, sample.time_ns < began_ns ? kNone : 7);
     EXPECT_LT(sample.time_ns, ended_ns);
   }
 }

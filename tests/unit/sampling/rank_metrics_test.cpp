@@ -168,7 +168,7 @@ TEST_F(RankMetrics, CountersNeverFallWhileChildrenComeAndGo) {
     usleep(1000);
   }
   observer->finish(wire::clock_ns());
-  for (const spool::Name& name : recording.catalog().names) {
+  for (const NameRow& name : recording.catalog().names) {
     if (name.metric_kind == "counter") {
       EXPECT_TRUE(std::ranges::is_sorted(values(name.text, name.domain))) << name.text;
     }

@@ -24,16 +24,15 @@ struct Rig : spool::Sink {
   void append(const spool::Sample& sample) override { samples.push_back(sample); }
 
   drain::Process& add_process(int pid, int rank = 0) {
-    return processes.emplace_back(recording, clock, window,
-                                  spool::Process{.rank = rank, .pid = pid});
+    return processes.emplace_back(recording, clock, window, ProcessRow{.rank = rank, .pid = pid});
   }
 
   // In the order in which they were recorded.
   std::vector<double> values(const std::string& text, const std::string& domain = "",
-                             int gpu = spool::kNone) {
+                             int gpu = kNone) {
     std::vector<double> found;
     for (const spool::Metric& metric : metrics) {
-      const spool::Name& name = recording.catalog().names[metric.name];
+      const NameRow& name = recording.catalog().names[metric.name];
       if (name.text == text && name.domain == domain && metric.gpu == gpu) {
         found.push_back(metric.value);
       }
@@ -42,7 +41,7 @@ struct Rig : spool::Sink {
   }
 
   std::string note(const std::string& code) {
-    for (const spool::Note& note : recording.notes()) {
+    for (const NoteRow& note : recording.notes()) {
       if (note.code == code) return note.text;
     }
     return "";

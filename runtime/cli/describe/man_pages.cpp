@@ -6,15 +6,13 @@
 #include <fstream>
 
 #include "runtime/cli/command.hpp"
+#include "runtime/cli/describe/vocabulary_page.hpp"
+#include "runtime/cli/entry_points.hpp"
 #include "runtime/options/settings.hpp"
 #include "runtime/os/text.hpp"
 
-namespace rankscope {
+namespace rankscope::cli {
 namespace {
-
-using cli::Arity;
-using cli::Command;
-using cli::Parameter;
 
 constexpr std::string_view kOverview = R"(.SH SYNOPSIS
 .B srun \-\-profile=all
@@ -87,42 +85,58 @@ std::string entry(const std::string& term, const std::string& value, const std::
   return fmt::format(".TP\n\\fB{}\\fI{}\\fR\n{}\n", roff(term), roff(value), roff(help));
 }
 
-bool is_option(const Parameter& parameter) { return parameter.name.starts_with('-'); }
+std::vector<const CLI::App*> commands_of(const CLI::App& app) { return app.get_subcommands({}); }
 
-void describe(const Command& command, const std::string& words, std::string& synopsis,
-              std::string& details) {
-  for (const Command& inner : command.subcommands) {
-    details += fmt::format(".SS {}\n{}\n", inner.name, roff(inner.summary));
-    describe(inner, fmt::format("{} {}", words, inner.name), synopsis, details);
+std::vector<const CLI::Option*> parameters_of(const CLI::App& app) {
+  return app.get_options([&](const CLI::Option* option) { return option != app.get_help_ptr(); });
+}
+
+// CLI11 shows choices as NAME:{a,b}.
+std::vector<std::string> choices_of(const CLI::Option& option) {
+  const std::string type = option.get_type_name();
+  const std::size_t brace = type.find('{');
+  if (brace == std::string::npos) return {};
+  return CLI::detail::split(type.substr(brace + 1, type.size() - brace - 2), ',');
+}
+
+void add_usage(const CLI::App& command, const std::string& words, std::string& synopsis,
+               std::string& details) {
+  for (const CLI::App* inner : commands_of(command)) {
+    details += fmt::format(".SS {}\n{}\n", inner->get_name(), roff(inner->get_description()));
+    add_usage(*inner, fmt::format("{} {}", words, inner->get_name()), synopsis, details);
   }
-  if (!command.subcommands.empty()) return;
+  if (!commands_of(command).empty()) return;
   synopsis += fmt::format("\\fB{}\\fR", words);
-  if (std::ranges::any_of(command.parameters, is_option)) synopsis += " [\\fIOPTION\\fR]...";
-  for (const Parameter& parameter : command.parameters) {
-    std::string value = parameter.value_name;
-    if (!parameter.choices.empty()) value = os::joined(parameter.choices, " | ");
-    const bool has_value = is_option(parameter) && parameter.arity != Arity::kFlag;
-    const std::string shown = has_value ? " " + value : "";
-    const std::string names = parameter.short_name + (parameter.short_name.empty() ? "" : ", ");
-    details += entry(names + parameter.name, shown, parameter.help);
-    if (is_option(parameter) && !parameter.required) continue;
-    const std::string word = roff(parameter.name + shown);
-    synopsis += parameter.required ? fmt::format(" {}", word) : fmt::format(" [{}]", word);
-    if (parameter.arity == Arity::kMany) synopsis += "...";
+  const auto parameters = parameters_of(command);
+  if (std::ranges::any_of(parameters, &CLI::Option::nonpositional))
+    synopsis += " [\\fIOPTION\\fR]...";
+  for (const CLI::Option* parameter : parameters) {
+    const auto choices = choices_of(*parameter);
+    const std::string value =
+        choices.empty() ? parameter->get_type_name() : os::joined(choices, " | ");
+    const std::string shown =
+        parameter->nonpositional() && parameter->get_items_expected() > 0 ? " " + value : "";
+    const auto& letters = parameter->get_snames();
+    details += entry((letters.empty() ? "" : "-" + letters[0] + ", ") + parameter->get_name(),
+                     shown, parameter->get_description());
+    if (parameter->nonpositional() && !parameter->get_required()) continue;
+    const std::string word = roff(parameter->get_name() + shown);
+    synopsis += parameter->get_required() ? fmt::format(" {}", word) : fmt::format(" [{}]", word);
+    if (parameter->get_allow_extra_args()) synopsis += "...";
   }
   synopsis += "\n.br\n";
 }
 
-void write_pages(const std::filesystem::path& folder, const std::vector<Command>& commands) {
+void write_pages(const std::filesystem::path& folder, const CLI::App& app) {
   std::string overview = std::string(kOverview) + ".SH COMMANDS\n";
-  for (const Command& command : commands) {
-    const std::string name = "rankscope-" + command.name;
+  for (const CLI::App* command : commands_of(app)) {
+    const std::string name = "rankscope-" + command->get_name();
     std::string synopsis = ".SH SYNOPSIS\n";
     std::string details;
-    describe(command, "rankscope " + command.name, synopsis, details);
+    add_usage(*command, "rankscope " + command->get_name(), synopsis, details);
     if (!details.empty()) synopsis.append(".SH OPTIONS\n").append(details);
-    save(folder / "man1" / (name + ".1"), page(name, 1, command.summary, synopsis));
-    overview += entry(name + "(1)", "", command.summary);
+    save(folder / "man1" / (name + ".1"), page(name, 1, command->get_description(), synopsis));
+    overview += entry(name + "(1)", "", command->get_description());
   }
   overview += ".SH OPTIONS OF SRUN, SBATCH AND SALLOC\nAny of them turns profiling on.\n";
   std::string plugin(kPluginOverview);
@@ -145,23 +159,21 @@ void write_pages(const std::filesystem::path& folder, const std::vector<Command>
 }
 
 // The `case` branches for the words after `path`, the most specific first.
-std::string branches(const std::string& path, const std::vector<Parameter>& parameters,
-                     const std::vector<Command>& subcommands) {
+std::string branches(const std::string& path, const CLI::App& command) {
   std::string text;
   std::string names;
-  for (const Command& inner : subcommands) {
-    text += branches(fmt::format("{}{} ", path, inner.name), inner.parameters, inner.subcommands);
-    names += inner.name + " ";
+  for (const CLI::App* inner : commands_of(command)) {
+    text += branches(fmt::format("{}{} ", path, inner->get_name()), *inner);
+    names += inner->get_name() + " ";
   }
-  if (!subcommands.empty())
-    return text + fmt::format("    '{}'*) words='{}--help' ;;\n", path, names);
+  if (!names.empty()) return text + fmt::format("    '{}'*) words='{}--help' ;;\n", path, names);
   text = fmt::format("    '{}'*)\n      case $previous in\n", path);
-  for (const Parameter& parameter : parameters) {
-    if (!is_option(parameter)) continue;
-    names += parameter.name + " ";
-    if (parameter.arity == Arity::kFlag) continue;
-    text += fmt::format("        {}) words='{}' ;;\n", parameter.name,
-                        os::joined(parameter.choices, " "));
+  for (const CLI::Option* parameter : parameters_of(command)) {
+    if (!parameter->nonpositional()) continue;
+    names += parameter->get_name() + " ";
+    if (parameter->get_items_expected() == 0) continue;
+    text += fmt::format("        {}) words='{}' ;;\n", parameter->get_name(),
+                        os::joined(choices_of(*parameter), " "));
   }
   return text +
          fmt::format("        *) [[ $current != -* ]] || words='{}--help' ;;\n      esac ;;\n",
@@ -169,18 +181,14 @@ std::string branches(const std::string& path, const std::vector<Parameter>& para
 }
 
 }  // namespace
-}  // namespace rankscope
 
-int main(int argc, char** argv) try {
-  using namespace rankscope;
-  if (argc != 2) throw std::runtime_error("usage: rankscope_describe SHARE_FOLDER");
-  const std::filesystem::path share = argv[1];
-  std::vector<cli::Command>& commands = cli::registered_commands();
-  std::ranges::sort(commands, {}, &cli::Command::name);
-  save(share / "bash-completion/completions/rankscope",
-       fmt::format(kCompletion, branches(" ", {}, commands)));
-  write_pages(share / "man", commands);
-} catch (const std::exception& error) {
-  std::fprintf(stderr, "%s\n", error.what());
-  return 1;
+void describe(const char* share) {
+  const std::filesystem::path folder = share;
+  const auto app = make_app({});
+  save(folder / "bash-completion/completions/rankscope",
+       fmt::format(kCompletion, branches(" ", *app)));
+  write_pages(folder / "man", *app);
+  save(folder / "vocabulary.md", vocabulary_page());
 }
+
+}  // namespace rankscope::cli

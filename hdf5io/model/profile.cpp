@@ -1,0 +1,121 @@
+#include "hdf5io/model/profile.hpp"
+
+namespace rankscope::model {
+namespace {
+
+template <typename Row, typename Item>
+void load(const Reader& reader, Rows<Item>& items) {
+  for (Row& row : read_rows<Row>(reader)) items.add({std::move(row)});
+}
+
+// Sorts and joins the windows, and cuts them to the rank's life.
+void normalise_windows(Rank& rank) {
+  std::sort(rank.windows.begin(), rank.windows.end(),
+            [](const Interval& a, const Interval& b) { return a.start_ns < b.start_ns; });
+  std::vector<Interval> disjoint;
+  for (Interval window : rank.windows) {
+    window.start_ns =
+        std::max(window.start_ns, disjoint.empty() ? rank.life.start_ns : disjoint.back().end_ns);
+    window.end_ns = std::min(window.end_ns, rank.life.end_ns);
+    if (window.end_ns > window.start_ns) disjoint.push_back(window);
+  }
+  rank.windows = std::move(disjoint);
+}
+
+}  // namespace
+
+Profile::Profile(const Reader& reader) : reader(reader) {
+  load<NameRow>(reader, names);
+  load<NodeRow>(reader, nodes);
+  load<CpuRow>(reader, cpus);
+  load<GpuRow>(reader, gpus);
+  load<RankRow>(reader, ranks);
+  load<ProcessRow>(reader, processes);
+  load<TrackRow>(reader, tracks);
+  load<CommRow>(reader, comms);
+  load<PhaseRow>(reader, phases);
+  load<StackRow>(reader, stacks);
+  names[kNone].text = "(unnamed)";
+  nodes[kNone].hostname = "(unknown node)";
+
+  for (Name& name : names) {
+    name.activity = activity_of(name.category, name.text);
+    if (name.activity == Activity::kMpi) name.mpi = classify_mpi(name.text);
+  }
+  for (std::int32_t row = 0; phases.has(row); ++row) {
+    phase_by_parent_and_name_[pair_key(phases[row].parent, phases[row].name)] = row;
+  }
+  for (const NodeRow& node : nodes)
+    clock_error_ns = std::max(clock_error_ns, 2 * node.clock_error_ns);
+  Rows<std::int32_t> gpus_on_node(nodes.size());
+  for (Gpu& gpu : gpus) gpu.number = gpus_on_node[gpu.node]++;
+  link_ranks();
+  find_windows();
+}
+
+void Profile::link_ranks() {
+  for (std::int32_t row = 0; processes.has(row); ++row) {
+    std::int32_t& first = ranks[processes[row].rank].first_process;
+    if (processes[row].rank >= 0 && first < 0) first = row;
+  }
+  for (std::int32_t row = 0; tracks.has(row); ++row) {
+    Track& track = tracks[row];
+    track.is_stream = track.kind == "stream";
+    std::int32_t& first = ranks[track.rank].first_thread;
+    if (track.rank >= 0 && !track.is_stream && first < 0) first = row;
+  }
+  for (Scan<CommMemberRow> members(reader); const CommMemberRow* member = members.next();) {
+    if (member->comm < 0 || member->rank < 0) continue;
+    comms[member->comm].members.push_back(member->rank);
+    comms[member->comm].traced_members += ranks[member->rank].traced != 0 ? 1 : 0;
+  }
+  for (Comm& comm : comms) std::sort(comm.members.begin(), comm.members.end());
+}
+
+void Profile::find_windows() {
+  const std::vector<WindowRow> windows = read_rows<WindowRow>(reader);
+  for (const WindowRow& window : windows)
+    ranks[window.rank].windows.push_back({window.start_ns, window.end_ns});
+  const std::vector<Interval>& of_all = ranks[kNone].windows;
+  for (Rank& rank : ranks) {
+    rank.life.start_ns = std::max<std::int64_t>(rank.start_ns, 0);
+    rank.life.end_ns =
+        std::max(rank.life.start_ns, rank.end_ns > 0 ? rank.end_ns : reader.run().wall_ns);
+    if (windows.empty() && reader.rows(EventRow::kTable) > 0) rank.windows = {rank.life};
+    rank.windows.insert(rank.windows.end(), of_all.begin(), of_all.end());
+    normalise_windows(rank);
+    traced_ranks += rank.traced != 0 ? 1 : 0;
+  }
+}
+
+std::string Profile::path(const Tree& tree, std::int32_t row, char separator, int max_steps) const {
+  std::vector<std::int32_t> steps;
+  for (; row >= 0 && std::ssize(steps) != max_steps; row = tree[row].parent)
+    steps.push_back(tree[row].name);
+  std::string path = row >= 0 ? std::string("...") + separator : "";
+  for (; !steps.empty(); steps.pop_back()) {
+    path += names[steps.back()].text;
+    if (steps.size() > 1) path += separator;
+  }
+  return path;
+}
+
+std::int32_t Profile::phase_opened_by(const EventRow& range) const {
+  const auto found = phase_by_parent_and_name_.find(pair_key(range.phase, range.name));
+  return found == phase_by_parent_and_name_.end() ? -1 : found->second;
+}
+
+std::int64_t Profile::recorded_ns(std::int32_t rank, Interval interval) const {
+  const std::vector<Interval>& windows = ranks[rank].windows;
+  auto window = std::partition_point(windows.begin(), windows.end(), [&](const Interval& earlier) {
+    return earlier.end_ns <= interval.start_ns;
+  });
+  std::int64_t total = 0;
+  for (; window != windows.end() && window->start_ns < interval.end_ns; ++window) {
+    total +=
+        std::min(window->end_ns, interval.end_ns) - std::max(window->start_ns, interval.start_ns);
+  }
+  return std::max<std::int64_t>(total, 0);
+}
+
+}  // namespace rankscope::model

@@ -1,0 +1,3 @@
+#include "runtime/cli/entry_points.hpp"
+
+int main(int /*count*/, char** words) { rankscope::cli::describe(words[1]); }

@@ -1,0 +1,60 @@
+#include "runtime/cli/describe/vocabulary_page.hpp"
+
+#include <fmt/format.h>
+
+#include "hdf5io/vocabulary/categories.hpp"
+#include "hdf5io/vocabulary/mpi_calls.hpp"
+#include "hdf5io/vocabulary/notes.hpp"
+
+namespace rankscope::cli {
+namespace {
+
+// A row for each word: its key, then `cells` of it.
+std::string word_table(const char* heading, const char* introduction, const auto& words,
+                       const std::vector<const char*>& columns, auto cells) {
+  std::string text =
+      fmt::format("\n## {}\n\n{}\n\n| {} |\n|", heading, introduction, fmt::join(columns, " | "));
+  for (std::size_t column = 0; column < columns.size(); ++column) text += " --- |";
+  for (const auto& word : words) text += fmt::format("\n| `{}` | {} |", word.key, cells(word));
+  return text + "\n";
+}
+
+std::string word_table(const char* heading, const char* introduction, const auto& words) {
+  return word_table(heading, introduction, words, {"Word", "Meaning"},
+                    [](const Word& word) { return word.meaning; });
+}
+
+}  // namespace
+
+std::string vocabulary_page() {
+  return "<!-- The build writes this from hdf5io/vocabulary, as share/vocabulary.md. -->\n"
+         "# Vocabulary\n\nThe words that profiles, reports and exports use.\n" +
+         word_table("Notes",
+                    "The `code` of a row of `/notes`. Scripts may rely on it; the text may change.",
+                    kNoteCodes, {"Code", "Severity", "Meaning", "Remedy"},
+                    [](const NoteInfo& note) {
+                      return fmt::format("{} | {} | {}", note.severity->key, note.meaning,
+                                         note.remedy);
+                    }) +
+         word_table("Severities", "The `severity` of a note.", kSeverities) +
+         word_table("Categories", "The `category` of a row of `/names`.", kCategories,
+                    {"Category", "Shown as"},
+                    [](const CategoryInfo& category) { return category.title; }) +
+         word_table("MPI roles",
+                    "How reports and exports read a call. A name also stands for its large-count, "
+                    "non-blocking and\npersistent forms.",
+                    kMpiRoles, {"Role", "Such a call", "Functions"},
+                    [](const MpiRoleInfo& role) {
+                      return fmt::format("{} | {}", role.meaning, role.functions);
+                    }) +
+         word_table("Outcomes", "The run's `outcome`.", kOutcomes, {"Outcome", "The run"},
+                    [](const Word& word) { return word.meaning; }) +
+         word_table("Statuses", "The run's `status`.", kStatuses) +
+         word_table("Modes", "What started the agents.", kModes) +
+         word_table(
+             "Binders",
+             "Who chooses where tasks run. `bound_by` in `/ranks` is one of the first three.",
+             kBinders);
+}
+
+}  // namespace rankscope::cli

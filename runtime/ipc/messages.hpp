@@ -1,0 +1,230 @@
+// Every message that one of rankscope's processes sends to another.
+#pragma once
+
+#include "hdf5io/vocabulary/run.hpp"
+#include "runtime/ipc/fields.hpp"
+
+namespace rankscope::ipc {
+
+// ---- To a new agent: one message about the node, and one about the run.
+
+// From whoever starts the agent. Under the plugin, the user has no say in any of it.
+struct Launch {
+  Mode mode = "run";
+  std::vector<std::string> site_arguments;  // KEY=VALUE
+  int node_index = 0;
+  int node_count = 1;  // 0 if the launcher does not say; the index is then the node's first task
+  int local_task_count = 1, task_count = 1;
+  int cpus_per_task = 0;
+  std::string allocated_cores, slurm_version;
+  std::int64_t start_ns = 0, start_unix_ns = 0;
+  RANKSCOPE_MESSAGE("launch", mode, site_arguments, node_index, node_count, local_task_count,
+                    task_count, cpus_per_task, allocated_cores, slurm_version, start_ns,
+                    start_unix_ns)
+};
+
+// Made as the user, and read only as the user.
+struct StepConfig {
+  std::string key;  // tells this run from every other
+  std::string output, shown_output;
+  std::string parts;  // OUTPUT.parts/KEY: where agents meet, and spools are saved
+  std::string job_id, step_id, name, command;
+  std::vector<std::string> options, environment;  // NAME=VALUE
+  int restart_count = 0;
+  int umask = 022;
+  Binder binder = "launcher";
+
+  // srun may be of another release than the agent, so these names are fixed.
+  static constexpr const char* kKind = "ticket";
+  void each_field(auto visit) {
+    visit_named(visit,
+                "key, output, shown_output, parts, job, step, name, command, option, variable, "
+                "restarts, umask, binder",
+                key, output, shown_output, parts, job_id, step_id, name, command, options,
+                environment, restart_count, umask, binder);
+  }
+};
+
+// ---- Between a task and its agent.
+
+// It comes with a socket for the reply.
+struct TaskRequest {
+  int task = 0, pid = 0;
+  std::string cpu_mask;
+  bool has_visible_gpus = false;
+  std::string visible_gpus, step_gpus;
+  std::vector<std::string> taken_injections;  // variables that another tool has set
+  RANKSCOPE_MESSAGE("task", task, pid, cpu_mask, has_visible_gpus, visible_gpus, step_gpus,
+                    taken_injections)
+};
+
+struct TaskReply {
+  std::string cpu_mask;  // empty to stay put
+  int preferred_numa = -1;
+  std::uint32_t sources = 0;
+  std::vector<std::string> variables;  // NAME=VALUE
+  std::vector<std::string> notices;    // for the task's standard error
+  RANKSCOPE_MESSAGE("reply", cpu_mask, preferred_numa, sources, variables, notices)
+};
+
+// What the kernel made of the binding.
+struct TaskBound {
+  std::string cpu_mask;
+  int cpu_error = 0, memory_error = 0;
+  RANKSCOPE_MESSAGE("bound", cpu_mask, cpu_error, memory_error)
+};
+
+struct TaskExit {
+  int task = 0, wait_status = 0;
+  std::int64_t end_ns = 0;
+  bool was_told_to_stop =
+      false;  // It may have turned the signal into an exit code, as mpirun does.
+  RANKSCOPE_MESSAGE("exit", task, wait_status, end_ns, was_told_to_stop)
+};
+
+// Lets a failed task's `rankscope run` exit before the merge, so that the launcher stops the rest.
+struct ReleaseTask {
+  RANKSCOPE_MESSAGE("release")
+};
+
+// ---- From a writer to its agent. The first also goes on to `rankscope run`.
+
+struct MergeProgress {
+  int percent = 0;
+  RANKSCOPE_MESSAGE("progress", percent)
+};
+
+// The profile is in place. Nothing else lets an agent delete a spool that has events.
+struct MergeWritten {
+  std::vector<std::string> lines;
+  RANKSCOPE_MESSAGE("written", lines)
+};
+
+struct MergeFailed {
+  std::string cause;
+  RANKSCOPE_MESSAGE("failed", cause)
+};
+
+// ---- From an agent to its supervisor.
+
+struct AgentAlive {
+  bool tasks_have_ended = false;
+  int percent = -1;
+  std::vector<int> writer_pids;
+  RANKSCOPE_MESSAGE("alive", tasks_have_ended, percent, writer_pids)
+};
+
+// It comes with the socket of another `rankscope run` that waits for the result.
+struct AddListener {
+  RANKSCOPE_MESSAGE("listener")
+};
+
+// The agent cannot see the others' folder, so it writes a file of its own.
+struct AgentAlone {
+  RANKSCOPE_MESSAGE("alone")
+};
+
+// It also goes on to `rankscope run`.
+struct AgentResult {
+  std::vector<std::string> lines;
+  bool keep_part = false;
+  bool is_written = false;
+  RANKSCOPE_MESSAGE("result", lines, keep_part, is_written)
+};
+
+// ---- Files in the rendezvous folder.
+
+// For srun: the first node's progress, and each node's result.
+struct NodeStatus {
+  std::int64_t beat = 0;  // 0 until the first node's agent has started
+  int percent = -1;
+  bool is_final = false;
+  bool parts_are_kept = false;
+  std::vector<std::string> lines;
+  bool spool_stays = false;  // It could not be saved, and a line says where it is.
+
+  // srun may be of another release than the agent, so these names are fixed.
+  static constexpr const char* kKind = "status";
+  void each_field(auto visit) {
+    visit_named(visit, "beat, percent, final, kept, line, stays", beat, percent, is_final,
+                parts_are_kept, lines, spool_stays);
+  }
+};
+
+struct PeerAddress {
+  std::string address, token;
+  RANKSCOPE_MESSAGE("address", address, token)
+};
+
+// ---- Between an agent and its parent or children, over UCX.
+
+// Wraps each of those below. The token is the parent's.
+struct Envelope {
+  std::string token, host;
+  int from = 0;
+  Fields body;
+  RANKSCOPE_MESSAGE("envelope", token, host, from, body)
+};
+
+struct Hello {
+  std::string address;
+  int task_count = 0;
+  RANKSCOPE_MESSAGE("hello", address, task_count)
+};
+
+struct Heartbeat {
+  RANKSCOPE_MESSAGE("beat")
+};
+
+// Tells a child to measure its clock, with pings.
+struct MeasureClock {
+  RANKSCOPE_MESSAGE("measure")
+};
+
+struct Ping {
+  RANKSCOPE_MESSAGE("ping")
+};
+
+// Times here and below are on the first node's clock.
+struct Pong {
+  std::int64_t received_ns = 0, replied_ns = 0, error_ns = 0;
+  RANKSCOPE_MESSAGE("pong", received_ns, replied_ns, error_ns)
+};
+
+// Going up, the earliest start in a subtree. Coming down, the step's start.
+struct EarliestStart {
+  std::int64_t start_ns = 0;
+  RANKSCOPE_MESSAGE("start", start_ns)
+};
+
+struct Member {
+  int node = 0;
+  std::string host;
+  int task_count = 0, writer_count = 0;
+  RANKSCOPE_MESSAGE("member", node, host, task_count, writer_count)
+};
+
+// Going up, the nodes of a subtree whose tasks have ended. Coming down, all that take part in the
+// merge.
+struct Roster {
+  std::vector<Member> members;
+  std::vector<std::string> absences;  // why each other node, with those below it, does not
+  RANKSCOPE_MESSAGE("roster", members, absences)
+};
+
+// The writers' PMIx fence. Going up, a subtree's data. Coming down, everyone's.
+struct Fence {
+  std::string data;
+  RANKSCOPE_MESSAGE("fence", data)
+};
+
+struct Abort {
+  std::string cause;
+  RANKSCOPE_MESSAGE("abort", cause)
+};
+
+struct Bye {
+  RANKSCOPE_MESSAGE("bye")
+};
+
+}  // namespace rankscope::ipc
