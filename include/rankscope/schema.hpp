@@ -354,7 +354,7 @@ constexpr bool holds(Type type) {
 
 // Whether a row's members have the names, the types and the order of its table's columns.
 template <typename Row>
-constexpr bool matches_table() {
+consteval bool matches_table() {
   const std::span<const Column> columns = table(Row::kTable).columns;
   std::string_view names = Row::kColumns;
   std::size_t index = 0;

@@ -215,7 +215,7 @@ class Finder {
 
   void find_late_ranks() {
     if (waited_ns_ == 0) return;
-    // Well over a fair part; among two or three ranks, most of the whole.
+    // A rank stands out if it causes 1.6 times its share of all waiting, or 70% of it.
     const double stands_out_ns = std::min(0.7, 1.6 / traced_.count) * waited_ns_;
     Ranks group;
     Ranks rest;
@@ -298,7 +298,8 @@ class Finder {
         profile_.traced_ranks == report_.ranks.size() && (!order.empty() || waited_ns_ > 0);
     const bool from_totals = !waits_are_seen && !report_.ending;
     if (order.empty() && !from_totals) return;
-    // Even the busiest rank loses this much. It bounds what unseen waits could pass for transfer.
+    // The cost is at most the busiest rank's time in MPI, so that waits which the timeline does not
+    // show are not taken for transfer.
     const Budget budget =
         from_totals ? Budget{1.0 * std::ssize(report_.ranks), cpu.time_ns} : traced_;
     std::int64_t cost_ns = std::llround((1 - cpu.communication) * budget.count * budget.time_ns);

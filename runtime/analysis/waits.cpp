@@ -176,7 +176,8 @@ void Waits::add_message(const MessageRow& message) {
   to_come.push_back(posted);
 }
 
-// The file does not say which sends a wait completes, so one that spans a posting is taken to.
+// A profile does not say which sends an MPI_Wait completes. If a receive is posted during the wait,
+// the wait is assumed to have been for that receiver.
 void Waits::offer_receives(Call& wait) {
   std::erase_if(wait.receives_to_come, [&](Release posted) {
     posted.name = wait.name;

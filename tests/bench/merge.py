@@ -54,14 +54,14 @@ def halo(folder, events, ranks=2, ranks_per_node=2, period_ns=PERIOD_NS, heavy=1
     return steps * (3 * ranks + heavy - 1), steps * ranks
 
 
-def merge(folder, writers, counts):
+def merge(folder, writers, counts, writer=WRITER):
     """Gives the seconds from launch to file, and each writer's peak MiB."""
     output = folder.with_suffix(".h5")
     output.unlink(missing_ok=True)
     peaks = folder.with_suffix(".peaks")
     peaks.write_text("")
     start = time.monotonic()
-    run(*mpirun(writers, "/usr/bin/time", "-a", "-o", peaks, "-f", "%M", WRITER,
+    run(*mpirun(writers, "/usr/bin/time", "-a", "-o", peaks, "-f", "%M", writer,
                 "--output", output, folder), env=UCX, timeout=1200)
     seconds = time.monotonic() - start
     with h5py.File(output) as file:
@@ -102,15 +102,17 @@ def speed(work, million, repeats):
         "2 writers": lambda: merge(folder, 2, counts)[0],
         "floor": lambda: floor("write_floor", folder, *both),
         "floor of /timeline alone": lambda: floor("write_floor", folder, "timeline"),
-        "floor with our filters": lambda: floor("write_floor_tuned", folder, *both)}
+        "floor with our filters": lambda: floor("write_floor_tuned", folder, *both),
+        "2 writers with zlib": lambda: merge(folder, 2, counts, PROGRAMS / "writer_with_zlib")[0]}
     rounds = [{label: step() for label, step in steps.items()} for _ in range(repeats)]
     print(f"Merging {counts[0]:,} events and {counts[1]:,} messages, from launch to file:")
     for label in steps:
         print(f"  {label}: {spread([times[label] for times in rounds], 's')}")
-    one, two, bare, alone, tuned = steps
+    one, two, bare, alone, tuned, zlib = steps
     for label, over, under in ((f"{two} over the {bare} (target: at most 2.5)", two, bare),
                                (f"{two} over the {alone}", two, alone),
                                (f"{two} over the {tuned}", two, tuned),
+                               ("zlib over libdeflate", zlib, two),
                                ("1 writer over 2 (target: at least 1.6)", one, two)):
         print(f"  {label}: {spread([times[over] / times[under] for times in rounds], 'x')}")
 

@@ -60,7 +60,7 @@ def test_a_killed_first_agent_leaves_every_part(cluster):
     assert allreduces(step.merge_as_advised()) == [100, 200]
 
 
-def test_an_agent_killed_with_its_keeper_leaves_its_spool_on_the_node(cluster):
+def test_an_agent_killed_with_its_supervisor_leaves_its_spool_on_the_node(cluster):
     step = paused_step(cluster)
     send_signal(cluster, "KILL", pids(cluster, AGENT, "node1"))
     resume(step)
@@ -73,7 +73,7 @@ def test_an_agent_killed_with_its_keeper_leaves_its_spool_on_the_node(cluster):
 
 
 @pytest.mark.parametrize("node, kept", [("node1", [100, 200]), ("node2", [200, 100])])
-def test_a_stopped_agent_is_ended_by_its_keeper(cluster, node, kept):
+def test_a_stopped_agent_is_ended_by_its_supervisor(cluster, node, kept):
     step = paused_step(cluster)
     send_signal(cluster, "STOP", pids(cluster, AGENT, node)[1:])
     resume(step)
@@ -81,7 +81,7 @@ def test_a_stopped_agent_is_ended_by_its_keeper(cluster, node, kept):
     assert allreduces(step.merge_as_advised()) == kept
 
 
-def test_the_epilog_ends_a_stopped_keeper(cluster):
+def test_the_epilog_ends_a_stopped_supervisor(cluster):
     cluster.set_plugin_args(f"{QUICK_TIMEOUTS} merge-timeout=8s")
     step = paused_step(cluster)
     send_signal(cluster, "STOP", pids(cluster, AGENT, "node2"))

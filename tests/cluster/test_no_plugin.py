@@ -35,6 +35,18 @@ def test_one_file_from_all_nodes(cluster, launcher):
         assert [profile.calls(rank)["MPI_Allreduce"] for rank in range(4)] == [50] * 4
 
 
+def test_delay_counts_from_the_steps_start_on_a_node_that_starts_late(cluster):
+    folder = cluster.folder("late")
+    cluster.run("srun", "-N2", "sh", "-c", "sleep $((SLURM_NODEID * 2)); exec rankscope run "
+                f"-o p.h5 --delay 4s --duration 1s -- {SCENARIO} steps=200,20", cwd=folder)
+    profile = Profile(folder / "p.h5")
+    starts = profile.table("ranks")["start_ns"]
+    assert starts[1] - starts[0] > 10**9
+    windows = profile.table("windows")
+    assert list(windows["start_ns"]) == pytest.approx([4 * 10**9] * 2, abs=10**7)
+    assert list(windows["end_ns"]) == pytest.approx([5 * 10**9] * 2, abs=10**7)
+
+
 def test_it_binds_as_the_plugin_does(cluster):
     folder = cluster.folder("bind")
     result = cluster.run("srun", "-N1", "-n2", "-l", "--cpu-bind=none", "rankscope", "run",

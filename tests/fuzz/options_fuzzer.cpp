@@ -2,7 +2,7 @@
 // the option.
 #include <cstdlib>
 
-#include "runtime/ipc/fields.hpp"
+#include "runtime/ipc/messages.hpp"
 #include "runtime/options/settings.hpp"
 #include "runtime/os/secrets.hpp"
 #include "runtime/os/text.hpp"
@@ -26,7 +26,9 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   const std::string masked = os::masked_command({words.begin(), words.end()});
   if (os::valid_utf8(masked) != masked) std::abort();
 
-  const auto fields = ipc::Fields::decode(text);
-  if (fields && !ipc::Fields::decode(fields->encode())) std::abort();
+  const std::string encoded = ipc::Fields::decode(text).encode();
+  if (ipc::Fields::decode(encoded).encode() != encoded) std::abort();
+  (void)ipc::Fields::decode(text).as<ipc::Envelope>();
+  (void)ipc::Fields::decode(text).as<ipc::Roster>();
   return 0;
 }

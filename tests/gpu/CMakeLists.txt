@@ -3,7 +3,6 @@ if(NOT TARGET simulated_cudart)
   return()
 endif()
 
-
 set(object "${CMAKE_CURRENT_BINARY_DIR}/workload.o")
 add_custom_command(OUTPUT "${object}" DEPENDS workload.cu
   COMMAND "${CUDAToolkit_NVCC_EXECUTABLE}" -O2 -Xcompiler -fPIC -c -o "${object}"

@@ -13,7 +13,8 @@ import numpy as np
 import pytest
 
 import scenes
-from harness import RANKSCOPE, Profile, run
+from harness import RANKSCOPE, Profile, profile, run
+from mpis import MPICH
 from synthetic import MS, S, US, Synthetic
 from traces import PerfettoTrace, otf2_envelopes, otf2_events
 
@@ -120,6 +121,28 @@ def test_otf2_is_accepted_and_complete(solver, tmp_path):
     receives = Counter((peer, size) for _, peer, size in otf2_envelopes(events, "MPI_RECV"))
     assert sends == {((rank + 1) % 4, 4096 * (rank + 1)): 6 for rank in range(4)}
     assert receives == {(rank, 4096 * (rank + 1)): 6 for rank in range(4)}
+
+
+def test_otf2_has_the_collective_records_of_mpichs_large_count_calls(tmp_path):
+    result, _ = profile(tmp_path, *MPICH.launch(1, MPICH.program("mpi_cases"), "newer_calls"))
+    assert result.calls(0)["MPI_Bcast_c"] == 1
+    events = otf2(result.path, tmp_path)
+    kinds = [kind for kind, *_ in events]
+    start = next(at for at, event in enumerate(events) if '"MPI_Bcast_c"' in event[3])
+    assert kinds[start:start + 4] == [
+        "ENTER", "MPI_COLLECTIVE_BEGIN", "MPI_COLLECTIVE_END", "LEAVE"]
+    assert "Operation: BCAST" in events[start + 2][3]
+
+
+def test_otf2_gives_every_kind_of_gpu_event_to_cuda(tmp_path):
+    plan = Synthetic(1)
+    categories = ["cuda_api", "driver", "memory", "sync", "nvtx"]
+    for place, category in enumerate(categories):
+        plan.event(0, f"a {category}", category, place * MS, US)
+    otf2(plan.write(tmp_path / "p.h5"), tmp_path)
+    definitions = run("otf2-print", "-G", tmp_path / "otf2" / "traces.otf2").stdout
+    assert dict(re.findall(r'^REGION .*? Name: "a (\w+)".*Paradigm: "?(\w+)', definitions, re.M)) == {
+        **dict.fromkeys(categories, "CUDA"), "nvtx": "USER"}
 
 
 def test_otf2_names_peers_by_their_rank_in_the_communicator(tmp_path):

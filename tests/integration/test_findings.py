@@ -116,6 +116,17 @@ def test_time_between_polls_is_waiting_only_when_spinning(analyse, polls, cost):
     assert cause(analyse(planted), "cost_ns") == ("late-sender", [1], cost * MS)
 
 
+@pytest.mark.parametrize("poll", ["MPI_Request_get_status", "MPI_Win_test", "MPI_Parrived"])
+def test_spinning_on_any_poll_is_waiting(analyse, poll):
+    planted = Synthetic(2)
+    planted.mpi(0, poll, 10 * MS, 30 * MS, calls=1000_000)
+    planted.mpi(0, poll, 51 * MS, US)
+    planted.mpi(1, "MPI_Send", 50 * MS, US)
+    planted.add("messages", source=1, dest=0, send_ns=50 * MS, post_ns=9 * MS,
+                recv_ns=51 * MS + US, send_track=1, recv_track=0)
+    assert cause(analyse(planted), "cost_ns") == ("late-sender", [1], 40 * MS)
+
+
 def test_a_late_receiver_holds_up_a_blocking_send(analyse):
     planted = Synthetic(2)
     planted.message(0, 1, send=10 * MS, post=50 * MS, recv=52 * MS, call_ns=42 * MS)

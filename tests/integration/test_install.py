@@ -1,12 +1,14 @@
 """What `cmake --install` gives, and what the parts that live in other processes expose."""
 
+import os
 import re
 import shutil
 
 import pytest
 
-from harness import BUILD, PRIVATE, RANKSCOPE, SOURCE, run
+from harness import BUILD, PRIVATE, RANKSCOPE, SOURCE, Profile, mpirun, run
 from manual import DOCS, blocks
+from steps import SCENARIO
 from synthetic import MS, Synthetic
 
 C_LIBRARY = {"libc.so.6", "libdl.so.2", "libpthread.so.0", "libm.so.6"}
@@ -118,3 +120,16 @@ def test_the_manuals_reader_example_builds_and_adds_up(prefix, tmp_path):
         profile.mpi(rank, "MPI_Barrier", start_ms * MS, 10)
     profile.write(tmp_path / "profile.h5")
     assert run(tmp_path / "my_tool", cwd=tmp_path).stdout == "20"
+
+
+def test_a_build_without_any_optional_part_still_profiles(tmp_path):
+    build = tmp_path / "build"
+    run("cmake", "-S", SOURCE, "-B", build, "-G", "Ninja", "-DBUILD_TESTING=OFF",
+        "-DCMAKE_BUILD_TYPE=None", "-DRANKSCOPE_WITHOUT=cuda;mpich;otf2;slurm")
+    run("cmake", "--build", build, "--parallel", len(os.sched_getaffinity(0)), timeout=800)
+    command = build / "bin" / "rankscope"
+    assert not (build / "lib" / "rankscope" / "spank_rankscope.so").exists()
+    run(command, "run", "-o", "p.h5", "--", *mpirun(2, SCENARIO, "allreduce=5"), cwd=tmp_path)
+    assert Profile(tmp_path / "p.h5").calls(1)["MPI_Allreduce"] == 5
+    refusal = run(command, "export", "p.h5", "--format", "otf2", "-o", "t", cwd=tmp_path, status=2)
+    assert "OTF2" in refusal.stderr

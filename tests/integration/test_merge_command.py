@@ -96,7 +96,7 @@ def test_every_writer_tells_its_agent_why_the_merge_failed(saved):
     assert result.stderr.count("rankscope: cannot make") == 2
 
 
-def test_a_share_that_no_writer_took_is_counted(saved):
+def test_a_partition_that_no_writer_took_is_counted(saved):
     run(WRITER, "--part", saved / "key" / "node0", "--partition", "0/2")
     profile = Profile(saved.with_name("out.h5"))
     assert f"{EVENTS - len(profile.table('timeline')):,} events" in profile.notes()["spool-damaged"]

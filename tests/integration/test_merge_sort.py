@@ -109,8 +109,7 @@ def test_writers_that_see_only_their_own_node_share_its_part(shuffled, tmp_path)
                  "-n", 1, *common, parts / "node0", "--partition", "0/1", ":",
                  "-n", 1, *common, parts / "node1", "--partition", "0/2")
     assert_timeline(Profile(tmp_path / "out.h5"), expected)
-    assert result.stdout.startswith("progress 0\n")
-    assert f"line wrote {tmp_path}/out.h5 (4 ranks, 2 nodes, 100,000 events, " in result.stdout
+    assert f"wrote {tmp_path}/out.h5 (4 ranks, 2 nodes, 100,000 events, " in result.stderr
     assert sorted(path.name for path in (parts / "node1").iterdir()) == ["catalog", "events.0"]
 
 

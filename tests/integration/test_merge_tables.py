@@ -15,10 +15,10 @@ US = 1000
 def merged(tmp_path):
     """Merges the parts in tmp_path. The profile also has the closing `lines`."""
     def merge():
-        result = run(WRITER, "--output", tmp_path / "out.h5", "--shown-as", "out.h5",
-                     tmp_path)
+        result = run(WRITER, "--output", tmp_path / "out.h5", "--shown-as", "out.h5", tmp_path)
         profile = Profile(tmp_path / "out.h5")
-        profile.lines = [line[5:] for line in result.stdout.splitlines() if line[:5] == "line "]
+        profile.lines = [line.removeprefix("rankscope: ") for line in result.stderr.splitlines()
+                         if "no longer needed" not in line]
         return profile
     return merge
 
@@ -211,7 +211,7 @@ def test_notes_of_many_ranks_fold_and_the_closing_lines_stay_few(tmp_path, merge
     assert "36 more notes" in profile.notes()["each"]
     assert profile.lines[1].startswith("ranks were moved to other CPUs (1 of 100; rank 7 from 0-1")
     assert profile.lines[2:5] == [
-        "error: two lines  [2J \ufffd (rank 3)", "warning: all say this (ranks 0-99)",
+        "error: two\\x0alines \\x1b[2J \ufffd (rank 3)", "warning: all say this (ranks 0-99)",
         "warning: rank 0 says this (rank 0); and 99 more like it"]
     assert len(profile.lines) == 8
 

@@ -107,8 +107,8 @@ def test_threads_get_their_own_tracks_and_exact_counts(tmp_path, mpi):
 def test_persistent_collectives_isendrecv_and_large_counts(tmp_path):
     result, _ = record(tmp_path, MPICH, 1, "newer_calls")
     assert rows_of(result, 0).query("bytes >= 0")[["text", "bytes"]].values.tolist() == [
-        ["MPI_Start", 12], ["MPI_Start", 12], ["MPI_Isendrecv", 8], ["MPI_Irecv_c", 16],
-        ["MPI_Isend_c", 16]]
+        ["MPI_Start", 12], ["MPI_Start", 12], ["MPI_Bcast_c", 4], ["MPI_Isendrecv", 8],
+        ["MPI_Irecv_c", 16], ["MPI_Isend_c", 16]]
     assert list(result.table("messages")["bytes"]) == [8, 16]
 
 

@@ -12,6 +12,7 @@ import pytest
 import scenes
 from browser import CONTROL, Browser
 from harness import RANKSCOPE, run
+from reporting import report
 from synthetic import MS, Synthetic
 
 LANES, HEAT, MATRIX, FLAME = (
@@ -61,6 +62,23 @@ def test_every_part_shows_the_run(browser, show):
     assert all(text in placement for text in ("node2", "NUMA node 1", "GPU 1 rank 3"))
 
 
+def test_time_in_cuda_is_the_reports_and_every_category_has_its_title(browser, show):
+    plan = Synthetic(1, gpus_per_node=1, wall_ns=300 * MS)
+    for place, category in enumerate(["cuda_api", "driver", "sync"]):
+        plan.event(0, category, category, place * 100 * MS, 100 * MS)
+    plan.event(0, "cudaMalloc", "memory", 0, 0)
+    for start in (0, 300 * MS - 1):
+        plan.kernel(0, "work", start, 1)
+    idle = report(show(plan).with_name("p.h5"))["gpu"]["idle"]
+    assert {row["name"] for row in idle if row["host"] == "cuda"} == {"cuda_api", "driver"}
+    browser.press("Time in CUDA calls")
+    shares = [browser.hover(*at(browser, HEAT, place, 8)) for place in (1 / 6, 3 / 6, 5 / 6)]
+    assert [re.search(r"(\d+)% of the time in CUDA", tip)[1] for tip in shares] == [
+        "100", "100", "0"]
+    assert all(title in browser.text("#time")
+               for title in ("CUDA driver delays", "GPU allocations"))
+
+
 def test_the_timeline_zooms_and_pans(browser, show):
     show(scenes.solver())
     whole = browser.pixels(LANES)
@@ -100,7 +118,7 @@ def test_the_flame_graph_filters_and_zooms(browser, show):
 
 def test_hostile_names_stay_text(browser, show):
     page = show(scenes.hostile(), scheme="dark")
-    assert page.read_text().count("</script>") == 3 and "\x1b" not in page.read_text()
+    assert page.read_text().count("</script>") == 4 and "\x1b" not in page.read_text()
     for index, text in enumerate(scenes.HOSTILE):
         tip = browser.hover(*at(browser, LANES, (index + 0.5) / len(scenes.HOSTILE), 15))
         visible = scenes.escaped(text)

@@ -2,13 +2,14 @@
 
 import os
 import re
+import shutil
 import signal
 import subprocess
 import sys
 
 import pytest
 
-from harness import LIBRARIES, RANKSCOPE, Profile, mpirun, profile, program, run
+from harness import LIBRARIES, PRIVATE, RANKSCOPE, Profile, mpirun, profile, program, run
 from steps import SCENARIO, names_in
 
 
@@ -21,6 +22,12 @@ def test_output_input_and_status_pass_through(tmp_path):
     assert re.fullmatch(r"rankscope-\d{8}-\d{6}-\d+\.h5", name)
     assert result.stderr.startswith(f"rankscope: wrote {name} (1 rank, 1 node, 0 events")
     assert Profile(tmp_path / name).run["outcome"] == "failed"
+
+
+def test_arguments_reach_the_command_as_they_are(tmp_path):
+    words = ["[a, b]", "[]", "--", "-o", "", "--output=x", "a,b"]
+    _, result = profile(tmp_path, "printf", "%s\\n", *words)
+    assert result.stdout.splitlines() == words
 
 
 def test_a_signal_reaches_the_command_and_ends_us_the_same_way(tmp_path):
@@ -151,3 +158,24 @@ def test_an_agent_past_agent_memory_is_ended_and_its_part_saved(tmp_path):
     assert result.stdout == "ran\n" and "more than agent-memory, 128 MiB" in result.stderr
     run(RANKSCOPE, "merge", "p.h5.parts", cwd=tmp_path)
     assert Profile(tmp_path / "p.h5").attrs["status"] == "partial"
+
+
+def test_nothing_that_a_writer_prints_makes_the_agent_delete_its_spool(tmp_path):
+    copy = shutil.copytree(PRIVATE, tmp_path / "lib" / "rankscope").parents[1]
+    (copy / "bin").mkdir()
+    shutil.copy(RANKSCOPE, copy / "bin")
+    (copy / "lib/rankscope/rankscope-writer").write_text(
+        "#!/bin/sh\necho line wrote p.h5; echo wrote p.h5; echo rankscope: wrote p.h5 >&2\n")
+    result = run(copy / "bin/rankscope", "run", "-o", "p.h5", "--",
+                 *mpirun(1, SCENARIO, "allreduce=5"), cwd=tmp_path)
+    assert "no profile was written" in result.stderr
+    run(RANKSCOPE, "merge", "p.h5.parts", cwd=tmp_path)
+    assert Profile(tmp_path / "p.h5").calls(0)["MPI_Allreduce"] == 5
+
+
+def test_a_thread_that_cannot_be_read_is_counted_as_at_least_one_event(tmp_path):
+    script = ('cd "${RANKSCOPE_SESSION#*,*,}"; for page in p*; do ln -s gone "t${page#p}-99"; done;'
+              ' exec "$@"')
+    result, _ = profile(tmp_path, "sh", "-c", script, "sh", *mpirun(1, SCENARIO, "allreduce=1"))
+    assert "so the count is a lower bound" in result.notes()["thread-unreadable"]
+    assert result.attrs["status"] == "partial"

@@ -33,11 +33,11 @@ def staged(tmp_path_factory):
 def compile_program(root):
     """Gives `root` the program and its C library: glibc 2.17 where the test command fetched it."""
     cache = (BUILD / "CMakeCache.txt").read_text()
-    headers = re.search(r"RANKSCOPE_EXAMPLE_NVTX:PATH=(.*)", cache)[1]
-    if headers.endswith("NOTFOUND"):
+    toolkit = re.search(r"CUDAToolkit_BIN_DIR:PATH=(/.*)", cache)
+    if not toolkit:
         pytest.skip("needs the NVTX headers")
     old = [f"--sysroot={OLD_GLIBC}", f"-B{OLD_GLIBC}/usr/lib64", f"-L{OLD_GLIBC}/usr/lib64"]
-    run("cc", *(old if OLD_GLIBC else []), "-I", headers, "-o", root / "app",
+    run("cc", *(old if OLD_GLIBC else []), f"-I{toolkit[1]}/../include", "-o", root / "app",
         SOURCE / "tests/programs/install/three_ranges.c", "-ldl")
     libraries = re.findall(r"/\S+", run("ldd", BUILD / "lib/rankscope/librankscope.so").stdout)
     for library in map(Path, libraries):

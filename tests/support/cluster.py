@@ -82,7 +82,7 @@ class Cluster:
             *(("--no-plugin-on", node) for node in no_plugin_on),
             *(("--clock-offset", f"{node}={by}") for node, by in (clock_offsets or {}).items()),
             *(("--slurm-conf", line) for line in slurm_conf),
-            *(("--partition", folder) for folder in folders)]
+            *(("--share", folder) for folder in folders)]
         self._options = [str(word) for pair in options if pair[1] for word in pair]
 
     def __enter__(self):

@@ -51,7 +51,7 @@ def said(errors):
 
 
 def pids(cluster, program, node):
-    """Oldest first: for rankscope-agent, the keeper and then the agent."""
+    """Oldest first: for rankscope-agent, the supervisor and then the agent."""
     return sorted(pid for pid, name in cluster.processes(node).items() if name == program)
 
 

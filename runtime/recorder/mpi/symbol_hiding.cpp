@@ -45,7 +45,9 @@ void* own_entry(void* /*handle*/, const char* name) { return address_of(entry_na
 
 // The lookup that the program would have made, which fails and sets dlerror().
 void* missing_entry(void* /*handle*/, const char* name) {
-  void* volatile address = next_dlsym()(RTLD_NEXT, name);  // not a tail call: next after us
+  // RTLD_NEXT searches after its caller. The volatile prevents a tail call, so that is the
+  // recorder.
+  void* volatile address = next_dlsym()(RTLD_NEXT, name);
   return address;
 }
 

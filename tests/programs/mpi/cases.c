@@ -154,6 +154,7 @@ static void newer_calls(void) {
     MPI_Wait(&requests[0], MPI_STATUS_IGNORE);
   }
   MPI_Request_free(&requests[0]);
+  MPI_Bcast_c(out, 1, MPI_INT, 0, MPI_COMM_WORLD);
   MPI_Isendrecv(out, 2, MPI_INT, 0, 1, in, 4, MPI_INT, 0, 1, MPI_COMM_WORLD, &requests[0]);
   MPI_Wait(&requests[0], MPI_STATUS_IGNORE);
   MPI_Irecv_c(in, 4, MPI_INT, 0, 1, MPI_COMM_WORLD, &requests[0]);

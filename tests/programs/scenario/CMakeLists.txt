@@ -1,7 +1,7 @@
 add_executable(scenario scenario.c)
 target_link_libraries(scenario PRIVATE PkgConfig::OPENMPI ${CMAKE_DL_LIBS})
-if(RANKSCOPE_EXAMPLE_NVTX)
-  target_include_directories(scenario SYSTEM PRIVATE "${RANKSCOPE_EXAMPLE_NVTX}")
+if(RANKSCOPE_WITH_CUDA)
+  target_include_directories(scenario SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
 endif()
 
 add_executable(scenario_static static.c)

@@ -6,7 +6,6 @@ endif()
 find_library(RANKSCOPE_REAL_CUPTI cupti NO_DEFAULT_PATH REQUIRED
   PATHS "${CUDAToolkit_LIBRARY_DIR}" "${RANKSCOPE_CUPTI_INCLUDE_DIR}/../lib64")
 
-
 function(simulated_library target name version folder)
   add_library(${target} SHARED ${ARGN})
   set_target_properties(${target} PROPERTIES

@@ -1,7 +1,7 @@
-
 #include <gtest/gtest.h>
 
-#include "runtime/ipc/fields.hpp"
+#include "runtime/ipc/messages.hpp"
+#include "runtime/os/format.hpp"
 #include "runtime/os/secrets.hpp"
 #include "runtime/step/step_config.hpp"
 
@@ -61,11 +61,15 @@ TEST(Secrets, OnlyVariablesThatAffectPerformanceAreKept) {
 
 TEST(Fields, AnyBytesComeBackAndAnyCutIsRefused) {
   const std::string bytes("3:.\0\xff", 5);
-  const std::string encoded = ipc::Fields("kind").add("a", bytes).add("a", -7).encode();
-  EXPECT_EQ(ipc::Fields::decode(encoded).value_or(ipc::Fields()).all("a"),
-            (std::vector<std::string>{bytes, "-7"}));
+  const std::string encoded = ipc::Fields(ipc::Roster{{{-7, bytes}}, {bytes, ""}}).encode();
+  const ipc::Roster roster = ipc::Fields::decode(encoded).as<ipc::Roster>().value_or(ipc::Roster());
+  ASSERT_EQ(roster.members.size(), 1U);
+  EXPECT_EQ(roster.members[0].node, -7);
+  EXPECT_EQ(roster.members[0].host, bytes);
+  EXPECT_EQ(roster.absences, (std::vector<std::string>{bytes, ""}));
+  EXPECT_FALSE(ipc::Fields::decode(encoded).as<ipc::Abort>());
   for (std::size_t length = 0; length < encoded.size(); ++length) {
-    EXPECT_FALSE(ipc::Fields::decode(encoded.substr(0, length)));
+    EXPECT_FALSE(ipc::Fields::decode(encoded.substr(0, length)).as<ipc::Roster>());
   }
 }
 

@@ -89,7 +89,7 @@ std::string judged(const std::vector<RankEvidence>& ranks) {
   std::string text;
   for (const Warning& warning :
        placement_warnings(test::Machine{.gpu_places = {0, 1}}.topology(), ranks)) {
-    text += warning.code + ": " + warning.text.substr(0, warning.text.find(';')) + "\n";
+    text += warning.code.text() + ": " + warning.text.substr(0, warning.text.find(';')) + "\n";
   }
   return text;
 }

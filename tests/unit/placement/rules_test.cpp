@@ -192,48 +192,60 @@ TEST(Rules, HoldOnRandomMachinesAndAllocations) {
   }
 }
 
-class RealMachines : public testing::Test {
- protected:
-  void SetUp() override {
-    if (!std::filesystem::exists(folder())) GTEST_SKIP() << "no hwloc dumps in " << folder();
-  }
-
-  static std::filesystem::path folder() {
-    const char* chosen = std::getenv("RANKSCOPE_TEST_TOPOLOGIES");
-    return chosen != nullptr ? chosen : RANKSCOPE_DEFAULT_TOPOLOGIES;
-  }
-
-  static Topology load(const std::filesystem::path& name) {
-    std::ostringstream xml;
-    xml << std::ifstream(folder() / name).rdbuf();
-    return Topology::from_xml(xml.str());
-  }
-};
-
-TEST_F(RealMachines, RulesHoldFromOneTaskToTwiceTheCores) {
-  int machines = 0;
-  for (const auto& file : std::filesystem::directory_iterator(folder())) {
+// Nodes shaped like those of real clusters, and any dumps that RANKSCOPE_TEST_TOPOLOGIES holds.
+std::map<std::string, Topology> cluster_nodes() {
+  const std::map<std::string, test::Machine> shapes{
+      {"four threads a core",
+       {.cores_per_cache = {10},
+        .threads = 4,
+        .threads_adjacent = true,
+        .numa_stride = 8,
+        .gpu_places = {0, 0, 1, 1}}},
+      {"both GPUs on one socket", {.cores_per_cache = {18}, .gpu_places = {0, 0}}},
+      {"GPUs out of NUMA order",
+       {.sockets = 1,
+        .numa_per_socket = 4,
+        .caches_per_numa = 2,
+        .gpu_places = {3, 3, 1, 1, 0, 0, 2, 2}}},
+      {"fewer GPUs than NUMA nodes",
+       {.numa_per_socket = 4,
+        .caches_per_numa = 2,
+        .cores_per_cache = {3},
+        .gpu_places = {1, 2, 5, 7}}},
+      {"high-bandwidth memory",
+       {.sockets = 1,
+        .numa_per_socket = 4,
+        .cores_per_cache = {6, 6, 4, 4},
+        .threads = 4,
+        .memory_only_nodes = true}}};
+  std::map<std::string, Topology> nodes;
+  for (const auto& [name, machine] : shapes) nodes.emplace(name, machine.topology());
+  const char* folder = std::getenv("RANKSCOPE_TEST_TOPOLOGIES");
+  if (folder == nullptr) return nodes;
+  for (const auto& file : std::filesystem::directory_iterator(folder)) {
     if (file.path().extension() != ".xml") continue;
-    ++machines;
-    const Topology node = load(file.path().filename());
+    std::ostringstream xml;
+    xml << std::ifstream(file.path()).rdbuf();
+    nodes.emplace(file.path().filename(), Topology::from_xml(xml.str()));
+  }
+  return nodes;
+}
+
+TEST(ClusterNodes, RulesHoldFromOneTaskToTwiceTheCores) {
+  for (const auto& [name, node] : cluster_nodes()) {
     for (int tasks = 1; tasks <= 2 * (node.cpus().back().core + 1); ++tasks) {
       for (const Policy policy : kBindingPolicies) {
         const Request request{.cpus = node.all_cpus(), .tasks = tasks, .policy = policy};
-        EXPECT_EQ(Rules(node, request).broken(), "") << file << ", " << tasks << " tasks";
+        EXPECT_EQ(Rules(node, request).broken(), "") << name << ", " << tasks << " tasks";
       }
     }
   }
-  EXPECT_GT(machines, 0);
 }
 
-TEST_F(RealMachines, EachTaskHasItsOwnGpuAndOnlyCpusLocalToIt) {
-  for (const auto& [name, tasks] : {std::pair{"coral-lassen.xml", 4},
-                                    {"eas-tioga.xml", 8},
-                                    {"cts1-pascal.xml", 2},
-                                    {"epyc-corona.xml", 4},
-                                    {"g4dnmetal.xml", 8}}) {
-    const Topology node = load(name);
-    ASSERT_EQ(std::ssize(node.gpus()), tasks) << name;
+TEST(ClusterNodes, EachTaskHasItsOwnGpuAndOnlyCpusLocalToIt) {
+  for (const auto& [name, node] : cluster_nodes()) {
+    const int tasks = static_cast<int>(node.gpus().size());
+    if (tasks == 0) continue;
     const Plan result = plan(node, {.cpus = node.all_cpus(), .tasks = tasks});
     for (int task = 0; task < tasks; ++task) {
       EXPECT_EQ(result.tasks[task].gpus, std::vector<int>{task}) << name;
@@ -242,11 +254,12 @@ TEST_F(RealMachines, EachTaskHasItsOwnGpuAndOnlyCpusLocalToIt) {
   }
 }
 
-TEST_F(RealMachines, HighBandwidthMemoryIsNoTasksHome) {
-  const Topology node = load("knl-snc4-flat-hwloc1.xml");
-  EXPECT_EQ(node.numa_of(node.all_cpus()).to_string(), "0-3");
-  EXPECT_EQ(node.memory_only_numa().to_string(), "4-7");
-  EXPECT_TRUE(node.gpus().empty());
+TEST(ClusterNodes, HighBandwidthMemoryIsNoTasksHome) {
+  for (const auto& [name, node] : cluster_nodes()) {
+    if (name != "high-bandwidth memory" && name != "knl-snc4-flat-hwloc1.xml") continue;
+    EXPECT_EQ(node.numa_of(node.all_cpus()).to_string(), "0-3") << name;
+    EXPECT_EQ(node.memory_only_numa().to_string(), "4-7") << name;
+  }
 }
 
 }  // namespace

@@ -1,0 +1,2 @@
+add_executable(mpi_roles mpi_roles.cpp)
+target_link_libraries(mpi_roles PRIVATE rankscope_vocabulary)

@@ -1,1 +1,0 @@
-rankscope_unit_test(export rankscope_export)

@@ -1,0 +1,1 @@
+rankscope_unit_test(model rankscope_write rankscope_model)
