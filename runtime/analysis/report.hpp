@@ -94,10 +94,14 @@ struct HotFunctions {
     Spread self;
     std::int64_t total_ns = 0;
   };
+  struct Time {
+    std::string name;
+    std::int64_t self_ns = 0;
+  };
   struct Place {
     std::string where;
     std::int64_t total_ns = 0;
-    std::vector<std::pair<std::string, std::int64_t>> functions;
+    std::vector<Time> functions;
   };
   std::int64_t total_ns = 0;
   std::vector<Function> functions;

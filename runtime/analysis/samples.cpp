@@ -35,8 +35,8 @@ std::vector<HotFunctions::Place> hottest_by_place(const PlaceTimes& times, const
     for (const Function& function : functions) place.total_ns += function.second;
     for (const std::size_t index : largest_by(
              functions, [](const Function& f) { return f.second; }, kFunctionsPerPlace)) {
-      place.functions.emplace_back(profile.name_text(functions[index].first),
-                                   functions[index].second);
+      place.functions.push_back(
+          {profile.name_text(functions[index].first), functions[index].second});
     }
     places.push_back(std::move(place));
   }

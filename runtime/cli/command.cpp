@@ -31,6 +31,12 @@ CLI::Option* add_repeated(CLI::App& app, const std::string& name, std::vector<st
   return app.add_option(name, target, help)->expected(1)->allow_extra_args(false)->take_all();
 }
 
+// CLI11 would show "FILE TEXT".
+static void hide_types_of_positionals(CLI::App& app) {
+  for (CLI::Option* option : app.get_options(&CLI::Option::get_positional)) option->type_name("");
+  for (CLI::App* command : app.get_subcommands({})) hide_types_of_positionals(*command);
+}
+
 std::shared_ptr<CLI::App> make_app(std::span<char*> words) {
   auto app = std::make_shared<CLI::App>(
       "Profiles MPI, CUDA and NVTX activity of every rank into one HDF5 file.", "rankscope");
@@ -41,6 +47,7 @@ std::shared_ptr<CLI::App> make_app(std::span<char*> words) {
   add_run(*app, words);
   add_stage(*app);
   add_topology(*app);
+  hide_types_of_positionals(*app);
   return app;
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <span>
+#include <string>
 
 namespace rankscope::cli {
 
@@ -9,5 +10,6 @@ int run_command_line(std::span<char*> words);
 
 // Writes the man pages, the shell completion and the manual's vocabulary below `share`.
 void describe(const char* share);
+std::string vocabulary_page();
 
 }  // namespace rankscope::cli

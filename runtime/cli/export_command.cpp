@@ -8,6 +8,7 @@
 #include "runtime/cli/progress.hpp"
 #include "runtime/export/export.hpp"
 #include "runtime/options/values.hpp"
+#include "runtime/os/console.hpp"
 
 namespace rankscope::cli {
 namespace {
@@ -69,14 +70,14 @@ int run_export(const ExportOptions& given) {
     write_format(given, model::Profile(reader), request);
   });
   if (!given.table && reader.rows(EventRow::kTable) == 0 && reader.rows(SummaryRow::kTable) > 0) {
-    fmt::print(stderr,
-               "rankscope: {} has only totals: no window kept an event, or it was saved with "
-               "--no-timeline\n",
-               reader.path());
+    os::print_message(
+        fmt::format("{} has only totals: no window kept an event, or it was saved with "
+                    "--no-timeline",
+                    reader.path()));
   }
   if (reader.run().status == Status("partial")) {
-    fmt::print(stderr, "rankscope: {} is partial; `rankscope report` says what is missing\n",
-               reader.path());
+    os::print_message(
+        fmt::format("{} is partial; `rankscope report` says what is missing", reader.path()));
   }
   return kExitOk;
 }

@@ -61,7 +61,15 @@ class Decoder {
   virtual void process_ended(std::int64_t /*end_ns*/) {}
 };
 
+std::unique_ptr<Decoder> make_mpi_decoder(Process& process);
+std::unique_ptr<Decoder> make_nvtx_decoder(Process& process);
+std::unique_ptr<Decoder> make_gpu_decoder(Process& process);
+
 // The decoder of the kinds from `first_kind` up, or nullptr.
-std::unique_ptr<Decoder> make_decoder(std::uint8_t first_kind, Process& process);
+inline std::unique_ptr<Decoder> make_decoder(std::uint8_t first_kind, Process& process) {
+  if (first_kind == wire::kFirstMpiKind) return make_mpi_decoder(process);
+  if (first_kind == wire::kFirstNvtxKind) return make_nvtx_decoder(process);
+  return first_kind == wire::kFirstGpuKind ? make_gpu_decoder(process) : nullptr;
+}
 
 }  // namespace rankscope::drain

@@ -2,8 +2,6 @@
 
 #include <fmt/core.h>
 
-#include <algorithm>
-#include <bit>
 #include <stdexcept>
 
 #include "runtime/os/format.hpp"
@@ -11,8 +9,6 @@
 
 namespace rankscope::placement {
 namespace {
-
-constexpr int kWordBits = 64;
 
 [[noreturn]] void refuse(std::string_view list, const std::string& why) {
   throw std::invalid_argument(fmt::format("'{}' is not a list such as 0-3,8: {}", list, why));
@@ -65,11 +61,7 @@ std::string CpuSet::to_string() const { return os::format_list(indexes(), SIZE_M
 
 std::vector<int> CpuSet::indexes() const {
   std::vector<int> all;
-  for (std::size_t word = 0; word < words_.size(); ++word) {
-    for (std::uint64_t bits = words_[word]; bits != 0; bits &= bits - 1) {
-      all.push_back(static_cast<int>(word) * kWordBits + std::countr_zero(bits));
-    }
-  }
+  for (int index = -1; (index = hwloc_bitmap_next(bits_, index)) >= 0;) all.push_back(index);
   return all;
 }
 
@@ -77,52 +69,7 @@ void CpuSet::insert(int index) {
   if (index < 0 || index > kMaxIndex) {
     throw std::invalid_argument(fmt::format("{} is not an index from 0 to {}", index, kMaxIndex));
   }
-  const std::size_t word = index / kWordBits;
-  if (word >= words_.size()) words_.resize(word + 1);
-  words_[word] |= std::uint64_t{1} << (index % kWordBits);
-}
-
-bool CpuSet::contains(int index) const {
-  const std::size_t word = index / kWordBits;
-  return index >= 0 && word < words_.size() && (words_[word] >> (index % kWordBits) & 1) != 0;
-}
-
-bool CpuSet::intersects(const CpuSet& other) const {
-  for (std::size_t word = 0; word < std::min(words_.size(), other.words_.size()); ++word) {
-    if ((words_[word] & other.words_[word]) != 0) return true;
-  }
-  return false;
-}
-
-int CpuSet::size() const {
-  int count = 0;
-  for (const std::uint64_t word : words_) count += std::popcount(word);
-  return count;
-}
-
-CpuSet& CpuSet::operator|=(const CpuSet& other) {
-  words_.resize(std::max(words_.size(), other.words_.size()));
-  for (std::size_t word = 0; word < other.words_.size(); ++word) words_[word] |= other.words_[word];
-  return *this;
-}
-
-CpuSet& CpuSet::operator&=(const CpuSet& other) {
-  words_.resize(std::min(words_.size(), other.words_.size()));
-  for (std::size_t word = 0; word < words_.size(); ++word) words_[word] &= other.words_[word];
-  trim();
-  return *this;
-}
-
-CpuSet& CpuSet::operator-=(const CpuSet& other) {
-  for (std::size_t word = 0; word < std::min(words_.size(), other.words_.size()); ++word) {
-    words_[word] &= ~other.words_[word];
-  }
-  trim();
-  return *this;
-}
-
-void CpuSet::trim() {
-  while (!words_.empty() && words_.back() == 0) words_.pop_back();
+  hwloc_bitmap_set(bits_, index);
 }
 
 }  // namespace rankscope::placement

@@ -1,10 +1,10 @@
 // A set of OS indexes, of CPUs or of NUMA nodes, written as a Linux list such as "0-3,8".
 #pragma once
 
+#include <hwloc/bitmap.h>
 #include <sched.h>
 
 #include <cstddef>
-#include <cstdint>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -14,6 +14,14 @@ namespace rankscope::placement {
 class CpuSet {
  public:
   static constexpr int kMaxIndex = 65535;
+
+  CpuSet() = default;
+  CpuSet(const CpuSet& other) { *this |= other; }
+  CpuSet& operator=(CpuSet other) {
+    std::swap(bits_, other.bits_);
+    return *this;
+  }
+  ~CpuSet() { hwloc_bitmap_free(bits_); }
 
   // Throws std::invalid_argument, naming the part that is wrong. "" is the empty set.
   static CpuSet parse(std::string_view list);
@@ -28,24 +36,29 @@ class CpuSet {
   [[nodiscard]] std::vector<int> indexes() const;
 
   void insert(int index);
-  [[nodiscard]] bool contains(int index) const;
+  [[nodiscard]] bool contains(int index) const { return hwloc_bitmap_isset(bits_, index) != 0; }
   [[nodiscard]] bool includes(const CpuSet& other) const { return (other - *this).empty(); }
-  [[nodiscard]] bool intersects(const CpuSet& other) const;
-  [[nodiscard]] bool empty() const { return words_.empty(); }
-  [[nodiscard]] int size() const;
+  [[nodiscard]] bool intersects(const CpuSet& other) const { return !(other & *this).empty(); }
+  [[nodiscard]] bool empty() const { return hwloc_bitmap_iszero(bits_) != 0; }
+  [[nodiscard]] int size() const { return hwloc_bitmap_weight(bits_); }
 
-  CpuSet& operator|=(const CpuSet& other);
-  CpuSet& operator&=(const CpuSet& other);
-  CpuSet& operator-=(const CpuSet& other);
+  CpuSet& operator|=(const CpuSet& other) { return combine(hwloc_bitmap_or, other); }
+  CpuSet& operator&=(const CpuSet& other) { return combine(hwloc_bitmap_and, other); }
+  CpuSet& operator-=(const CpuSet& other) { return combine(hwloc_bitmap_andnot, other); }
   friend CpuSet operator|(CpuSet left, const CpuSet& right) { return left |= right; }
   friend CpuSet operator&(CpuSet left, const CpuSet& right) { return left &= right; }
   friend CpuSet operator-(CpuSet left, const CpuSet& right) { return left -= right; }
-  bool operator==(const CpuSet&) const = default;
+  bool operator==(const CpuSet& other) const {
+    return hwloc_bitmap_isequal(bits_, other.bits_) != 0;
+  }
 
  private:
-  void trim();
+  CpuSet& combine(decltype(&hwloc_bitmap_or) operation, const CpuSet& other) {
+    operation(bits_, bits_, other.bits_);
+    return *this;
+  }
 
-  std::vector<std::uint64_t> words_;  // The last is never zero, so equal sets compare equal.
+  hwloc_bitmap_t bits_ = hwloc_bitmap_alloc();
 };
 
 }  // namespace rankscope::placement

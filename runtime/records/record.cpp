@@ -8,10 +8,15 @@
 #include <set>
 
 #include "runtime/os/format.hpp"
+#include "runtime/os/text.hpp"
 #include "runtime/records/compare.hpp"
 #include "runtime/report/json.hpp"
 
 namespace rankscope::records {
+
+RANKSCOPE_TO_JSON(Record, name, number, profile, note, job, status, outcome, epoch_unix_ns, wall_ns,
+                  tags, versions, setup, efficiencies, findings)
+
 namespace {
 
 using namespace analysis;
@@ -42,12 +47,10 @@ Record::Texts texts_of(const std::string& json, const std::string& prefix = "") 
 
 std::int64_t members_of(std::string_view linux_list) {
   std::int64_t count = 0;
-  while (!linux_list.empty()) {
-    const std::string run(linux_list.substr(0, linux_list.find(',')));
-    char* rest = nullptr;
-    const std::int64_t first = std::strtol(run.c_str(), &rest, 10);
-    count += *rest == '-' ? std::strtol(rest + 1, nullptr, 10) - first + 1 : 1;
-    linux_list.remove_prefix(std::min(run.size() + 1, linux_list.size()));
+  for (const std::string_view run : os::split(linux_list, ',')) {
+    const auto first = os::to_integer<int>(run.substr(0, run.find('-')));
+    count +=
+        1L + os::to_integer<int>(run.substr(run.find('-') + 1)).value_or(0) - first.value_or(0);
   }
   return count;
 }
@@ -60,9 +63,7 @@ std::string binding_of(const Report& report) {
                              os::counted(members_of(rank.numa_set), "NUMA node"),
                              rank.bound_by.empty() ? "" : " by " + rank.bound_by));
   }
-  std::string text;
-  for (const std::string& kind : kinds) text += (text.empty() ? "" : "; ") + kind;
-  return text;
+  return os::joined({kinds.begin(), kinds.end()}, "; ");
 }
 
 void add_efficiencies(Record& record, const std::string& device,
@@ -77,21 +78,9 @@ void add_efficiencies(Record& record, const std::string& device,
 }
 
 Json without_times(const Record& record) {
-  return {{"record_version", kRecordVersion},
-          {"name", record.name},
-          {"number", record.number},
-          {"profile", record.profile},
-          {"note", record.note},
-          {"job", record.job},
-          {"status", record.status},
-          {"outcome", record.outcome},
-          {"epoch_unix_ns", record.epoch_unix_ns},
-          {"wall_ns", record.wall_ns},
-          {"tags", record.tags},
-          {"versions", record.versions},
-          {"setup", record.setup},
-          {"efficiencies", record.efficiencies},
-          {"findings", record.findings}};
+  Json value{{"record_version", kRecordVersion}};
+  value.update(record);
+  return value;
 }
 
 Json time_change(const Change& change, const double* threshold = nullptr) {

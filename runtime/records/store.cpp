@@ -7,9 +7,9 @@
 #include <charconv>
 #include <cstring>
 #include <fstream>
-#include <random>
 
 #include "hdf5io/h5/h5.hpp"
+#include "runtime/os/file.hpp"
 #include "runtime/records/record.hpp"
 
 namespace rankscope::records {
@@ -74,10 +74,8 @@ std::vector<int> numbers_in(const fs::path& folder) {
 }
 
 void sync_file(const fs::path& path) {
-  const int descriptor = open(path.c_str(), O_RDONLY | O_CLOEXEC);
-  const int error = descriptor < 0 || fsync(descriptor) != 0 ? errno : 0;
-  if (descriptor >= 0) close(descriptor);
-  if (error != 0) fail("write", path, error);
+  const os::UniqueFd file = os::open_file(path, O_RDONLY);
+  if (!file || fsync(file.get()) != 0) fail("write", path);
 }
 
 void copy_attributes(hid_t from, hid_t to, std::span<const schema::Column> attributes) {
@@ -125,18 +123,13 @@ void copy_without_timeline(const fs::path& from, const fs::path& to) {
 
 // A hidden folder that is removed unless it has been renamed.
 struct Draft {
-  explicit Draft(const fs::path& parent) {
-    std::random_device random;
-    path = parent / fmt::format(".saving-{:08x}{:08x}", random(), random());
+  explicit Draft(const fs::path& parent) : path(parent / (".saving-" + os::random_token(8))) {
     std::error_code error;
     fs::create_directories(path, error);
     if (error) fail("create", parent, error.value());
   }
   Draft(const Draft&) = delete;
-  ~Draft() {
-    std::error_code ignored;
-    fs::remove_all(path, ignored);
-  }
+  ~Draft() { os::remove_tree(path); }
 
   fs::path path;
 };
@@ -223,12 +216,10 @@ std::vector<int> Store::numbers(const Reference& reference) const {
 
 Record Store::load(const std::string& name, int number) const {
   const fs::path folder = folder_ / folder_name(name) / std::to_string(number);
-  std::ifstream file(folder / kRecordFile);
-  if (!file) fail("read", folder / kRecordFile);
-  std::string text;
-  std::getline(file, text, '\0');
+  const auto text = os::read_file(folder / kRecordFile);
+  if (!text) fail("read", folder / kRecordFile);
   try {
-    Record record = record_from_json(text);
+    Record record = record_from_json(*text);
     record.name = name;
     record.number = number;
     record.profile = folder / kProfileFile;

@@ -5,6 +5,34 @@
 #include "runtime/report/json.hpp"
 #include "runtime/report/report.hpp"
 
+namespace rankscope {
+
+RANKSCOPE_TO_JSON(TrafficRow, source, dest, messages, bytes)
+
+namespace analysis {
+
+RANKSCOPE_TO_JSON(Spread, mean_ns, min_ns, max_ns, max_rank)
+RANKSCOPE_TO_JSON(Finding, kind, text, evidence, cost_ns, share, ranks, name, phase, function)
+RANKSCOPE_TO_JSON(Efficiency, parallel, load_balance, communication, time_ns)
+RANKSCOPE_TO_JSON(NameTime, category, domain, text, calls, bytes, total, self)
+RANKSCOPE_TO_JSON(PhaseTime, path, calls, total, work, mpi_ns)
+RANKSCOPE_TO_JSON(WaitTime, kind, rank, name, phase, count, rounds, direct_ns, indirect_ns)
+RANKSCOPE_TO_JSON(GpuUse::Device, label, ranks, compute_ns, active_ns, idle_ns)
+RANKSCOPE_TO_JSON(GpuUse::Idle, host, name, idle_ns)
+RANKSCOPE_TO_JSON(GpuUse::Overlap, what, total_ns, overlapped_ns)
+RANKSCOPE_TO_JSON(Traffic::SizeClass, up_to_bytes, messages, collectives)
+RANKSCOPE_TO_JSON(HotFunctions::Function, name, caller, self, total_ns)
+RANKSCOPE_TO_JSON(HotFunctions::Time, name, self_ns)
+RANKSCOPE_TO_JSON(HotFunctions::Place, where, total_ns, functions)
+RANKSCOPE_TO_JSON(MetricSummary, name, domain, unit, kind, series, mean, max)
+RANKSCOPE_TO_JSON(RankSummary, host, cpuset, numa_set, bound_by, gpu, time_ns, mpi_ns, waited_ns,
+                  caused_ns, cpu_wait_ns, exit_code, signal, lost_events)
+RANKSCOPE_TO_JSON(Ending::Blocked, ranks, name, detail, waits_for, blocked_ns)
+RANKSCOPE_TO_JSON(Note, severity, code, text, rank, host)
+
+}  // namespace analysis
+}  // namespace rankscope
+
 namespace rankscope::report {
 namespace {
 
@@ -12,119 +40,16 @@ using namespace analysis;
 
 constexpr int kReportVersion = 1;
 
-Json json_of(const Spread& spread) {
-  return {{"mean_ns", spread.mean_ns},
-          {"min_ns", spread.min_ns},
-          {"max_ns", spread.max_ns},
-          {"max_rank", spread.max_rank}};
-}
-
-Json json_of(const Finding& finding) {
-  return {{"kind", finding.kind},       {"text", finding.text},   {"evidence", finding.evidence},
-          {"cost_ns", finding.cost_ns}, {"share", finding.share}, {"ranks", finding.ranks},
-          {"name", finding.name},       {"phase", finding.phase}, {"function", finding.function}};
-}
-
 Json json_of(const std::optional<Efficiency>& efficiency) {
   if (!efficiency) return nullptr;
-  Json value{{"parallel", efficiency->parallel},
-             {"load_balance", efficiency->load_balance},
-             {"communication", efficiency->communication},
-             {"time_ns", efficiency->time_ns}};
+  Json value = *efficiency;
   if (efficiency->orchestration) value["orchestration"] = *efficiency->orchestration;
   return value;
 }
 
-Json json_of(const PhaseTime& phase) {
-  return {{"path", phase.path},
-          {"calls", phase.calls},
-          {"total", json_of(phase.total)},
-          {"work", json_of(phase.work)},
-          {"mpi_ns", phase.mpi_ns}};
-}
-
-Json json_of(const WaitTime& wait) {
-  return {{"kind", wait.kind},           {"rank", wait.rank},
-          {"name", wait.name},           {"phase", wait.phase},
-          {"count", wait.count},         {"rounds", wait.rounds},
-          {"direct_ns", wait.direct_ns}, {"indirect_ns", wait.indirect_ns}};
-}
-
-Json json_of(const GpuUse::Device& device) {
-  return {{"label", device.label},
-          {"ranks", device.ranks},
-          {"compute_ns", device.compute_ns},
-          {"active_ns", device.active_ns},
-          {"idle_ns", device.idle_ns}};
-}
-
-Json json_of(const GpuUse::Idle& idle) {
-  return {{"host", idle.host}, {"name", idle.name}, {"idle_ns", idle.idle_ns}};
-}
-
-Json json_of(const GpuUse::Overlap& overlap) {
-  return {{"what", overlap.what},
-          {"total_ns", overlap.total_ns},
-          {"overlapped_ns", overlap.overlapped_ns}};
-}
-
-Json json_of(const Traffic::SizeClass& sizes) {
-  return {{"up_to_bytes", sizes.up_to_bytes},
-          {"messages", sizes.messages},
-          {"collectives", sizes.collectives}};
-}
-
-Json json_of(const TrafficRow& pair) {
-  return {{"source", pair.source},
-          {"dest", pair.dest},
-          {"messages", pair.messages},
-          {"bytes", pair.bytes}};
-}
-
-Json json_of(const HotFunctions::Function& function) {
-  return {{"name", function.name},
-          {"caller", function.caller},
-          {"self", json_of(function.self)},
-          {"total_ns", function.total_ns}};
-}
-
-Json json_of(const HotFunctions::Place& place) {
-  Json functions = Json::array();
-  for (const auto& [name, self_ns] : place.functions) {
-    functions.push_back({{"name", name}, {"self_ns", self_ns}});
-  }
-  return {{"where", place.where}, {"total_ns", place.total_ns}, {"functions", functions}};
-}
-
-Json json_of(const MetricSummary& metric) {
-  return {{"name", metric.name}, {"domain", metric.domain}, {"unit", metric.unit},
-          {"kind", metric.kind}, {"series", metric.series}, {"mean", metric.mean},
-          {"max", metric.max}};
-}
-
-Json json_of(const Ending::Blocked& group) {
-  return {{"ranks", group.ranks},
-          {"name", group.name},
-          {"detail", group.detail},
-          {"waits_for", group.waits_for},
-          {"blocked_ns", group.blocked_ns}};
-}
-
-Json json_of(const Note& note) {
-  return {{"severity", note.severity},
-          {"code", note.code},
-          {"text", note.text},
-          {"rank", note.rank},
-          {"host", note.host}};
-}
-
 template <typename Item>
-Json list_of(const std::vector<Item>& items, std::size_t most = SIZE_MAX) {
-  Json list = Json::array();
-  for (std::size_t index = 0; index < std::min(most, items.size()); ++index) {
-    list.push_back(json_of(items[index]));
-  }
-  return list;
+Json head(const std::vector<Item>& items, std::size_t count) {
+  return std::vector(items.begin(), items.begin() + std::min(count, items.size()));
 }
 
 Json run_of(const Report& report) {
@@ -154,14 +79,7 @@ Json names_of(const Report& report, std::size_t top) {
   Json list = Json::array();
   std::map<std::string_view, std::size_t> listed;
   for (const NameTime& name : report.names) {
-    if (++listed[name.category] > top) continue;
-    list.push_back({{"category", name.category},
-                    {"domain", name.domain},
-                    {"text", name.text},
-                    {"calls", name.calls},
-                    {"bytes", name.bytes},
-                    {"total", json_of(name.total)},
-                    {"self", json_of(name.self)}});
+    if (++listed[name.category] <= top) list.push_back(name);
   }
   return list;
 }
@@ -169,20 +87,8 @@ Json names_of(const Report& report, std::size_t top) {
 Json ranks_of(const Report& report) {
   Json list = Json::array();
   for (const RankSummary& rank : report.ranks) {
-    list.push_back({{"rank", list.size()},
-                    {"host", rank.host},
-                    {"cpuset", rank.cpuset},
-                    {"numa_set", rank.numa_set},
-                    {"bound_by", rank.bound_by},
-                    {"gpu", rank.gpu},
-                    {"time_ns", rank.time_ns},
-                    {"mpi_ns", rank.mpi_ns},
-                    {"waited_ns", rank.waited_ns},
-                    {"caused_ns", rank.caused_ns},
-                    {"cpu_wait_ns", rank.cpu_wait_ns},
-                    {"exit_code", rank.exit_code},
-                    {"signal", rank.signal},
-                    {"lost_events", rank.lost_events}});
+    list.push_back(Json{{"rank", list.size()}});
+    list.back().update(rank);
   }
   return list;
 }
@@ -195,37 +101,36 @@ Json json_of(const Report& report, std::size_t top) {
   const Traffic& traffic = report.messages;
   Json value{{"report_version", kReportVersion},
              {"run", run_of(report)},
-             {"findings", list_of(report.findings)},
+             {"findings", report.findings},
              {"efficiency",
               {{"cpu", json_of(report.cpu_efficiency)}, {"gpu", json_of(report.gpu_efficiency)}}},
              {"names", names_of(report, top)},
-             {"phases", list_of(report.phases, top)},
-             {"waits", list_of(report.waits, top)},
+             {"phases", head(report.phases, top)},
+             {"waits", head(report.waits, top)},
              {"gpu", nullptr},
              {"messages",
               {{"count", traffic.count},
                {"bytes", traffic.bytes},
                {"between_nodes_bytes", traffic.between_nodes_bytes},
-               {"sizes", list_of(traffic.sizes)},
-               {"pairs", list_of(traffic.pairs, top)}}},
+               {"sizes", traffic.sizes},
+               {"pairs", head(traffic.pairs, top)}}},
              {"samples", nullptr},
-             {"metrics", list_of(report.metrics)},
+             {"metrics", report.metrics},
              {"ranks", ranks_of(report)},
              {"ending", nullptr},
-             {"notes", list_of(report.notes)}};
+             {"notes", report.notes}};
   if (const auto& gpu = report.gpu) {
-    value["gpu"] = {{"devices", list_of(gpu->devices)},
-                    {"idle", list_of(gpu->idle, top)},
-                    {"overlap", list_of(gpu->overlap)}};
+    value["gpu"] = {
+        {"devices", gpu->devices}, {"idle", head(gpu->idle, top)}, {"overlap", gpu->overlap}};
   }
   if (const auto& hot = report.samples) {
     value["samples"] = {{"total_ns", hot->total_ns},
-                        {"functions", list_of(hot->functions, top)},
-                        {"by_rank", list_of(hot->by_rank, top)},
-                        {"by_phase", list_of(hot->by_phase, top)}};
+                        {"functions", head(hot->functions, top)},
+                        {"by_rank", head(hot->by_rank, top)},
+                        {"by_phase", head(hot->by_phase, top)}};
   }
   if (const auto& ending = report.ending) {
-    value["ending"] = {{"cycle", ending->cycle}, {"blocked", list_of(ending->blocked, top)}};
+    value["ending"] = {{"cycle", ending->cycle}, {"blocked", head(ending->blocked, top)}};
   }
   return value;
 }

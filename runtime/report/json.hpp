@@ -7,6 +7,13 @@
 
 #include "runtime/analysis/report.hpp"
 
+// Converts the members to JSON, each under its own name and in this order. Use it in the namespace
+// of the type. nlohmann's own macro would sort the keys.
+#define RANKSCOPE_TO_JSON(Type, ...)                                         \
+  void to_json(report::Json& nlohmann_json_j, const Type& nlohmann_json_t) { \
+    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(NLOHMANN_JSON_TO, __VA_ARGS__)) \
+  }
+
 namespace rankscope::report {
 
 using Json = nlohmann::ordered_json;

@@ -23,58 +23,21 @@ constexpr std::size_t kMaxVariableBytes = 2048;
 constexpr std::size_t kMaxEnvironmentBytes = 48UL << 10;
 
 bool affects_performance(std::string_view name) {
-  const auto starts_with_any = [name](std::initializer_list<std::string_view> prefixes) {
-    return std::ranges::any_of(prefixes, [name](auto prefix) { return name.starts_with(prefix); });
+  const auto starts_with_any = [name](std::string_view prefixes) {
+    return std::ranges::any_of(os::split(prefixes, ' '),
+                               [name](auto prefix) { return name.starts_with(prefix); });
   };
   // What mpirun tells its own processes: addresses, ids and a transport key.
-  if (starts_with_any({"OMPI_MCA_orte_", "OMPI_MCA_ess", "OMPI_MCA_pmix", "OMPI_MCA_plm",
-                       "OMPI_MCA_initial_wdir", "CUDA_INJECTION", "HDF5_PLUGIN", "TF_VAR_"})) {
+  if (starts_with_any("OMPI_MCA_orte_ OMPI_MCA_ess OMPI_MCA_pmix OMPI_MCA_plm "
+                      "OMPI_MCA_initial_wdir CUDA_INJECTION HDF5_PLUGIN TF_VAR_")) {
     return false;
   }
-  return starts_with_any({"OMP_",
-                          "GOMP_",
-                          "KMP_",
-                          "MKL_",
-                          "OPENBLAS_",
-                          "BLIS_",
-                          "OMPI_MCA_",
-                          "MPICH_",
-                          "MPIR_CVAR_",
-                          "I_MPI_",
-                          "MV2_",
-                          "UCX_",
-                          "UCC_",
-                          "FI_",
-                          "PSM2_",
-                          "NCCL_",
-                          "NVSHMEM_",
-                          "CUDA_",
-                          "CUBLAS_",
-                          "CUDNN_",
-                          "PYTORCH_",
-                          "TORCH_",
-                          "XLA_",
-                          "TF_",
-                          "KOKKOS_",
-                          "GMX_",
-                          "JULIA_NUM_",
-                          "JULIA_CPU_",
-                          "HDF5_",
-                          "ROMIO_",
-                          "MALLOC_",
-                          "GLIBC_TUNABLES",
-                          "LD_PRELOAD",
-                          "LD_LIBRARY_PATH",
-                          "LOADEDMODULES",
-                          "SLURM_CPUS_PER_TASK",
-                          "SLURM_NTASKS",
-                          "SLURM_HINT",
-                          "SLURM_MEM_",
-                          "SLURM_GPUS",
-                          "SLURM_MPI_TYPE",
-                          "SLURM_JOB_PARTITION",
-                          "SLURM_DISTRIBUTION",
-                          "SLURM_CLUSTER_NAME"});
+  return starts_with_any(
+      "OMP_ GOMP_ KMP_ MKL_ OPENBLAS_ BLIS_ OMPI_MCA_ MPICH_ MPIR_CVAR_ I_MPI_ MV2_ UCX_ UCC_ "
+      "FI_ PSM2_ NCCL_ NVSHMEM_ CUDA_ CUBLAS_ CUDNN_ PYTORCH_ TORCH_ XLA_ TF_ KOKKOS_ GMX_ "
+      "JULIA_NUM_ JULIA_CPU_ HDF5_ ROMIO_ MALLOC_ GLIBC_TUNABLES LD_PRELOAD LD_LIBRARY_PATH "
+      "LOADEDMODULES SLURM_CPUS_PER_TASK SLURM_NTASKS SLURM_HINT SLURM_MEM_ SLURM_GPUS "
+      "SLURM_MPI_TYPE SLURM_JOB_PARTITION SLURM_DISTRIBUTION SLURM_CLUSTER_NAME");
 }
 
 std::string date_and_pid() {

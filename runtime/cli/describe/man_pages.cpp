@@ -6,7 +6,6 @@
 #include <fstream>
 
 #include "runtime/cli/command.hpp"
-#include "runtime/cli/describe/vocabulary_page.hpp"
 #include "runtime/cli/entry_points.hpp"
 #include "runtime/options/settings.hpp"
 #include "runtime/os/text.hpp"

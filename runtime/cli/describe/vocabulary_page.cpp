@@ -1,4 +1,4 @@
-#include "runtime/cli/describe/vocabulary_page.hpp"
+#include "runtime/cli/entry_points.hpp"
 
 #include <fmt/format.h>
 

@@ -17,6 +17,7 @@
 
 #include "runtime/cli/command.hpp"
 #include "runtime/cli/install/programs.hpp"
+#include "runtime/os/console.hpp"
 #include "runtime/os/file.hpp"
 #include "runtime/os/format.hpp"
 #include "runtime/os/paths.hpp"
@@ -157,7 +158,7 @@ class Stage {
       try {
         if (is_module) needed = needed_libraries(folder / file);
       } catch (const std::runtime_error& error) {
-        fmt::print(stderr, "rankscope: left out a module that cannot load: {}\n", error.what());
+        os::print_message(fmt::format("left out a module that cannot load: {}", error.what()));
         continue;
       }
       add_libraries(needed);
@@ -197,8 +198,8 @@ int stage(const std::string& folder) {
   umask(022);
   try {
     const std::int64_t bytes = Stage(source, destination).write();
-    fmt::print(stderr, "rankscope: staged {} in {}; run {}/entrypoint COMMAND\n",
-               os::format_bytes(bytes), folder, destination.string());
+    os::print_message(fmt::format("staged {} in {}; run {}/entrypoint COMMAND",
+                                  os::format_bytes(bytes), folder, destination.string()));
   } catch (const fs::filesystem_error& error) {
     throw std::runtime_error(fmt::format("cannot stage in {}: {}: {}", folder,
                                          error.path1().string(), error.code().message()));

@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "runtime/cli/report/shared.hpp"
+#include "runtime/os/console.hpp"
 #include "runtime/os/format.hpp"
 #include "runtime/os/secrets.hpp"
 #include "runtime/os/text.hpp"
@@ -75,7 +76,7 @@ std::vector<Record> newest(const Store& store, const Reference& reference, std::
       records.push_back(store.load(reference.name, numbers[at]));
       records.back().times.clear();
     } catch (const std::runtime_error& error) {
-      std::fprintf(stderr, "rankscope: %s\n", os::printable(error.what()).c_str());
+      os::print_message(os::printable(error.what()));
     }
   }
   return records;

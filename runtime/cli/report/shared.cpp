@@ -1,19 +1,16 @@
 #include "runtime/cli/report/shared.hpp"
 
 #include <cstdio>
-#include <cstdlib>
 
 #include "runtime/cli/profile.hpp"
 #include "runtime/cli/progress.hpp"
+#include "runtime/options/settings.hpp"
 #include "runtime/os/file.hpp"
 
 namespace rankscope::cli {
 namespace {
 
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
+std::string variable(const char* name) { return options::own_variable(name).value_or(""); }
 
 }  // namespace
 

@@ -12,6 +12,7 @@
 #include "runtime/cli/command.hpp"
 #include "runtime/cli/profile.hpp"
 #include "runtime/cli/topology/node_view.hpp"
+#include "runtime/os/console.hpp"
 #include "runtime/os/file.hpp"
 #include "runtime/os/paths.hpp"
 
@@ -135,7 +136,7 @@ std::vector<NodeView> recorded_nodes(const model::Profile& profile) {
   add_recorded_ranks(profile, nodes);
   const auto unknown = std::erase_if(nodes, [](const NodeView& node) { return !node.topology; });
   if (nodes.empty()) throw std::runtime_error("it holds no topology");
-  if (unknown > 0) fmt::print(stderr, "rankscope: left out {} node(s) with no topology\n", unknown);
+  if (unknown > 0) os::print_message(fmt::format("left out {} node(s) with no topology", unknown));
   return nodes;
 }
 
@@ -147,7 +148,7 @@ void restrict_cpus(NodeView& node, const std::string& list) {
         fmt::format("--cpus: {} has CPUs {}, and none of '{}'", node.name, all.to_string(), list));
   }
   if (!all.includes(cpus)) {
-    fmt::print(stderr, "rankscope: {} has no CPUs {}\n", node.name, (cpus - all).to_string());
+    os::print_message(fmt::format("{} has no CPUs {}", node.name, (cpus - all).to_string()));
   }
   node.shared_pool = node.step_cpus = cpus & all;
   node.tasks.clear();

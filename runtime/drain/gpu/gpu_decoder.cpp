@@ -1,4 +1,4 @@
-#include "runtime/drain/gpu/gpu_decoder.hpp"
+#include "runtime/drain/decoder.hpp"
 
 #include <algorithm>
 #include <array>

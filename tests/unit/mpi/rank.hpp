@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include "runtime/drain/mpi/mpi_decoder.hpp"
+#include "runtime/drain/decoder.hpp"
 #include "runtime/drain/process.hpp"
 #include "runtime/wire/mpi_records.hpp"
 
