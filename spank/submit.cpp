@@ -14,7 +14,6 @@
 #include "runtime/step/node_folders.hpp"
 #include "runtime/step/rendezvous.hpp"
 #include "runtime/step/step_config.hpp"
-#include "runtime/step/task_setup.hpp"
 #include "spank/plugin.hpp"
 
 namespace rankscope::spank {

@@ -1,7 +1,5 @@
 #include "hdf5io/write/serial_file.hpp"
 
-#include <algorithm>
-
 #include "hdf5io/write/parallel_file.hpp"
 
 namespace rankscope::write {

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <string>
-#include <string_view>
 
 #include "hdf5io/h5/h5.hpp"
 #include "hdf5io/write/batch.hpp"

@@ -18,4 +18,8 @@ constexpr const char* kScratchFolder = "scratch";
                             ipc::Channel tasks, const ipc::Channel& supervisor,
                             const std::vector<std::string>& notices);
 
+// Runs the agent as a child, and does what must be done however that ends: it bounds the agent's
+// memory and silence, saves the spool if need be, clears the node, and tells the user.
+void supervise(AgentConfig config, ipc::Channel tasks, os::UniqueFd batch_stderr);
+
 }  // namespace rankscope::agent

@@ -1,7 +1,6 @@
 #pragma once
 
 #include <optional>
-#include <string>
 
 #include "runtime/agent/agent_config.hpp"
 #include "runtime/agent/loop.hpp"

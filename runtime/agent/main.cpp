@@ -5,11 +5,10 @@
 
 #include <csignal>
 
-#include "runtime/agent/supervisor.hpp"
+#include "runtime/agent/agent.hpp"
 #include "runtime/os/console.hpp"
 #include "runtime/os/text.hpp"
 #include "runtime/step/start_agent.hpp"
-#include "runtime/step/task_setup.hpp"
 
 namespace rankscope::agent {
 namespace {

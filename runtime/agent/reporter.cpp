@@ -5,7 +5,6 @@
 #include <algorithm>
 
 #include "runtime/os/console.hpp"
-#include "runtime/step/task_setup.hpp"
 #include "runtime/wire/layout.hpp"
 
 namespace rankscope::agent {

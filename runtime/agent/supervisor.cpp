@@ -1,4 +1,3 @@
-#include "runtime/agent/supervisor.hpp"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -14,7 +13,6 @@
 #include "runtime/os/spawn.hpp"
 #include "runtime/os/text.hpp"
 #include "runtime/spool/format.hpp"
-#include "runtime/step/start_agent.hpp"
 
 namespace rankscope::agent {
 namespace {

@@ -5,7 +5,6 @@
 #include <tuple>
 #include <utility>
 
-#include "runtime/analysis/ending.hpp"
 #include "runtime/analysis/findings.hpp"
 #include "runtime/analysis/gpu_time.hpp"
 

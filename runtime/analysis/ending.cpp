@@ -1,4 +1,4 @@
-#include "runtime/analysis/ending.hpp"
+#include "runtime/analysis/findings.hpp"
 
 #include <fmt/core.h>
 

@@ -49,4 +49,7 @@ void find_gpu_losses(const Measurements& measured, Findings& findings);
 // A name, short enough for a sentence.
 inline std::string brief(const std::string& name) { return os::shortened(name, 60); }
 
+// Fills the report's `ending`, and adds the finding that explains it. Does nothing for a good run.
+void explain_ending(const Profile& profile, const HostTime& host, Report& report);
+
 }  // namespace rankscope::analysis

@@ -26,9 +26,8 @@ std::vector<std::size_t> largest(const std::vector<std::int64_t>& weights, std::
   for (std::size_t index = 0; index < weights.size(); ++index) {
     if (weights[index] > 0) order.push_back(index);
   }
-  std::sort(order.begin(), order.end(), [&](std::size_t a, std::size_t b) {
-    return weights[a] != weights[b] ? weights[a] > weights[b] : a < b;
-  });
+  std::ranges::stable_sort(order, std::greater(),
+                           [&](std::size_t index) { return weights[index]; });
   order.resize(std::min(order.size(), most));
   return order;
 }

@@ -5,7 +5,6 @@
 #include "rankscope/schema.hpp"
 #include "runtime/cli/command.hpp"
 #include "runtime/cli/profile.hpp"
-#include "runtime/cli/progress.hpp"
 #include "runtime/export/export.hpp"
 #include "runtime/options/values.hpp"
 #include "runtime/os/console.hpp"

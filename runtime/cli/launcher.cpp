@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include <algorithm>
-#include <filesystem>
 
 #include "runtime/os/file.hpp"
 #include "runtime/os/process.hpp"

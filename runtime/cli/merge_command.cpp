@@ -6,6 +6,7 @@
 #include "runtime/os/file.hpp"
 #include "runtime/os/paths.hpp"
 #include "runtime/os/spawn.hpp"
+#include "runtime/os/text.hpp"
 
 namespace rankscope::cli {
 namespace {
@@ -17,14 +18,10 @@ void leave_a_step_of_one() {
   const bool has_peers = (getenv("PMIX_RANK") != nullptr || getenv("PMI_RANK") != nullptr) &&
                          (tasks == nullptr || std::string_view(tasks) != "1");
   if (has_peers || getenv("OMPI_COMM_WORLD_SIZE") != nullptr) return;
-  std::vector<std::string> names;
-  for (char** entry = environ; *entry != nullptr; ++entry) {
-    const std::string_view variable = *entry;
-    if (variable.starts_with("SLURM_") || variable.starts_with("PMI")) {
-      names.emplace_back(variable.substr(0, variable.find('=')));
-    }
+  for (const std::string& variable : os::words_of(environ)) {
+    if (variable.starts_with("SLURM_") || variable.starts_with("PMI"))
+      unsetenv(os::split_assignment(variable).first.c_str());
   }
-  for (const std::string& name : names) unsetenv(name.c_str());
 }
 
 struct MergeOptions {

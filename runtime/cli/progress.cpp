@@ -1,4 +1,4 @@
-#include "runtime/cli/progress.hpp"
+#include "runtime/cli/profile.hpp"
 
 #include <csignal>
 

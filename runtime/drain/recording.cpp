@@ -1,7 +1,6 @@
 #include "runtime/drain/recording.hpp"
 
 #include <algorithm>
-#include <array>
 
 #include "runtime/os/format.hpp"
 #include "runtime/os/text.hpp"

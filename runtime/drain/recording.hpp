@@ -11,7 +11,7 @@
 #include <vector>
 
 #include "runtime/spool/catalog.hpp"
-#include "runtime/spool/sink.hpp"
+#include "runtime/spool/event.hpp"
 #include "runtime/wire/layout.hpp"
 
 namespace rankscope::drain {

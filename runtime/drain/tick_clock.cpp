@@ -1,7 +1,6 @@
 #include "runtime/drain/tick_clock.hpp"
 
 #include <algorithm>
-#include <limits>
 
 #include "runtime/os/file.hpp"
 

@@ -23,11 +23,6 @@ namespace {
 
 constexpr std::size_t kSortBytes = 48 << 20;
 
-std::string temporary_folder() {
-  const char* folder = std::getenv("TMPDIR");
-  return folder != nullptr && *folder != '\0' ? folder : "/tmp";
-}
-
 Rows<char> chosen_ranks(const Profile& profile, const Selection& selection) {
   Rows<char> chosen(profile.ranks.size(), selection.ranks.empty() ? 1 : 0);
   for (const std::int32_t rank : selection.ranks) chosen[rank] = 1;
@@ -137,7 +132,7 @@ class Replay {
   const Request& request_;
   Player& player_;
   Rows<Track> tracks_;
-  sort::Sorter<Endpoint> endpoints_{{temporary_folder()}, kSortBytes};
+  sort::Sorter<Endpoint> endpoints_{{std::filesystem::temp_directory_path()}, kSortBytes};
   Endpoint next_{};
   bool has_next_ = false;
   std::int64_t now_ = 0;

@@ -130,8 +130,9 @@ class Merge {
     for (const Overview::Part& part : overview_.parts) {
       const auto [leader, partition] = part.readers.front();
       if (leader != 0) group_.send(leader, pack(Order{Order::kSendCatalog, partition}));
-      const spool::Catalog catalog =
-          leader == 0 ? catalog_of(partition) : spool::decode_catalog(group_.receive(leader));
+      const spool::Catalog catalog = leader == 0
+                                         ? catalog_of(partition)
+                                         : spool::unpack<spool::Catalog>(group_.receive(leader));
       Order order{Order::kKeepMapping};
       group_.attempt([&] {
         order.mapping = tables_.add(catalog);
@@ -150,9 +151,8 @@ class Merge {
     while (true) {
       const auto order = unpack<Order>(group_.receive(0));
       if (order.kind == Order::kDone) return;
-      order.kind == Order::kKeepMapping
-          ? keep(order)
-          : group_.send(0, spool::encode_catalog(catalog_of(order.partition)));
+      order.kind == Order::kKeepMapping ? keep(order)
+                                        : group_.send(0, spool::pack(catalog_of(order.partition)));
     }
   }
 

@@ -50,7 +50,7 @@ void collect_parts(const std::vector<std::vector<PartHeader>>& headers, Overview
         throw std::runtime_error(
             fmt::format("{} and {} are copies of one node's part", part.folder, header.folder));
       }
-      spool::Catalog catalog = spool::decode_catalog(header.catalog);
+      spool::Catalog catalog = spool::unpack<spool::Catalog>(header.catalog);
       part.folder = header.folder;
       part.node = std::move(catalog.node);
       part.rows = header.rows;
@@ -190,7 +190,7 @@ PartHeader read_header(const Partition& partition) {
     }
     node.hwloc_xml.clear();
     node.cpus.clear();
-    header.catalog = spool::encode_catalog({.run = catalog.run, .node = node});
+    header.catalog = spool::pack(spool::Catalog{.run = catalog.run, .node = node});
   } catch (const std::runtime_error& error) {
     header.failure = error.what();
   }

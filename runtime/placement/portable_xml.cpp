@@ -1,4 +1,4 @@
-#include "runtime/placement/portable_xml.hpp"
+#include "runtime/placement/topology.hpp"
 
 #include <algorithm>
 #include <array>

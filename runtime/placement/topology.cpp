@@ -14,7 +14,6 @@
 #include <stdexcept>
 
 #include "runtime/os/text.hpp"
-#include "runtime/placement/portable_xml.hpp"
 
 namespace rankscope::placement {
 namespace {

@@ -72,4 +72,7 @@ class Topology {
   std::string xml_;
 };
 
+// hwloc's exported XML, one element a line, less everything that differs between identical nodes.
+std::string portable_xml(std::string_view exported);
+
 }  // namespace rankscope::placement

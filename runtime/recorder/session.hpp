@@ -5,7 +5,6 @@
 
 #include <array>
 #include <cerrno>
-#include <climits>
 
 #include "runtime/wire/layout.hpp"
 

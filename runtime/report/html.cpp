@@ -78,9 +78,8 @@ void trim(Json& value, std::size_t thinning) {
 
 std::string findings_without_scripts(const Json& report) {
   std::string list;
-  for (const Json& finding : report.value("findings", Json::array())) {
+  for (const Json& finding : report["findings"])
     list += "<li>" + html_safe(finding.value("text", "")) + "</li>";
-  }
   return list;
 }
 

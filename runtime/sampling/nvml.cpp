@@ -7,7 +7,6 @@
 #include <condition_variable>
 #include <csignal>
 #include <mutex>
-#include <optional>
 #include <thread>
 
 #include "runtime/sampling/kernel_file.hpp"

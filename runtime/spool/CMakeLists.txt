@@ -1,1 +1,1 @@
-rankscope_library(spool LINK rankscope_vocabulary PkgConfig::ZSTD)
+rankscope_library(spool LINK rankscope_os rankscope_vocabulary PkgConfig::ZSTD)

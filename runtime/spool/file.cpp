@@ -13,7 +13,7 @@ namespace rankscope::spool {
 
 File::File(int descriptor, std::filesystem::path path, std::string_view operation)
     : descriptor_(descriptor), path_(std::move(path)) {
-  if (descriptor_ < 0) fail(errno, operation);
+  if (!descriptor_) fail(errno, operation);
 }
 
 File File::open(const std::filesystem::path& path) {
@@ -33,22 +33,9 @@ File File::scratch(const std::filesystem::path& folder) {
   return file;
 }
 
-File::File(File&& other) noexcept
-    : descriptor_(std::exchange(other.descriptor_, -1)), path_(std::move(other.path_)) {}
-
-File& File::operator=(File&& other) noexcept {
-  std::swap(descriptor_, other.descriptor_);
-  std::swap(path_, other.path_);
-  return *this;
-}
-
-File::~File() {
-  if (descriptor_ >= 0) close(descriptor_);
-}
-
 std::int64_t File::size() const {
   struct stat status {};
-  if (fstat(descriptor_, &status) != 0) fail(errno, "inspect");
+  if (fstat(descriptor_.get(), &status) != 0) fail(errno, "inspect");
   return status.st_size;
 }
 
@@ -56,7 +43,7 @@ std::string File::read(std::int64_t offset, std::size_t count) const {
   std::string bytes(count, '\0');
   std::size_t done = 0;
   while (done < count) {
-    const ssize_t got = pread(descriptor_, bytes.data() + done, count - done, offset + done);
+    const ssize_t got = pread(descriptor_.get(), bytes.data() + done, count - done, offset + done);
     if (got == 0) break;
     if (got > 0) done += got;
     if (got < 0 && errno != EINTR) fail(errno, "read");
@@ -67,7 +54,7 @@ std::string File::read(std::int64_t offset, std::size_t count) const {
 
 void File::write(std::int64_t offset, std::string_view bytes) const {
   while (!bytes.empty()) {
-    const ssize_t put = pwrite(descriptor_, bytes.data(), bytes.size(), offset);
+    const ssize_t put = pwrite(descriptor_.get(), bytes.data(), bytes.size(), offset);
     if (put < 0 && errno == EINTR) continue;
     if (put <= 0) fail(put == 0 ? ENOSPC : errno, "write");
     bytes.remove_prefix(put);
@@ -76,11 +63,12 @@ void File::write(std::int64_t offset, std::string_view bytes) const {
 }
 
 void File::reserve(std::int64_t bytes) const {
-  if (const int error = posix_fallocate(descriptor_, 0, bytes)) fail(error, "reserve space for");
+  if (const int error = posix_fallocate(descriptor_.get(), 0, bytes))
+    fail(error, "reserve space for");
 }
 
 void File::truncate(std::int64_t bytes) const {
-  if (ftruncate(descriptor_, bytes) != 0) fail(errno, "truncate");
+  if (ftruncate(descriptor_.get(), bytes) != 0) fail(errno, "truncate");
 }
 
 void File::fail(int error, std::string_view operation) const {

@@ -6,6 +6,8 @@
 #include <string>
 #include <string_view>
 
+#include "runtime/os/file.hpp"
+
 namespace rankscope::spool {
 
 // Stored bytes are not what any release would have written.
@@ -21,10 +23,6 @@ class File {
   static File create(const std::filesystem::path& path);     // private to the user; replaces
   static File scratch(const std::filesystem::path& folder);  // has no name, so it cannot be left
 
-  File(File&& other) noexcept;
-  File& operator=(File&& other) noexcept;
-  ~File();
-
   [[nodiscard]] std::int64_t size() const;
   [[nodiscard]] std::string read(std::int64_t offset, std::size_t count) const;  // short at the end
   void write(std::int64_t offset, std::string_view bytes) const;
@@ -35,7 +33,7 @@ class File {
   File(int descriptor, std::filesystem::path path, std::string_view operation);
   [[noreturn]] void fail(int error, std::string_view operation) const;
 
-  int descriptor_;
+  os::UniqueFd descriptor_;
   std::filesystem::path path_;
 };
 

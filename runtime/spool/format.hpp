@@ -8,9 +8,9 @@
 #include <algorithm>
 #include <array>
 #include <cstdint>
-#include <string>
 #include <string_view>
 
+#include "runtime/spool/archive.hpp"
 #include "runtime/spool/catalog.hpp"
 #include "runtime/spool/row_codec.hpp"
 
@@ -91,9 +91,5 @@ struct Layout<Sample> {
   static std::uint32_t kind(const Sample& row) { return row.track; }
   static std::int64_t end_ns(const Sample& row) { return row.time_ns; }
 };
-
-// The catalog before compression. Decoding takes any bytes, and throws Damaged.
-std::string encode_catalog(const Catalog& catalog);
-Catalog decode_catalog(std::string_view bytes);
 
 }  // namespace rankscope::spool

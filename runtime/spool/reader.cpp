@@ -1,8 +1,7 @@
 #include "runtime/spool/reader.hpp"
+#include "runtime/os/text.hpp"
 
-#include <charconv>
 #include <map>
-#include <system_error>
 
 #include "runtime/spool/archive.hpp"
 
@@ -29,7 +28,7 @@ Checkpoint parse_checkpoint(std::string_view bytes, const std::string& path) {
   for (const std::int64_t rows : checkpoint.rows_written) {
     if (rows < 0 || rows > kMaxRows) throw Damaged("its count of rows is impossible");
   }
-  checkpoint.catalog = decode_catalog(take_frame(bytes, kMaxCatalogBytes));
+  checkpoint.catalog = unpack<Catalog>(take_frame(bytes, kMaxCatalogBytes));
   return checkpoint;
 }
 
@@ -57,10 +56,8 @@ Blocks::Blocks(const std::filesystem::path& folder, std::uint32_t stream) : stre
   for (const auto& entry : std::filesystem::directory_iterator(folder)) {
     const std::string name = entry.path().filename();
     if (!name.starts_with(prefix) || !entry.is_regular_file()) continue;
-    std::uint64_t number = 0;
-    const char* const end = name.data() + name.size();
-    const auto parsed = std::from_chars(name.data() + prefix.size(), end, number);
-    if (parsed.ec == std::errc{} && parsed.ptr == end) by_number[number] = entry.path();
+    if (const auto number = os::to_integer<std::uint64_t>(name.substr(prefix.size())))
+      by_number[*number] = entry.path();
   }
   for (const auto& [number, path] : by_number) segments_.push_back(path);
 }

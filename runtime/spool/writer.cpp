@@ -17,11 +17,6 @@ constexpr std::int64_t kMinBallastBytes = 128 << 10;
 constexpr std::string_view kBallastFile = "ballast";
 constexpr std::int64_t kNever = std::numeric_limits<std::int64_t>::min();
 
-void remove_quietly(const std::filesystem::path& path) {
-  std::error_code ignored;
-  std::filesystem::remove(path, ignored);
-}
-
 // What the streams of one part share.
 struct Folder {
   std::filesystem::path path;
@@ -61,7 +56,7 @@ class Stream {
     // A segment that has begun to expire takes no more, or it could never go.
     if (file_ && segments_.back().first_block_ns < time_ns) file_.reset();
     while (!segments_.empty() && segments_.front().latest_ns < time_ns) {
-      remove_quietly(segments_.front().path);
+      os::remove_tree(segments_.front().path);
       folder_.segment_bytes -= segments_.front().bytes;
       segments_.pop_front();
       if (segments_.empty()) file_.reset();
@@ -157,7 +152,7 @@ struct Writer::State {
   }
 
   void drop_ballast() {
-    remove_quietly(folder.path / kBallastFile);
+    os::remove_tree(folder.path / kBallastFile);
     ballast_bytes = 0;
   }
 
@@ -193,7 +188,7 @@ void Writer::checkpoint(const Catalog& catalog) {
       state.events.rows_written(), state.metrics.rows_written(), state.samples.rows_written()};
   std::string bytes = std::string(kCatalogMagic) + pack(kVersion);
   append_frame(bytes, pack(rows_written), Content::kRepetitive);
-  append_frame(bytes, encode_catalog(catalog), Content::kRepetitive);
+  append_frame(bytes, pack(catalog), Content::kRepetitive);
   try {
     try {
       state.replace_catalog(bytes);

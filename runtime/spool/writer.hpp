@@ -6,7 +6,7 @@
 #include <string>
 
 #include "runtime/spool/catalog.hpp"
-#include "runtime/spool/sink.hpp"
+#include "runtime/spool/event.hpp"
 
 namespace rankscope::spool {
 

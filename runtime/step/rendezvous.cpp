@@ -8,7 +8,6 @@
 #include "runtime/os/console.hpp"
 #include "runtime/os/file.hpp"
 #include "runtime/os/text.hpp"
-#include "runtime/step/task_setup.hpp"
 #include "runtime/wire/layout.hpp"
 
 namespace rankscope::step {

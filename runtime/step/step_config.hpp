@@ -1,7 +1,6 @@
 // Works out what a run is called, where it goes, and what of its environment is kept.
 #pragma once
 
-#include <cstdint>
 #include <filesystem>
 #include <string>
 #include <vector>

@@ -6,7 +6,6 @@
 #include <functional>
 #include <optional>
 #include <string>
-#include <vector>
 
 #include "runtime/ipc/channel.hpp"
 #include "runtime/options/settings.hpp"

@@ -18,13 +18,10 @@ stage() {
 
 entries() { sed -e 's/#.*//' -e '/^[[:space:]]*$/d' "$@" | sort -u; }
 
-# install_packages KIND...: the Debian packages in packages/*.KIND.
+# install_packages KIND...: the Debian packages in packages/KIND.
 install_packages() {
-  local kind package wanted=() missing=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
-  for kind; do
-    compgen -G "$lists/*.$kind" >/dev/null || continue
-    mapfile -t -O "${#wanted[@]}" wanted < <(entries "$lists"/*."$kind")
-  done
+  local package wanted=() missing=() apt=(env DEBIAN_FRONTEND=noninteractive apt-get -qq)
+  mapfile -t wanted < <(cd "$lists" && entries "$@")
   if ! command -v apt-get >/dev/null; then
     say "no apt-get here: install this system's equivalents of ${wanted[*]}"
     return

@@ -57,8 +57,8 @@ void read_segment(std::string bytes) {
 }
 
 void round_trip_catalog(std::string_view bytes) {
-  const std::string encoded = spool::encode_catalog(spool::decode_catalog(bytes));
-  if (spool::encode_catalog(spool::decode_catalog(encoded)) != encoded) std::abort();
+  const std::string encoded = spool::pack(spool::unpack<spool::Catalog>(bytes));
+  if (spool::pack(spool::unpack<spool::Catalog>(encoded)) != encoded) std::abort();
 }
 
 }  // namespace

@@ -4,7 +4,6 @@
 #include <fmt/core.h>
 
 #include <cstdio>
-#include <string>
 #include <string_view>
 
 #include "runtime/options/settings.hpp"

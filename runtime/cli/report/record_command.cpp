@@ -5,6 +5,7 @@
 #include <cstdio>
 
 #include "runtime/cli/report/shared.hpp"
+#include "runtime/options/values.hpp"
 #include "runtime/os/console.hpp"
 #include "runtime/os/format.hpp"
 #include "runtime/os/secrets.hpp"
@@ -45,14 +46,8 @@ std::string ending(const Record& record) {
 int save_record(const RecordOptions& given) {
   Record::Texts tags;
   for (const std::string& list : given.tags) {
-    for (const std::string_view tag : os::split(list, ',')) {
-      const std::size_t equals = tag.find('=');
-      if (equals == 0 || equals == std::string_view::npos) {
-        throw std::runtime_error(fmt::format("--tag takes KEY=VALUE[,...], not \"{}\"", tag));
-      }
-      const std::string key(os::trimmed(tag.substr(0, equals)));
-      tags[key] = os::masked_value(key, os::trimmed(tag.substr(equals + 1)));
-    }
+    for (const auto& [key, value] : options::parse_tags(list))
+      tags[key] = os::masked_value(key, value);
   }
   const Store store = open_store(given.store);
   Record record = record_of_file(given.file);

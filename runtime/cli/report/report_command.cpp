@@ -1,5 +1,4 @@
 #include "runtime/cli/profile.hpp"
-#include "runtime/cli/progress.hpp"
 #include "runtime/cli/report/shared.hpp"
 #include "runtime/report/report.hpp"
 

@@ -3,7 +3,6 @@
 #include <cstdio>
 
 #include "runtime/cli/profile.hpp"
-#include "runtime/cli/progress.hpp"
 #include "runtime/options/settings.hpp"
 #include "runtime/os/file.hpp"
 

@@ -55,8 +55,7 @@ Json task_json(const NodeView& node, std::size_t node_index, const TaskView& tas
                {"cpuset", task.placement.cpuset.to_string()},
                {"numa", task.placement.numa.indexes()},
                {"gpus", gpus}};
-  if (!task.bound_by.empty()) json["bound_by"] = task.bound_by;
-  if (!task.bound_by.empty()) json["node"] = node_index;
+  if (!task.bound_by.empty()) json.update({{"bound_by", task.bound_by}, {"node", node_index}});
   return json;
 }
 

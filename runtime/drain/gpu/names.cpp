@@ -3,7 +3,6 @@
 #include <cxxabi.h>
 
 #include <array>
-#include <cstdlib>
 #include <memory>
 
 namespace rankscope::drain {

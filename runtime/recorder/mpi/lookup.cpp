@@ -7,8 +7,6 @@
 #include <climits>
 #include <cstdio>
 
-#include "runtime/recorder/recorder.hpp"
-
 namespace rankscope::recorder::mpi {
 namespace {
 

@@ -7,7 +7,6 @@
 #include <sys/mman.h>
 
 #include <cerrno>
-#include <cstring>
 #include <span>
 
 #include "runtime/recorder/mpi/dispatch.hpp"

@@ -12,7 +12,6 @@
 #include <map>
 #include <optional>
 #include <span>
-#include <string_view>
 #include <variant>
 #include <vector>
 

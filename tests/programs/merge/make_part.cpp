@@ -32,7 +32,8 @@ int main(int count, char** words) try {
     if (letter == 'E') append<spool::Event>(writer, bytes);
     if (letter == 'M') append<spool::Metric>(writer, bytes);
     if (letter == 'S') append<spool::Sample>(writer, bytes);
-    if (letter == 'C') writer.checkpoint(spool::decode_catalog({read<char>(bytes).data(), bytes}));
+    if (letter == 'C')
+      writer.checkpoint(spool::unpack<spool::Catalog>({read<char>(bytes).data(), bytes}));
   }
   return writer.failure().empty() ? 0 : 1;
 } catch (const std::exception& error) {

@@ -136,7 +136,7 @@ TEST_F(Part, AnyDamageToTheCatalogIsRefusedOrHarmless) {
     bytes[at] ^= 0x10;
     File::create(folder / "catalog").write(0, bytes);
     if (catalog_error().empty()) {
-      EXPECT_EQ(encode_catalog(read_checkpoint(folder).catalog), encode_catalog(catalog)) << at;
+      EXPECT_EQ(pack(read_checkpoint(folder).catalog), pack(catalog)) << at;
     }
   }
 }
