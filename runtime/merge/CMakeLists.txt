@@ -5,6 +5,7 @@ target_compile_definitions(rankscope_merge PRIVATE RANKSCOPE_UCX_VERSION="${UCX_
 
 add_library(rankscope_writer_main OBJECT main.cpp arguments.cpp)
 target_compile_options(rankscope_writer_main PRIVATE ${RANKSCOPE_COLD})
+set_target_properties(rankscope_writer_main PROPERTIES UNITY_BUILD ON)
 target_link_libraries(rankscope_writer_main PUBLIC rankscope_merge CLI11::CLI11)
 add_executable(rankscope-writer)
 target_link_libraries(rankscope-writer PRIVATE rankscope_writer_main rankscope_fast_deflate)

@@ -117,7 +117,8 @@ std::vector<CommMemberRow> DistinctTables::finish() {
   phases_ = stacks_ = comm_rows_ = decltype(comm_rows_)();
   kernel_config_rows_.clear();
   std::ranges::sort(members_, {}, kMemberOrder);
-  members_.erase(std::ranges::unique(members_, {}, kMemberOrder).begin(), members_.end());
+  const auto same = [](const auto& a, const auto& b) { return kMemberOrder(a) == kMemberOrder(b); };
+  members_.erase(std::unique(members_.begin(), members_.end(), same), members_.end());
   for (const CommRow& each : comms_) rows_.add(each);
   for (const CommMemberRow& member : members_) rows_.add(member);
   // Only NCCL names a peer by its place in a communicator.

@@ -1,1 +1,2 @@
-rankscope_library(placement LINK rankscope_os rankscope_vocabulary PkgConfig::HWLOC fmt::fmt)
+rankscope_library(placement COLD
+  LINK rankscope_os rankscope_vocabulary PkgConfig::HWLOC fmt::fmt)

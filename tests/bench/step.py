@@ -80,7 +80,8 @@ def memory():
             calls = Profile(Path(folder, "p.h5")).named("summary").set_index("text")["calls"]
             assert calls[["MPI_Allreduce", "MPI_Send"]].sum() == events
             assert Profile(Path(folder, "p.h5")).attrs["status"] == "complete"
-        print(f"supervisor, agent and writers at {events:,} events: at most {peak >> 20} MiB resident")
+        print(f"supervisor, agent and writers at {events:,} events: "
+              f"at most {peak >> 20} MiB resident")
 
 
 if __name__ == "__main__":

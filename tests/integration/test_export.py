@@ -141,8 +141,8 @@ def test_otf2_gives_every_kind_of_gpu_event_to_cuda(tmp_path):
         plan.event(0, f"a {category}", category, place * MS, US)
     otf2(plan.write(tmp_path / "p.h5"), tmp_path)
     definitions = run("otf2-print", "-G", tmp_path / "otf2" / "traces.otf2").stdout
-    assert dict(re.findall(r'^REGION .*? Name: "a (\w+)".*Paradigm: "?(\w+)', definitions, re.M)) == {
-        **dict.fromkeys(categories, "CUDA"), "nvtx": "USER"}
+    paradigms = re.findall(r'^REGION .*? Name: "a (\w+)".*Paradigm: "?(\w+)', definitions, re.M)
+    assert dict(paradigms) == {**dict.fromkeys(categories, "CUDA"), "nvtx": "USER"}
 
 
 def test_otf2_names_peers_by_their_rank_in_the_communicator(tmp_path):

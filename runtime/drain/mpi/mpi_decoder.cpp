@@ -16,8 +16,6 @@ namespace {
 using namespace wire::mpi;
 using spool::Event;
 
-static_assert(kNone == kNone && kAny == kAny && kProcNull == kProcNull);
-
 constexpr std::size_t kMaxFunctions = 2048;
 constexpr std::int64_t kMaxBytes = 1LL << 50;
 

@@ -2,8 +2,7 @@
 
 #include "hdf5io/write/batch.hpp"
 
-namespace rankscope {
-namespace {
+namespace rankscope::test {
 
 struct Right {
   std::int64_t start_ns, end_ns;
@@ -50,5 +49,4 @@ TEST(Rows, ASmallTableTakesFloatsAndFillsEveryColumn) {
   EXPECT_EQ(std::get<std::vector<double>>(batch.columns().back().values), (std::vector{0.5, 0.0}));
 }
 
-}  // namespace
-}  // namespace rankscope
+}  // namespace rankscope::test
