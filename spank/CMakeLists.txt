@@ -2,7 +2,7 @@ if(NOT RANKSCOPE_WITH_SLURM)
   return()
 endif()
 
-add_library(spank_rankscope MODULE plugin.cpp submit.cpp stepd.cpp epilog.cpp)
+add_library(spank_rankscope MODULE plugin.cpp submit.cpp site_binding.cpp stepd.cpp epilog.cpp)
 set_target_properties(spank_rankscope PROPERTIES
   PREFIX "" UNITY_BUILD ON LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 rankscope_export_headers(spank_rankscope PRIVATE)

@@ -48,6 +48,7 @@ Value item(spank_t handle, spank_item_t name) {
 std::vector<std::string> job_command(spank_t handle);
 
 // srun, sbatch and salloc. An exception refuses the job.
+bool site_chose_binding(std::uint32_t job_id);  // asks slurmctld
 void check_submission();
 void prepare_step(spank_t handle);
 void wait_for_profile();

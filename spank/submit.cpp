@@ -14,6 +14,7 @@
 #include "runtime/step/node_folders.hpp"
 #include "runtime/step/rendezvous.hpp"
 #include "runtime/step/step_config.hpp"
+#include "runtime/step/users_placement.hpp"
 #include "spank/plugin.hpp"
 
 namespace rankscope::spank {
@@ -26,7 +27,7 @@ struct ProfiledStep {
   step::Wait wait;
 };
 ProfiledStep* profiled_step = nullptr;  // never freed, as it is used from an exit handler
-bool user_set_cpu_bind = false;
+bool has_placement_variable = false;
 bool is_inside_job = false;
 
 bool is_set(const char* name) { return std::getenv(name) != nullptr; }
@@ -106,16 +107,6 @@ void check_output_early(const std::string& output, const std::filesystem::path& 
   step::check_folder(folder, working / output);
 }
 
-bool user_chose_binding(const Words& own_words) {
-  const bool by_flag = std::ranges::any_of(own_words, [](const std::string& word) {
-    return std::ranges::any_of(std::initializer_list<const char*>{"--cpu-b", "--cpu_b", "--mem-b",
-                                                                  "--mem_b", "--hi", "--gpu-b"},
-                               [&](const char* start) { return word.starts_with(start); });
-  });
-  return by_flag || is_set("SLURM_MEM_BIND") || is_set("SLURM_HINT") || is_set("SLURM_GPU_BIND") ||
-         user_set_cpu_bind;
-}
-
 bool is_heterogeneous(const Words& words, const Words& own_words) {
   const std::string groups = value_of(own_words, "--het-group").value_or("");
   return std::ranges::find(words, ":") != words.end() ||
@@ -158,7 +149,11 @@ void issue_step_config(spank_t handle, const Words& own_words, const Words& comm
                  .command = command,
                  .environment = os::words_of(environ),
                  .folder = working_folder(own_words)});
-  if (user_chose_binding(own_words)) step_config.binder = "user";
+  if (has_placement_variable || step::has_placement_flag(own_words)) {
+    step_config.binder = "user";
+  } else if (settings.bind == "auto" && site_chose_binding(item<std::uint32_t>(handle, S_JOB_ID))) {
+    step_config.binder = "site";
+  }
 
   step::check_writable(step_config.output);
   const step::Rendezvous rendezvous(step_config.parts);
@@ -184,7 +179,8 @@ void issue_step_config(spank_t handle, const Words& own_words, const Words& comm
 // Before the job waits in the queue. prepare_step() checks again, knowing more.
 void check_submission() {
   // Later, srun sets these variables itself. In tasks, the first comes with SLURM_CPU_BIND_TYPE.
-  user_set_cpu_bind = is_set("SLURM_CPU_BIND") && !is_set("SLURM_CPU_BIND_TYPE");
+  has_placement_variable = step::has_placement_variable() ||
+                           (is_set("SLURM_CPU_BIND") && !is_set("SLURM_CPU_BIND_TYPE"));
   is_inside_job = is_set("SLURM_JOB_ID");
   const Words words = command_line();
   if (words.empty()) return;

@@ -77,6 +77,13 @@ RunInfo read_run(hid_t file, const std::string& path) {
   return run;
 }
 
+// Tools copy a file in the order of its names, and one that is stopped can leave valid HDF5. Any
+// one table may be absent, but not both of the last two.
+void check_is_whole(hid_t file, const std::string& path) {
+  if (h5::exists(file, "traffic/source") || h5::exists(file, "windows/start_ns")) return;
+  throw ReadError(path + " is incomplete: its last tables are missing; copy it again");
+}
+
 // The first row of a sorted column that is at or after `time_ns`.
 std::int64_t first_row_from(const StoredColumn& column, std::int64_t time_ns) {
   std::int64_t low = 0;
@@ -279,6 +286,7 @@ Reader::Reader(const std::string& path) : path_(path) {
   guarded(path, [&] {
     auto file = std::make_shared<File>(File{open_file(path)});
     run_ = read_run(file->handle, path);
+    check_is_whole(file->handle, path);
     for (const schema::Table& table : schema::kTables) {
       file->rows[table.name] = read::count_rows(file->handle, table);
     }

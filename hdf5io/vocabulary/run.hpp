@@ -21,6 +21,7 @@ inline constexpr Word kBinders[] = {
     {"rankscope", "Its planner"},
     {"user", "An option or variable of the launcher"},
     {"launcher", "The launcher's default"},
+    {"site", "A `CpuBind` or `TaskPluginParam` of Slurm's; stored as `launcher`"},
     {"unknown", "The launcher does not say whether the user chose"},
     {"inner", "The task is a launcher or a script, and binding is left to what it starts"},
 };

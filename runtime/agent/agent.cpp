@@ -77,11 +77,12 @@ ipc::AgentResult Agent::run(ipc::Channel tasks, const std::vector<std::string>& 
   cpu_set_t mask{};
   step_cpus_.to_mask(mask);
   sched_setaffinity(0, sizeof(mask), &mask);
-  collector_.start(step_cpus_);
+  collector_.start(step_cpus_, registry_->gpus());
   form_tree();
   registry_->wait_for_end();
 
   tasks_have_ended_ = true;
+  tell_supervisor_alive();
   collector_.finish();
   if (config_.launch.mode == "batch" && !collector_.has_events()) return {};
   const std::optional<ipc::Roster> roster = assemble();
@@ -96,6 +97,7 @@ ipc::AgentResult Agent::run(ipc::Channel tasks, const std::vector<std::string>& 
     collector_.note("peer-refused", "an agent dropped messages that came without the run's token");
   }
   collector_.checkpoint();
+  collector_.release();
 
   ipc::AgentResult result =
       roster ? merge(*roster) : ipc::AgentResult{{tree_->failure().value_or("")}, true};
@@ -155,7 +157,7 @@ ipc::AgentResult Agent::merge(const ipc::Roster& roster) {
                  os::format_duration(config_.settings.merge_timeout_ns));
   }
   if (writers_) tree_->abort(writers_->failure().value_or("the writers ended without a result"));
-  return {{"no profile was written: " + tree_->failure().value_or("")}, true};
+  return {{kMergeFailed + tree_->failure().value_or("")}, true};
 }
 
 }  // namespace

@@ -12,6 +12,8 @@ namespace rankscope::agent {
 // For the files of PMIx and Open MPI, in the session folder or the spool's.
 constexpr const char* kScratchFolder = "scratch";
 
+constexpr const char* kMergeFailed = "the parallel merge failed: ";
+
 // One node's part in a profiled step, from the plan to the merge. It ends by sending the supervisor
 // its result, and exits: its threads and libraries are not taken down.
 [[noreturn]] void run_agent(AgentConfig config, const drain::SessionFolder& session,

@@ -40,8 +40,9 @@ Binder decider(const AgentConfig& config, const std::vector<ipc::TaskRequest>& r
       binder == "unknown" && std::ranges::any_of(requests, [&](const auto& request) {
         return request.cpu_mask != requests[0].cpu_mask;
       });
-  return policy == "none" || binder == "inner" || may_be_users ? Binder("launcher")
-                                                               : Binder("rankscope");
+  return policy == "none" || binder == "inner" || binder == "site" || may_be_users
+             ? Binder("launcher")
+             : Binder("rankscope");
 }
 
 placement::Plan make_plan(const Topology& topology, const AgentConfig& config,

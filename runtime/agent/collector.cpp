@@ -1,6 +1,8 @@
 #include "runtime/agent/collector.hpp"
 
+#include <malloc.h>
 #include <algorithm>
+
 #include <future>
 
 #include "runtime/agent/affinity.hpp"
@@ -29,11 +31,13 @@ Collector::Collector(const AgentConfig& config, const drain::SessionFolder& fold
       folder_(folder),
       topology_(topology),
       writer_(config.spool_folder()),
-      recording_(writer_),
-      session_(folder, described(recording_, config, topology), config.settings) {}
+      recording_(std::make_unique<drain::Recording>(writer_)),
+      session_(std::make_unique<drain::Session>(folder, described(*recording_, config, topology),
+                                                config.settings)) {}
 
 void Collector::post(Job job) {
-  if (!thread_.joinable()) return job(session_, recording_);
+  if (!session_) return;
+  if (!thread_.joinable()) return job(*session_, *recording_);
   {
     const std::scoped_lock lock(jobs_mutex_);
     jobs_.push_back(std::move(job));
@@ -49,38 +53,41 @@ void Collector::run_jobs() {
   std::unique_lock lock(jobs_mutex_);
   const std::vector<Job> jobs = std::exchange(jobs_, {});
   lock.unlock();
-  for (const Job& job : jobs) job(session_, recording_);
+  for (const Job& job : jobs) job(*session_, *recording_);
 }
 
-void Collector::start(const placement::CpuSet& step_cpus) {
-  thread_ = std::thread([this, step_cpus] { run(step_cpus); });
+void Collector::start(const placement::CpuSet& step_cpus, const sampling::GpuChoice& gpus) {
+  thread_ = std::thread([this, step_cpus, gpus] { run(step_cpus, gpus); });
 }
 
-void Collector::run(const placement::CpuSet& step_cpus) {
+void Collector::run(const placement::CpuSet& step_cpus, const sampling::GpuChoice& own_gpus) {
   const options::Settings& settings = config_.settings;
-  session_.add_observer(make_affinity_observer());
+  session_->add_observer(make_affinity_observer());
   if ((settings.sources & wire::kMetrics) != 0) {
-    session_.add_observer(
-        sampling::make_metrics_observer(recording_, step_cpus.indexes(), settings.interval_ns));
+    session_->add_observer(sampling::make_metrics_observer(*recording_, step_cpus.indexes(),
+                                                           own_gpus, settings.interval_ns));
   }
   if ((settings.sources & wire::kCpu) != 0) {
-    session_.add_observer(sampling::make_call_path_observer(recording_));
+    session_->add_observer(sampling::make_call_path_observer(*recording_));
   }
   // Detached, since a sick driver may never answer.
-  std::packaged_task list_gpus(sampling::list_nvml_gpus);
+  std::packaged_task list_gpus([own_gpus] { return sampling::list_gpus(own_gpus); });
   auto gpus = list_gpus.get_future();
   std::thread(std::move(list_gpus)).detach();
   const auto take_gpus = [&](std::chrono::seconds timeout) {
     if (!gpus.valid() || gpus.wait_for(timeout) != std::future_status::ready) return;
-    for (const GpuRow& gpu : gpus.get()) recording_.gpu(gpu);
+    for (const GpuRow& gpu : gpus.get()) recording_->gpu(gpu);
   };
 
+  enforce_limits(wire::clock_ns());
   std::int64_t checkpoint_ns = 0;
   while (!is_finishing_) {
     const std::uint32_t rings = folder_.control().doorbell.load();
     run_jobs();
     take_gpus(std::chrono::seconds(0));
-    const std::int64_t wanted_ns = session_.pass();
+    const std::int64_t began_ns = wire::clock_ns();
+    const std::int64_t wanted_ns = session_->pass();
+    writer_.set_drained(began_ns);
     const std::int64_t now_ns = wire::clock_ns();
     enforce_limits(now_ns);
     if (now_ns >= checkpoint_ns) {
@@ -97,22 +104,17 @@ void Collector::run(const placement::CpuSet& step_cpus) {
     folder_.wait_for_doorbell(rings, std::min(wanted_ns - wire::clock_ns(), kPassPeriodNs));
   }
   run_jobs();
-  session_.finish();
+  session_->finish();
   take_gpus(std::chrono::seconds(2));
 }
 
 void Collector::enforce_limits(std::int64_t now_ns) {
   const options::Settings& settings = config_.settings;
   if (settings.last_ns) writer_.forget_before(now_ns - *settings.last_ns);
-  if (is_past_max_size_ || !settings.max_size_bytes || writer_.bytes() < *settings.max_size_bytes)
-    return;
-  is_past_max_size_ = true;
-  session_.stop_growing(now_ns);
-  recording_.note(
-      "max-size-reached",
-      "a node's spool reached max-size, " + os::format_bytes(*settings.max_size_bytes) +
-          ", after " + os::format_duration(now_ns - config_.launch.start_ns) +
-          "; its timeline stops there, metrics thin out, and totals cover the whole run");
+  if (!budget_.update(writer_, now_ns)) return;
+  session_->thin_metrics();
+  recording_->note("metrics-thinned",
+                   "metrics came less often as the run went on, to fit the spool's budget");
 }
 
 void Collector::finish() {
@@ -125,24 +127,31 @@ void Collector::finish() {
 
 void Collector::checkpoint() {
   writer_.flush();
+  writer_.describe_gap(catalog().node);
   if (!writer_.failure().empty()) {
-    recording_.note("spool-failed", writer_.failure());
+    recording_->note("spool-failed", writer_.failure());
   }
   std::vector<std::int64_t> losses(catalog().processes.size());
   for (int track = 0; track < std::ssize(catalog().tracks); ++track) {
     losses[catalog().tracks[track].process] += writer_.lost_events(track);
   }
-  session_.publish(losses);
+  session_->publish(losses);
   add_placement_evidence(topology_, catalog());
-  note_ranks_elsewhere(config_, session_.ranks(), catalog());
+  note_ranks_elsewhere(config_, session_->ranks(), catalog());
   if (controllers_outcome_) {
     catalog().node.ending = {controllers_outcome_->text(), catalog().node.end_ns, true};
   }
   writer_.checkpoint(catalog());
 }
 
+void Collector::release() {
+  session_.reset();
+  recording_.reset();
+  malloc_trim(0);
+}
+
 bool Collector::has_events() const {
-  return std::ranges::any_of(session_.ranks().processes(),
+  return std::ranges::any_of(session_->ranks().processes(),
                              [](const auto& process) { return process->has_events(); });
 }
 

@@ -7,8 +7,10 @@
 #include <vector>
 
 #include "runtime/agent/agent_config.hpp"
+#include "runtime/agent/spool_budget.hpp"
 #include "runtime/drain/session.hpp"
 #include "runtime/placement/topology.hpp"
+#include "runtime/sampling/nvml.hpp"
 #include "runtime/spool/writer.hpp"
 
 namespace rankscope::agent {
@@ -26,18 +28,20 @@ class Collector {
   void post(Job job);
   void note(NoteCode code, const std::string& text);
 
-  void start(const placement::CpuSet& step_cpus);
+  void start(const placement::CpuSet& step_cpus, const sampling::GpuChoice& gpus);
   void finish();
 
   // Only after finish().
-  spool::Catalog& catalog() { return recording_.catalog(); }
+  spool::Catalog& catalog() { return recording_->catalog(); }
   void checkpoint();
+  // After the last checkpoint: leaves the memory to the writers. Jobs are ignored from then on.
+  void release();
   void set_controllers_outcome(std::optional<Outcome> outcome) { controllers_outcome_ = outcome; }
   [[nodiscard]] bool has_events() const;
   [[nodiscard]] std::int64_t spool_bytes() const { return writer_.bytes(); }
 
  private:
-  void run(const placement::CpuSet& step_cpus);
+  void run(const placement::CpuSet& step_cpus, const sampling::GpuChoice& own_gpus);
   void run_jobs();
   void enforce_limits(std::int64_t now_ns);
 
@@ -45,10 +49,10 @@ class Collector {
   const drain::SessionFolder& folder_;
   const placement::Topology& topology_;
   spool::Writer writer_;
-  drain::Recording recording_;
-  drain::Session session_;
+  std::unique_ptr<drain::Recording> recording_;
+  std::unique_ptr<drain::Session> session_;
   std::optional<Outcome> controllers_outcome_;
-  bool is_past_max_size_ = false;
+  SpoolBudget budget_{config_.settings};
 
   std::thread thread_;
   std::atomic<bool> is_finishing_ = false;

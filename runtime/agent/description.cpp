@@ -7,6 +7,7 @@
 
 #include "runtime/os/secrets.hpp"
 #include "runtime/os/text.hpp"
+#include "runtime/step/step_config.hpp"
 
 namespace rankscope::agent {
 
@@ -68,13 +69,23 @@ void note_ranks_elsewhere(const AgentConfig& config, const drain::Ranks& ranks,
   int world_size = 0;
   for (const auto& process : ranks.processes())
     world_size = std::max(world_size, process->world().size);
-  if (!catalog.node.finished || world_size <= std::ssize(catalog.ranks)) return;
+  if (!catalog.node.finished) return;
+  // An mpirun whose ranks were here would have no rank itself.
+  const auto is_lone_mpirun = [](const ProcessRow& process) {
+    return process.rank != kNone &&
+           os::is_mpirun(process.command.substr(0, process.command.find(' ')));
+  };
+  if (world_size == 0 && std::ranges::any_of(catalog.processes, is_lone_mpirun)) {
+    catalog.notes.push_back(spool::make_note(
+        "ranks-elsewhere", "mpirun started no rank on " + os::host_name() +
+                               ", so none was recorded. " + step::kHowToSpanNodes));
+  }
+  if (world_size <= std::ssize(catalog.ranks)) return;
   catalog.run.task_count = world_size;
   catalog.notes.push_back(spool::make_note(
-      "ranks-elsewhere",
-      "only " + std::to_string(catalog.ranks.size()) + " of " + std::to_string(world_size) +
-          " MPI ranks were recorded on this node. For several nodes, use `srun --profile=all "
-          "PROGRAM` or `mpirun rankscope run -- PROGRAM`"));
+      "ranks-elsewhere", "only " + std::to_string(catalog.ranks.size()) + " of " +
+                             std::to_string(world_size) +
+                             " MPI ranks were recorded on this node. " + step::kHowToSpanNodes));
 }
 
 }  // namespace rankscope::agent

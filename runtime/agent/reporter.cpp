@@ -34,7 +34,8 @@ void Reporter::tell_srun(const ipc::AgentResult& result, bool spool_stays) {
              .is_final = true,
              .parts_are_kept = result.keep_part,
              .lines = result.lines,
-             .spool_stays = spool_stays};
+             .spool_stays = spool_stays,
+             .says_what_to_do = result.says_what_to_do};
   if (!config_.is_first()) {
     if (!is_silent) rendezvous.post("exit-" + std::to_string(config_.launch.node_index), status_);
     return;
@@ -52,8 +53,10 @@ void Reporter::conclude(ipc::AgentResult result, bool part_is_saved, bool spool_
   if (speaks_to_srun()) {
     tell_srun(result, spool_stays);
   } else {
-    if (part_is_saved && !result.lines.empty())
-      result.lines.push_back(config_.rendezvous().merge_advice());
+    if (part_is_saved && !result.lines.empty() && !result.says_what_to_do) {
+      result.lines.push_back((config_.is_first() ? "" : "unless the first node manages it: ") +
+                             config_.rendezvous().merge_advice());
+    }
     if (!result.keep_part && config_.is_first()) config_.rendezvous().remove();
     tell_a_listener(result);
   }

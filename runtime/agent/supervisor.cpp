@@ -5,8 +5,10 @@
 #include <sys/wait.h>
 
 #include <csignal>
+#include <cstring>
 
 #include "runtime/agent/agent.hpp"
+#include "runtime/agent/lone_merge.hpp"
 #include "runtime/agent/reporter.hpp"
 #include "runtime/os/format.hpp"
 #include "runtime/os/process.hpp"
@@ -37,6 +39,12 @@ std::int64_t private_bytes(pid_t pid) {
          getpagesize();
 }
 
+// By its text, since the cause has passed through HDF5, MPI and other agents.
+bool tells_of_no_space(const std::string& line) {
+  return line.find(std::strerror(ENOSPC)) != std::string::npos ||
+         line.find(std::strerror(EDQUOT)) != std::string::npos;
+}
+
 class Supervisor {
  public:
   Supervisor(AgentConfig config, os::UniqueFd batch_stderr)
@@ -47,11 +55,18 @@ class Supervisor {
  private:
   ipc::AgentResult run_agent(ipc::Channel tasks, const std::vector<std::string>& notices);
   ipc::AgentResult watch(pid_t agent, ipc::Channel& link);
-  std::optional<std::string> save_part();
+  void save_part();
+  void merge_again(ipc::AgentResult& result);
+  [[nodiscard]] std::string advice_on_spool() const;
+  [[nodiscard]] std::string advice_without_space() const;
 
   AgentConfig config_;
   Reporter reporter_;
   os::UniqueFd session_lock_, spool_lock_;
+  ipc::Channel tasks_;  // read only once the agent has ended
+  bool may_merge_again_ = true;
+  bool is_saved_ = false, all_are_saved_ = false;
+  std::string why_unsaved_;
 };
 
 void Supervisor::run(ipc::Channel tasks) {
@@ -63,6 +78,7 @@ void Supervisor::run(ipc::Channel tasks) {
     reporter_.add_listener(ipc::Channel(os::UniqueFd(fcntl(tasks.fd(), F_DUPFD_CLOEXEC, 0))));
   }
   reporter_.beat(-1);
+  const auto earlier_output = step::written_at(config_.step.output);
 
   ipc::AgentResult result;
   try {
@@ -71,20 +87,66 @@ void Supervisor::run(ipc::Channel tasks) {
     result = {{"nothing was recorded on " + os::host_name() + ": " + error.what()}};
   }
   if (session_lock_) os::remove_tree(step::session_folder(config_.settings, config_.step.key));
-  if (config_.is_first()) {
-    unlink(spool::temporary_path(config_.step.output, config_.step.key).c_str());
-  }
+  const auto remove_unfinished = [this] {
+    if (config_.is_first())
+      unlink(spool::temporary_path(config_.step.output, config_.step.key).c_str());
+    if (spool_lock_) os::remove_tree(config_.spool_folder() / kScratchFolder);
+  };
+  remove_unfinished();
 
-  if (spool_lock_) os::remove_tree(config_.spool_folder() / kScratchFolder);
   const bool has_part =
       result.keep_part && fs::exists(config_.spool_folder() / spool::kCatalogFile);
-  const auto advice = has_part ? save_part() : std::nullopt;
-  if (advice) {
-    result.lines.push_back(*advice);
-  } else if (spool_lock_) {
-    os::remove_tree(config_.spool_folder());
+  if (has_part) save_part();
+  if (has_part && config_.is_first() && !result.is_written) {
+    // The writers may have put the file in place just before their agent died.
+    may_merge_again_ = may_merge_again_ && step::written_at(config_.step.output) == earlier_output;
+    merge_again(result);
+    remove_unfinished();
   }
-  reporter_.conclude(result, has_part && !advice, advice.has_value());
+  const bool spool_stays = has_part && result.keep_part && !is_saved_;
+  if (spool_stays && !result.says_what_to_do) {
+    if (!config_.is_first() || result.is_written) result.lines.push_back(why_unsaved_);
+    result.lines.push_back(advice_on_spool());
+  }
+  if (spool_lock_ && !spool_stays) os::remove_tree(config_.spool_folder());
+  reporter_.conclude(result, is_saved_ && result.keep_part, spool_stays);
+}
+
+void Supervisor::merge_again(ipc::AgentResult& result) {
+  const Beat beat = [this](int percent) { reporter_.beat(percent); };
+  // The other nodes save their parts only when the step ends.
+  while (config_.launch.mode == "step" && may_merge_again_ && tasks_.is_open()) tasks_.receive(-1);
+  all_are_saved_ = is_saved_ && may_merge_again_ && wait_for_parts(config_, beat);
+  LoneMerge merge{.failure = why_unsaved_};
+  // A file of the few parts that fitted would only take the space that the whole one needs.
+  const auto no_space = std::ranges::find_if(result.lines, tells_of_no_space);
+  if (config_.has_peers() && !all_are_saved_ && no_space != result.lines.end()) {
+    merge.failure = *no_space;
+    may_merge_again_ = false;
+  }
+  try {
+    if (may_merge_again_ && (is_saved_ || !config_.has_peers())) {
+      merge = merge_alone(config_,
+                          is_saved_ ? config_.rendezvous().folder() : config_.spool_folder(), beat);
+    }
+  } catch (const std::exception& error) {
+    merge.failure = error.what();
+  }
+  if (merge.written) {
+    result.lines.insert(result.lines.end(), merge.written->lines.begin(),
+                        merge.written->lines.end());
+    result.is_written = true;
+    result.keep_part = config_.has_peers() && !all_are_saved_ && merge.written->is_partial;
+    return;
+  }
+  if (tells_of_no_space(merge.failure)) {
+    std::erase_if(result.lines,
+                  [](const std::string& line) { return line.starts_with(kMergeFailed); });
+    result.says_what_to_do = true;
+  }
+  if (merge.failure.empty()) return;
+  result.lines.push_back("no profile was written: " + merge.failure);
+  if (result.says_what_to_do) result.lines.push_back(advice_without_space());
 }
 
 ipc::AgentResult Supervisor::run_agent(ipc::Channel tasks,
@@ -110,7 +172,7 @@ ipc::AgentResult Supervisor::run_agent(ipc::Channel tasks,
     agent::run_agent(config_, session, std::move(tasks), agents_end, notices);
   }
   agents_end = {};
-  tasks = {};
+  tasks_ = std::move(tasks);
   ipc::AgentResult result = watch(agent, link);
   kill(agent, SIGKILL);
   while (wait(nullptr) > 0) {  // The writers die with the agent, and then fall to us.
@@ -130,6 +192,8 @@ ipc::AgentResult Supervisor::watch(pid_t agent, ipc::Channel& link) {
       siginfo_t end{};
       waitid(P_PID, agent, &end, WEXITED | WNOWAIT);
       const int status = end.si_code == CLD_EXITED ? W_EXITCODE(end.si_status, 0) : end.si_status;
+      // The epilog has run out of patience.
+      may_merge_again_ = status != SIGTERM;
       return {{whose + " " + os::describe_status(status)}, true};
     }
     if (!message) {
@@ -158,8 +222,7 @@ ipc::AgentResult Supervisor::watch(pid_t agent, ipc::Channel& link) {
   }
 }
 
-// Gives advice for the user if the spool has to stay on the node.
-std::optional<std::string> Supervisor::save_part() {
+void Supervisor::save_part() {
   const step::Rendezvous rendezvous = config_.rendezvous();
   const std::string name =
       "node-" + std::to_string(config_.launch.node_index) + "-" + os::host_name();
@@ -168,27 +231,37 @@ std::optional<std::string> Supervisor::save_part() {
     rendezvous.make();
     os::make_private_folder(draft);
     for (const std::string& file : os::list_folder(config_.spool_folder())) {
-      fs::copy_file(config_.spool_folder() / file, draft / file);
-      // The original is about to go.
-      if (fsync(os::open_file(draft / file, O_RDONLY).get()) != 0) os::throw_errno("fsync");
+      if (!os::copy_file(config_.spool_folder() / file, draft / file)) os::throw_errno("copy");
       reporter_.beat(-1);
     }
     fs::rename(draft, rendezvous.folder() / name);
-    return std::nullopt;
+    is_saved_ = true;
   } catch (const std::exception& error) {
     os::remove_tree(draft);
     const auto* system_error = dynamic_cast<const std::system_error*>(&error);
-    const std::string start =
-        "cannot save the data in " + rendezvous.folder().parent_path().string() + " (" +
-        (system_error ? system_error->code().message() : error.what()) +
-        "), so it stays for a week in " + step::spool_pattern(config_.settings, config_.step.key);
-    if (config_.has_peers()) {
-      return start +
-             " on each node; copy those into one FOLDER, then run: rankscope merge FOLDER -o FILE";
-    }
+    why_unsaved_ = "cannot save the data in " + rendezvous.folder().parent_path().string() + ": " +
+                   (system_error ? system_error->code().message() : error.what());
+  }
+}
+
+std::string Supervisor::advice_on_spool() const {
+  const std::string start = "the data that could not be saved stays for a week in " +
+                            step::spool_pattern(config_.settings, config_.step.key);
+  if (!config_.has_peers()) {
     return start + " on " + os::host_name() + "; there, run: rankscope merge " +
            os::shell_quoted(config_.spool_folder().string()) + " -o FILE";
   }
+  return start + " on each node; copy those, and any folder in " +
+         config_.rendezvous().folder().string() +
+         ", into one FOLDER, then run: rankscope merge FOLDER -o FILE";
+}
+
+std::string Supervisor::advice_without_space() const {
+  const std::string start =
+      "there is no space in " + fs::path(config_.step.output).parent_path().string();
+  if (!all_are_saved_) return start + ", and " + advice_on_spool();
+  return start + "; with a FILE where there is, run: rankscope merge " +
+         os::shell_quoted(config_.rendezvous().folder().string()) + " -o FILE";
 }
 
 }  // namespace

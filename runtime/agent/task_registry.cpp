@@ -1,4 +1,5 @@
 #include "runtime/agent/task_registry.hpp"
+#include "runtime/os/text.hpp"
 
 #include <algorithm>
 #include <cstring>
@@ -66,6 +67,7 @@ void TaskRegistry::answer(std::vector<WaitingTask> waiting, bool may_move) {
   for (std::size_t index = 0; index < waiting.size(); ++index) {
     const ipc::TaskRequest& request = requests[index];
     auto& [reply, row] = binding.tasks[index];
+    add_own_gpus(request);
     reply.sources = sources;
     reply.notices = std::exchange(setup_.notices, {});
     reply.variables.push_back(std::string(wire::kSessionVariable) + "=" +
@@ -94,6 +96,18 @@ void TaskRegistry::answer(std::vector<WaitingTask> waiting, bool may_move) {
     recording.catalog().node.step_cpuset = cpus;
     recording.catalog().node.shared_pool = pool;
   });
+}
+
+// Under Slurm the numbers in CUDA_VISIBLE_DEVICES may count within a device cgroup, so only UUIDs
+// are taken from there.
+void TaskRegistry::add_own_gpus(const ipc::TaskRequest& request) {
+  const bool is_in_slurm = !setup_.config.step.job_id.empty();
+  const std::string given = request.step_gpus.empty() ? request.job_gpus : request.step_gpus;
+  for (const std::string_view gpu : os::split(given, ',')) gpus_.names.emplace(os::trimmed(gpu));
+  for (const std::string_view gpu : os::split(request.visible_gpus, ',')) {
+    if (!is_in_slurm || gpu.starts_with("GPU-")) gpus_.names.emplace(os::trimmed(gpu));
+  }
+  gpus_.is_all = gpus_.is_all || (!is_in_slurm && !request.has_visible_gpus);
 }
 
 void TaskRegistry::take_binding(int task, ipc::Channel& channel) {

@@ -29,6 +29,7 @@ class TaskRegistry {
   // Waits for the tasks, plans, and lets them start. Gives the step's CPUs.
   placement::CpuSet place();
 
+  [[nodiscard]] const sampling::GpuChoice& gpus() const { return gpus_; }
   void wait_for_end();
 
   // From now on the merge will not wait for any task, so none need be let go early.
@@ -47,6 +48,7 @@ class TaskRegistry {
   void add_connection(ipc::Channel channel);
   void read_from(Connection& connection);
   void answer(std::vector<WaitingTask> waiting, bool may_move);
+  void add_own_gpus(const ipc::TaskRequest& request);
   void take_binding(int task, ipc::Channel& channel);
   void take_exit(Connection& connection, const ipc::TaskExit& exit);
   void publish(const drain::Task& task);
@@ -60,6 +62,7 @@ class TaskRegistry {
   std::map<int, ipc::Channel> unconfirmed_;
   std::map<int, drain::Task> tasks_;
   placement::CpuSet step_cpus_;
+  sampling::GpuChoice gpus_;
   bool is_placed_ = false;
   bool holds_tasks_ = false;
 };

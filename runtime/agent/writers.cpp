@@ -30,18 +30,21 @@ void set_library_defaults(const AgentConfig& config) {
       // Without these two, each Open MPI 4 writer silently becomes a world of one.
       {"OMPI_MCA_schizo", "^orte"},
       {"OMPI_MCA_ess", "pmi"},
-      // Debian turns UCX off for TCP and shared memory.
-      {"OMPI_MCA_pml", "ucx"},
+      // Debian turns UCX off. Leaving out only a wrapper lets Open MPI take UCX, or else what it
+      // has.
+      {"OMPI_MCA_pml", "^v"},
       {"OMPI_MCA_pml_ucx_tls", "any"},
       {"OMPI_MCA_pml_ucx_devices", "any"},
-      {"OMPI_MCA_btl", "self"},
       {"OMPI_MCA_mpi_yield_when_idle", "1"},
       {"UCX_HANDLE_ERRORS", "none"},
       {"UCX_WARN_UNUSED_ENV_VARS", "n"},
-      {"HWLOC_COMPONENTS", "-gl,-opencl,-cuda,-nvml,-rsmi,-levelzero"},
+      {"HWLOC_COMPONENTS", kHwlocWithoutGpus},
       {"HDF5_USE_FILE_LOCKING", "FALSE"}};
   for (const auto& [name, value] : defaults) setenv(name, value, 0);
-  if (!config.has_peers()) setenv("UCX_TLS", "self,sm", 0);
+  if (config.has_peers()) return;
+  setenv("UCX_TLS", "self,sm", 0);
+  setenv("OMPI_MCA_btl", "self,vader", 0);
+  setenv("OMPI_MCA_mtl", "^ofi,psm,psm2", 0);
 }
 
 int writer_count(const AgentConfig& config, int cpu_count, int rank_count,

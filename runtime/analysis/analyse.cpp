@@ -163,6 +163,26 @@ std::vector<Note> read_notes(const Profile& profile) {
   return notes;
 }
 
+// Those of a lost node, and those that the recorder never entered. A rank that `ranks` left out has
+// no timeline either, but it has totals.
+std::vector<std::int32_t> ranks_without_data(const Profile& profile,
+                                             const std::vector<Note>& notes) {
+  const bool any_unattached = std::ranges::any_of(
+      notes, [](const Note& note) { return note.code == NoteCode("rank-not-attached"); });
+  Rows<char> has_totals(profile.ranks.size());
+  if (any_unattached) {
+    for (Scan<SummaryRow> rows(profile.reader); const SummaryRow* row = rows.next();)
+      has_totals[row->rank] = 1;
+  }
+  std::vector<std::int32_t> ranks;
+  for (std::int32_t rank = 0; profile.ranks.has(rank); ++rank) {
+    const Rank& row = profile.ranks[rank];
+    if (row.node < 0 || (any_unattached && row.traced == 0 && has_totals[rank] == 0))
+      ranks.push_back(rank);
+  }
+  return ranks;
+}
+
 Traffic read_traffic(const Profile& profile) {
   Traffic traffic;
   Scan<TrafficRow> rows(profile.reader, {}, [&](double) {
@@ -249,6 +269,7 @@ Report analyse(const Profile& profile, const Progress& progress) {
         std::max(report.recorded_ns, profile.recorded_ns(rank, profile.ranks[rank].life));
   }
 
+  report.ranks_without_data = ranks_without_data(profile, report.notes);
   summarise_metrics(profile, report);
   for (const auto& [key, value] : read_rows<VariableRow>(reader)) report.environment[key] = value;
 
@@ -262,6 +283,14 @@ Report analyse(const Profile& profile, const Progress& progress) {
   const Samples samples(profile);
   report.samples = samples.hot_functions();
   explain_ending(profile, pass.host, report);
+  if (const std::vector<std::int32_t>& ranks = report.ranks_without_data; !ranks.empty()) {
+    report.findings.push_back({.kind = "no-data",
+                               .text = "There is no data of " + os::format_ranks(ranks) +
+                                       ", so the balance of the run cannot be judged.",
+                               .evidence = {"The time that other ranks spent in MPI may be waiting "
+                                            "for it. The notes say why it is missing."},
+                               .ranks = ranks});
+  }
   for (Finding& loss : find_losses({profile, pass.host, pass.waits, samples, report})) {
     report.findings.push_back(std::move(loss));
   }

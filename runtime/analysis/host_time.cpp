@@ -151,7 +151,7 @@ void HostTime::finish(Report& report) {
   report.names = read_summary();
   report.phases = phase_times();
   const std::vector<double> shares = main_thread_shares();
-  // A rank that is lost, or never joined MPI, has no part in the efficiencies.
+  // A rank that never joined MPI has no part in the efficiencies.
   const bool uses_init = std::any_of(ranks_.begin(), ranks_.end(),
                                      [](const RankState& rank) { return rank.init_ns > 0; });
   const bool uses_mpi = std::any_of(ranks_.begin(), ranks_.end(),
@@ -176,7 +176,8 @@ void HostTime::finish(Report& report) {
     startup.add(rank, state.init_ns + state.finalize_ns);
   }
   startup_ns_ = startup.over(0).mean_ns;
-  if (time_ns == 0) return;
+  // The rank that is missing may be the very one that the others waited for.
+  if (time_ns == 0 || !report.ranks_without_data.empty()) return;
   const Spread useful = work.over(0);
   report.cpu_efficiency = {
       .parallel = ratio(useful.mean_ns, time_ns),

@@ -146,6 +146,7 @@ struct Report {
   std::string file;
   RunInfo run;
   std::int64_t recorded_ns = 0, traced_ranks = 0, nodes = 0, events = 0, lost_events = 0;
+  std::vector<std::int32_t> ranks_without_data;
   std::vector<Finding> findings;
   std::optional<Efficiency> cpu_efficiency, gpu_efficiency;
   std::vector<NameTime> names;

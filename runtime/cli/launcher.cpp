@@ -8,6 +8,7 @@
 #include "runtime/os/file.hpp"
 #include "runtime/os/process.hpp"
 #include "runtime/os/text.hpp"
+#include "runtime/step/users_placement.hpp"
 
 namespace rankscope::cli {
 namespace {
@@ -79,8 +80,8 @@ void read_srun(Launched& launched) {
   launch.cpus_per_task = os::to_integer<int>(text("SLURM_CPUS_PER_TASK")).value_or(0);
   launched.step_id = text("SLURM_STEP_ID");
   launched.key = digest(text("SLURM_STEP_LAUNCHER_PORT"));
-  const bool is_users = is_set("SLURM_MEM_BIND") || is_set("SLURM_HINT") ||
-                        text("SLURM_CPU_BIND_TYPE").starts_with("none");
+  const bool is_users =
+      step::has_placement_variable() || text("SLURM_CPU_BIND_TYPE").starts_with("none");
   launched.binder = is_users ? Binder("user") : Binder("unknown");
 }
 

@@ -11,6 +11,7 @@
 #include "runtime/cli/launcher.hpp"
 #include "runtime/cli/signal_relay.hpp"
 #include "runtime/os/console.hpp"
+#include "runtime/os/paths.hpp"
 #include "runtime/os/spawn.hpp"
 #include "runtime/os/text.hpp"
 #include "runtime/step/node_folders.hpp"
@@ -161,6 +162,14 @@ int run_profiled(const RunOptions& given) {
   step::check_writable(step_config.output);
   if (std::filesystem::path(command[0]).filename() == "srun") {
     throw std::runtime_error("put srun first: srun [OPTIONS] rankscope run -- PROGRAM");
+  }
+
+  // Said at the start too, since the job may be long.
+  const bool is_on_login_node =
+      !launched.job_id.empty() && !options::own_variable("SLURMD_NODENAME");
+  if (is_on_login_node && os::is_mpirun(command[0])) {
+    os::print_message("only ranks on " + os::host_name() + " will be recorded. " +
+                      step::kHowToSpanNodes);
   }
 
   ipc::Channel agent = reach_agent(launched, settings, step_config);

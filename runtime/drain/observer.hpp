@@ -26,8 +26,8 @@ class Observer {
 
   virtual void finish(std::int64_t now_ns) = 0;
 
-  // The spool has reached max-size.
-  virtual void save_space() {}
+  // From now on, it is to add metrics half as often.
+  virtual void thin_out() {}
 };
 
 }  // namespace rankscope::drain

@@ -3,9 +3,15 @@
 #include <algorithm>
 #include <limits>
 
+#include "runtime/os/format.hpp"
 #include "runtime/os/text.hpp"
 
 namespace rankscope::drain {
+namespace {
+
+constexpr const char* kOtherThreads = "(other threads)";
+
+}  // namespace
 Process::Process(Recording& recording, const TickClock& clock, Window& window, ProcessRow row)
     : recording_(recording),
       clock_(clock),
@@ -22,29 +28,75 @@ Track& Process::add_track(const spool::Track& row) {
   return *tracks_.back();
 }
 
+bool Process::may_add_track() {
+  if (is_shared_) return false;
+  if (recording_.catalog().tracks.size() < kMaxTracks) return true;
+  recording_.note_cap("threads and streams", kMaxTracks);
+  return false;
+}
+
 Track& Process::thread(std::int64_t thread_id) {
-  Track*& track = threads_[thread_id];
-  if (track == nullptr) {
+  if (const auto known = threads_.find(thread_id); known != threads_.end()) return *known->second;
+  if (may_add_track()) {
     const std::string label =
         thread_id == row().pid ? "main" : "thread " + std::to_string(thread_id);
-    track = &add_track({.process = index_, .id = thread_id, .label = label});
+    return *(threads_[thread_id] =
+                 &add_track({.process = index_, .id = thread_id, .label = label}));
   }
-  return *track;
+  if (other_threads_ == nullptr)
+    other_threads_ = &add_track({.process = index_, .label = kOtherThreads});
+  return *other_threads_;
+}
+
+Track& Process::start_thread(std::int64_t thread_id) {
+  if (threads_.contains(thread_id) || may_add_track()) return thread(thread_id);
+  if (idle_tracks_.empty()) {
+    idle_tracks_.push_back(
+        &add_track({.process = index_, .id = thread_id, .label = kOtherThreads}));
+    tracks_used_in_turn_.insert(idle_tracks_.back());
+  }
+  Track& track = *(threads_[thread_id] = idle_tracks_.back());
+  idle_tracks_.pop_back();
+  return track;
+}
+
+void Process::end_thread(std::int64_t thread_id) {
+  const auto known = threads_.find(thread_id);
+  if (known == threads_.end() || !tracks_used_in_turn_.contains(known->second)) return;
+  idle_tracks_.push_back(known->second);
+  threads_.erase(known);
 }
 
 Track& Process::stream(int gpu, std::int64_t stream_id) {
-  Track*& track = streams_[{gpu, stream_id}];
-  if (track == nullptr) {
-    track = &add_track({.process = index_,
-                        .is_stream = true,
-                        .id = stream_id,
-                        .gpu = gpu,
-                        .label = "stream " + std::to_string(stream_id)});
-  }
-  return *track;
+  if (const auto known = streams_.find({gpu, stream_id}); known != streams_.end())
+    return *known->second;
+  if (gpu != kNone) recording_.use_gpu(gpu);
+  // A GPU's streams past the cap share the track of stream -1.
+  const std::int64_t id = may_add_track() ? stream_id : kNone;
+  Track*& track = streams_[{gpu, id}];
+  if (track != nullptr) return *track;
+  const std::string label = id == kNone ? "(other streams)" : "stream " + std::to_string(id);
+  return *(track = &add_track(
+               {.process = index_, .is_stream = true, .id = id, .gpu = gpu, .label = label}));
+}
+
+void Process::retire() {
+  if (!is_shared_) return static_cast<void>(total_of_name_ = std::vector<int>());
+  final_usage_.reset();
+  has_gap_ = false;
+}
+
+void Process::set_command(std::string command) {
+  constexpr std::size_t kShortBytes = 128;
+  std::size_t& bytes = recording_.sizes().command_bytes;
+  if (is_shared_) command = "(other processes)";
+  if (bytes > kMaxCommandBytes) command = os::shortened(command, kShortBytes);
+  bytes += command.size() - row().command.size();
+  row().command = std::move(command);
 }
 
 void Process::set_label(const Track& track, std::string_view label) {
+  if (&track == other_threads_ || tracks_used_in_turn_.contains(&track)) return;
   recording_.catalog().tracks[track.index()].label = os::valid_utf8(label);
 }
 
@@ -59,17 +111,27 @@ void Process::forget_history_before(std::int64_t time_ns) {
 }
 
 SummaryRow& Process::add_total(int name) {
-  if (total_of_name_.size() <= static_cast<std::size_t>(name)) total_of_name_.resize(name + 1, -1);
-  total_of_name_[name] = static_cast<int>(totals_.size());
-  return totals_.emplace_back(SummaryRow{.rank = index_,
-                                         .name = name,
-                                         .min_ns = std::numeric_limits<std::int64_t>::max(),
-                                         .bytes = 0});
+  const int kept_name = recording_.name_of_total(name);
+  const std::size_t highest = std::max(name, kept_name);
+  if (total_of_name_.size() <= highest) total_of_name_.resize(highest + 1, -1);
+  if (total_of_name_[kept_name] < 0) {
+    total_of_name_[kept_name] = static_cast<int>(totals_.size());
+    ++recording_.sizes().totals;
+    totals_.push_back({.rank = index_,
+                       .name = kept_name,
+                       .min_ns = std::numeric_limits<std::int64_t>::max(),
+                       .bytes = 0});
+  }
+  return totals_[total_of_name_[name] = total_of_name_[kept_name]];
 }
 
 void Process::emit(const spool::Event& event, Nesting nesting) { emit_inline(event, nesting); }
 
 void Process::choose_traffic(int dest) {
+  if (!traffic_.contains(dest) && ++recording_.sizes().traffic_pairs > kMaxTrafficPairs) {
+    recording_.note_cap("pairs of a sender and a receiver", kMaxTrafficPairs);
+    dest = kAny;
+  }
   last_traffic_ =
       &traffic_.try_emplace(dest, TrafficRow{.source = index_, .dest = dest, .bytes = 0})
            .first->second;
@@ -80,6 +142,11 @@ void Process::emit(const spool::Sample& sample) {
 }
 
 void Process::add_pending(PendingRow pending) {
+  if (recording_.catalog().pending.size() >= kMaxPendingCalls) {
+    return recording_.note(
+        "mpi-pending-cap",
+        "a node lists only its first " + os::format_count(kMaxPendingCalls) + " pending calls");
+  }
   pending.rank = index_;
   recording_.catalog().pending.push_back(pending);
 }
@@ -89,6 +156,7 @@ void Process::join_comm(int comm, int comm_rank) {
   auto& members = recording_.catalog().comms[comm].members;
   if (std::ranges::find(members, comm_rank, &spool::CommMember::comm_rank) == members.end()) {
     members.push_back({comm_rank, index_});
+    ++recording_.sizes().comm_members;
   }
 }
 

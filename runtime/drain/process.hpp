@@ -36,8 +36,18 @@ class Process {
   [[nodiscard]] Recording& recording() const { return recording_; }
   [[nodiscard]] std::int64_t to_ns(std::uint64_t ticks) const { return clock_.to_ns(ticks); }
 
-  // Made on first use, and never moved.
+  // Past the cap on processes, one object and its row stand for many of a rank's, one at a time.
+  void make_shared() { is_shared_ = true; }
+  [[nodiscard]] bool is_shared() const { return is_shared_; }
+  // Frees what only a running process needs. A shared one may then be used again.
+  void retire();
+  void set_command(std::string command);
+
+  // Made on first use, and never moved. Past the cap on tracks, threads and streams share one.
   Track& thread(std::int64_t thread_id);
+  // For a thread that has a ring, and so needs a track to itself until it ends.
+  Track& start_thread(std::int64_t thread_id);
+  void end_thread(std::int64_t thread_id);
   Track& main_thread() { return thread(row().pid); }
   Track& stream(int gpu, std::int64_t stream_id);
   void set_label(const Track& track, std::string_view label);
@@ -111,6 +121,7 @@ class Process {
   SummaryRow& add_total(int name);
   void choose_traffic(int dest);
   Track& add_track(const spool::Track& row);
+  bool may_add_track();
 
   Recording& recording_;
   const TickClock& clock_;
@@ -123,9 +134,13 @@ class Process {
   std::int64_t aborted_ns_ = 0;
   bool keeps_history_ = false;
   bool has_gap_ = false;
+  bool is_shared_ = false;
   std::vector<std::unique_ptr<Track>> tracks_;
   std::unordered_map<std::int64_t, Track*> threads_;
   std::map<std::pair<int, std::int64_t>, Track*> streams_;
+  Track* other_threads_ = nullptr;
+  std::vector<Track*> idle_tracks_;  // of those that threads use in turn
+  std::set<const Track*> tracks_used_in_turn_;
   std::vector<int> total_of_name_;
   std::vector<SummaryRow> totals_;
   std::unordered_map<int, TrafficRow> traffic_;

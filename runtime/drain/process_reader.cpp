@@ -6,8 +6,12 @@
 namespace rankscope::drain {
 
 void ProcessReader::add_ring(wire::RingHeader* ring, std::function<void()> on_drained) {
-  rings_.push_back(
-      {ring, RingReader(ring), &process_.thread(ring->thread_id), std::move(on_drained)});
+  const std::int64_t thread_id = ring->thread_id;
+  rings_.push_back({ring, RingReader(ring), &process_.start_thread(thread_id),
+                    [this, thread_id, on_drained = std::move(on_drained)] {
+                      process_.end_thread(thread_id);
+                      on_drained();
+                    }});
 }
 
 void ProcessReader::pass(std::uint64_t until_ticks) {

@@ -6,6 +6,7 @@
 #include <csignal>
 
 #include "runtime/os/format.hpp"
+#include "runtime/os/process.hpp"
 #include "runtime/os/text.hpp"
 
 namespace rankscope::drain {
@@ -65,9 +66,21 @@ Process& Ranks::add_process(Identity identity, ProcessRow row) {
   const auto [entry, is_new] = groups_.try_emplace(identity);
   Group& group = entry->second;
   if (is_new) group.window = Window(bounds_, settings_.capture);
+  recording_.sizes().ranks = std::max(groups_.size(), tasks_.size());
+  if (!group.idle.empty()) {
+    Process& shared = *group.idle.back();
+    group.idle.pop_back();
+    shared.row().pid = row.pid;
+    return shared;
+  }
   processes_.push_back(std::make_unique<Process>(recording_, clock_, group.window, std::move(row)));
   Process& process = *processes_.back();
   group.processes.push_back(&process);
+  if (!is_new && (processes_.size() > kMaxProcesses || recording_.sizes().totals > kMaxTotals)) {
+    recording_.note_cap("processes", processes_.size() - 1);
+    process.make_shared();
+    groups_of_shared_[&process] = &group;
+  }
   process.on_world([this, identity] { assign_ranks_of(identity.task); });
   if (is_new) {
     assign_ranks_of(identity.task);
@@ -75,6 +88,45 @@ Process& Ranks::add_process(Identity identity, ProcessRow row) {
     process.row().rank = group.processes.front()->row().rank;
   }
   return process;
+}
+
+void Ranks::retire(Process& process) {
+  process.retire();
+  if (process.is_shared()) groups_of_shared_.at(&process)->idle.push_back(&process);
+}
+
+void Ranks::add_unrecorded(Identity identity, const std::string& program, std::int64_t now_ns) {
+  if (!groups_.contains(identity)) {
+    add_process(
+        identity,
+        {.command = program, .start_ns = recording_.catalog().node.start_ns, .end_ns = now_ns});
+  }
+  groups_.at(identity).unrecorded_program = program;
+}
+
+void Ranks::look_at_silent_tasks() {
+  for (const auto& [id, task] : tasks_) {
+    if (task.wait_status || groups_of(groups_, id).begin() != groups_of(groups_, id).end())
+      continue;
+    const std::string command = os::process_file(task.pid, "cmdline");
+    const std::string program = command.substr(0, command.find('\0'));
+    // Until it has called exec, it is still its parent's program.
+    const bool has_begun =
+        command != os::process_file(os::parent_of(task.pid).value_or(0), "cmdline");
+    if (has_begun && !program.empty()) silent_programs_[id] = os::valid_utf8(program);
+  }
+}
+
+void Ranks::note_unrecorded(const std::string& program, bool has_events, spool::Rank& rank) {
+  rank.traced = rank.traced && has_events;
+  recording_.catalog().notes.push_back(
+      has_events
+          ? spool::make_note("program-not-recorded",
+                             program + " is static or setuid, so it was not recorded", rank.rank)
+          : spool::make_note(
+                "rank-not-attached",
+                "nothing was recorded of " + program + ", since it is static or setuid",
+                rank.rank));
 }
 
 // A world of one says nothing: each task of a job without a shared MPI world has its own.
@@ -106,11 +158,6 @@ void Ranks::assign_ranks_of(int task) {
       process->row().rank = has_mpi_rank(*process, identity) ? process->world().rank : rank;
     }
   }
-}
-
-void Ranks::stop_timelines(std::int64_t time_ns) {
-  bounds_.end_ns = std::min(bounds_.end_ns, time_ns);
-  for (auto& [identity, group] : groups_) group.window.stop(time_ns);
 }
 
 bool Ranks::ended_badly(int id) const {
@@ -153,6 +200,11 @@ void Ranks::publish_task(const Task& task, std::int64_t now_ns) {
       row.rank = member.rank;
       row.source = source;
       row.traced = group.window.selected();
+      if (!group.unrecorded_program.empty()) {
+        note_unrecorded(group.unrecorded_program,
+                        std::ranges::any_of(group.processes, &Process::has_events), row);
+        if (!row.traced) continue;
+      }
       for (const Interval& kept : group.window.intervals({catalog.node.start_ns, now_ns})) {
         catalog.windows.push_back(
             {.start_ns = kept.start_ns, .end_ns = kept.end_ns, .rank = row.rank});
@@ -164,10 +216,15 @@ void Ranks::publish_task(const Task& task, std::int64_t now_ns) {
     own.rank = own.task;
     own.source = "task";
     rows.emplace(own.rank, own);
+    const auto seen = silent_programs_.find(own.task);
+    const std::string& command = catalog.run.command;
+    const std::string program =
+        seen != silent_programs_.end() ? seen->second : command.substr(0, command.find(' '));
     catalog.notes.push_back(
         spool::make_note("rank-not-attached",
-                         "the recorder was never loaded: the program did not start, is static "
-                         "or setuid, or runs in a container that does not see " +
+                         "nothing was recorded of " + program +
+                             ": it did not start, is static "
+                             "or setuid, or runs in a container that does not see " +
                              settings_.chunk_dir + " and rankscope's folder",
                          own.rank));
   }

@@ -36,13 +36,17 @@ class Ranks {
   [[nodiscard]] const Task* task(int id) const;
 
   Process& add_process(Identity identity, ProcessRow row);
+  void retire(Process& process);  // once nothing refers to its time any more
+  // The rank started a program that the recorder cannot enter.
+  void add_unrecorded(Identity identity, const std::string& program, std::int64_t now_ns);
+  // Learns what each task runs from which no recorder has been heard.
+  void look_at_silent_tasks();
   [[nodiscard]] const std::vector<std::unique_ptr<Process>>& processes() const {
     return processes_;
   }
 
   // `delay` counts from here. Until it is known, every event is kept.
   void set_step_start(std::int64_t start_ns);
-  void stop_timelines(std::int64_t time_ns);
 
   // Whether a launcher must be told of this task's end before the other tasks can end.
   [[nodiscard]] bool ended_badly(int id) const;
@@ -54,7 +58,8 @@ class Ranks {
  private:
   struct Group {
     Window window;
-    std::vector<Process*> processes;
+    std::vector<Process*> processes, idle;  // the latter are shared ones that stand for none now
+    std::string unrecorded_program;
   };
   struct Assignment {
     int rank = kNone;
@@ -65,6 +70,7 @@ class Ranks {
   [[nodiscard]] Assignment assign(const Identity& identity, const Group& group) const;
   void assign_ranks_of(int task);
   void publish_task(const Task& task, std::int64_t now_ns);
+  void note_unrecorded(const std::string& program, bool has_events, spool::Rank& rank);
   void publish_losses(const std::vector<std::int64_t>& spool_losses);
   void publish_missed_windows();
   [[nodiscard]] spool::Ending ending() const;
@@ -75,6 +81,8 @@ class Ranks {
   Interval bounds_;
   bool knows_step_start_ = false;
   std::map<int, Task> tasks_;
+  std::map<int, std::string> silent_programs_;  // by task
+  std::map<const Process*, Group*> groups_of_shared_;
   std::map<Identity, Group> groups_;
   std::vector<std::unique_ptr<Process>> processes_;
 };

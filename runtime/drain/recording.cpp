@@ -9,6 +9,7 @@ namespace rankscope::drain {
 namespace {
 
 constexpr std::size_t kMaxNameBytes = 32UL << 20;
+constexpr const char* kOtherNames = "(other names)";
 constexpr std::size_t kMaxNotes = 4096;
 
 int last_row(const auto& table) { return static_cast<int>(table.size()) - 1; }
@@ -26,8 +27,8 @@ int Recording::name(const NameRow& name) {
   const bool is_fixed = describe_category(name.category).has_fixed_names;
   const std::size_t cap = is_fixed ? 2 * kMaxNames : kMaxNames;
   const bool fits = names_.size() < cap && (is_fixed || name_bytes_ < kMaxNameBytes);
-  if (!fits) note_cap("names", catalog_.names.size());
-  const NameRow key = fits ? name : NameRow{"(other names)", name.category};
+  if (!fits && name.text != kOtherNames) note_cap("names", catalog_.names.size());
+  const NameRow key = fits ? name : NameRow{kOtherNames, name.category};
   const auto [entry, is_new] = names_.emplace(key, last_row(catalog_.names) + 1);
   if (is_new) {
     name_bytes_ += bytes;
@@ -35,6 +36,20 @@ int Recording::name(const NameRow& name) {
                               key.unit, os::valid_utf8(key.nvtx_category), key.metric_kind});
   }
   return entry->second;
+}
+
+int Recording::name_of_total(int name) {
+  const NameRow& row = catalog_.names[name];
+  if (describe_category(row.category).has_fixed_names || row.text == kOtherNames) return name;
+  if (has_own_totals_.size() <= static_cast<std::size_t>(name)) has_own_totals_.resize(name + 1);
+  // Once a name has been refused, the count can only stay too high.
+  if (!has_own_totals_[name] && (names_with_totals_ + 1) * sizes_.ranks <= kMaxTotals) {
+    has_own_totals_[name] = true;
+    ++names_with_totals_;
+  }
+  if (has_own_totals_[name] && sizes_.totals < 2 * kMaxTotals) return name;
+  note_cap("totals of a name on a rank", kMaxTotals);
+  return this->name({kOtherNames, row.category});
 }
 
 int Recording::tree_node(std::vector<TreeRow>& tree, TreeIndex& index, std::size_t cap,
@@ -71,8 +86,8 @@ int Recording::kernel_config(const spool::KernelConfig& config) {
 
 int Recording::comm(std::uint64_t id, std::string_view label, int member_count) {
   if (const auto found = comms_.find(id); found != comms_.end()) return found->second;
-  if (comms_.size() >= kMaxComms) {
-    note_cap("communicators", kMaxComms);
+  if (comms_.size() >= kMaxComms || sizes_.comm_members >= kMaxCommMembers) {
+    note_cap("communicators", comms_.size());
     return kNone;
   }
   catalog_.comms.push_back({id, os::valid_utf8(label), member_count});

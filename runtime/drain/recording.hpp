@@ -22,6 +22,13 @@ constexpr std::size_t kMaxPhases = 65'536;
 constexpr std::size_t kMaxStacks = 1'000'000;
 constexpr std::size_t kMaxKernelConfigs = 65'536;
 constexpr std::size_t kMaxComms = 262'144;
+constexpr std::size_t kMaxProcesses = 16'384;
+constexpr std::size_t kMaxTracks = 65'536;
+constexpr std::size_t kMaxTotals = 262'144;  // for a name on each rank; twice that for processes
+constexpr std::size_t kMaxTrafficPairs = 524'288;
+constexpr std::size_t kMaxPendingCalls = 262'144;
+constexpr std::size_t kMaxCommMembers = 2'097'152;
+constexpr std::size_t kMaxCommandBytes = 16UL << 20;
 
 class Recording {
  public:
@@ -35,11 +42,27 @@ class Recording {
   int comm(std::uint64_t id, std::string_view label, int member_count);  // kNone past the cap
   int gpu(const GpuRow& gpu);  // matched by UUID, else PCI address; fills in what was missing
 
+  // The GPUs on which the application has made a stream since the last call.
+  void use_gpu(int gpu) { newly_used_gpus_.insert(gpu); }
+  std::set<int> take_newly_used_gpus() { return std::exchange(newly_used_gpus_, {}); }
+
   void set_version(const std::string& component, std::string_view version);
   std::int64_t new_correlation() { return next_correlation_++; }
 
   // A repeat is dropped. `process` ties the note to that process's rank.
   void note(NoteCode code, std::string_view text, int process = kNone);
+
+  void note_cap(std::string_view what, std::size_t cap);
+
+  // The name under which a process is to keep the totals of that one. While it can, this answers
+  // alike for all processes, since a rank without a row would seem never to have made the call.
+  int name_of_total(int name);
+
+  // How much the tables hold that are spread over the processes.
+  struct Sizes {
+    std::size_t ranks = 0, totals = 0, traffic_pairs = 0, comm_members = 0, command_bytes = 0;
+  };
+  Sizes& sizes() { return sizes_; }
 
   void add(const spool::Metric& metric) { sink_.append(metric); }
 
@@ -56,17 +79,20 @@ class Recording {
   using TreeIndex = std::unordered_map<std::uint64_t, int>;
 
   int tree_node(std::vector<TreeRow>& tree, TreeIndex& index, std::size_t cap, TreeRow node);
-  void note_cap(std::string_view what, std::size_t cap);
 
   spool::Sink& sink_;
   spool::Catalog catalog_;
   std::unordered_map<NameRow, int, NameHash> names_;
   std::size_t name_bytes_ = 0;
+  Sizes sizes_;
+  std::vector<bool> has_own_totals_;  // by name
+  std::size_t names_with_totals_ = 0;
   TreeIndex phases_, stacks_;
   std::map<spool::KernelConfig, int> kernel_configs_;
   std::unordered_map<std::uint64_t, int> comms_;
   std::set<std::tuple<NoteCode, int, std::string>> notes_;
   std::set<std::string, std::less<>> capped_;
+  std::set<int> newly_used_gpus_;
   std::int64_t next_correlation_ = 0;
 };
 

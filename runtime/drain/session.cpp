@@ -134,7 +134,7 @@ void Session::attach_process(std::uint32_t id) {
       if (live.is_observed) observer->process_started(*live.process, page->leads != 0);
     }
   }
-  live.process->row().command = command_of(*page);
+  live.process->set_command(command_of(*page));
   live.id = id;
   live.page_file = std::move(file);
   live.page = std::move(mapping);
@@ -211,6 +211,7 @@ std::int64_t Session::pass() {
   for (auto& [key, live] : live_) live.image_ended = live.reader && is_unlocked(live.page_file);
   const std::uint64_t until_ticks = read_clocks();
   find_new_files();
+  ranks_.look_at_silent_tasks();
 
   for (auto entry = live_.begin(); entry != live_.end();) {
     Live& live = entry->second;
@@ -237,14 +238,30 @@ std::int64_t Session::pass() {
   std::int64_t next_ns = std::numeric_limits<std::int64_t>::max();
   for (const auto& observer : observers_) next_ns = std::min(next_ns, observer->poll(now_ns_));
   // Only now, since their last call-path samples needed it.
-  for (Process* process : just_ended_) process->forget_history_before(now_ns_);
+  for (Process* process : just_ended_) {
+    process->forget_history_before(now_ns_);
+    ranks_.retire(*process);
+  }
   just_ended_.clear();
   return next_ns;
 }
 
-void Session::stop_growing(std::int64_t now_ns) {
-  ranks_.stop_timelines(now_ns);
-  for (const auto& observer : observers_) observer->save_space();
+void Session::thin_metrics() {
+  for (const auto& observer : observers_) observer->thin_out();
+}
+
+void Session::find_unrecorded_programs() {
+  for (const std::string& name : os::list_folder(folder_.path())) {
+    const auto fields = os::split(name, '.');
+    if (fields.size() != 4 || fields[0] != wire::kUnrecordedPrefix) continue;
+    const auto number = [&](int field) {
+      return rank_or_none(os::to_integer<int>(fields[field]).value_or(kNone));
+    };
+    std::error_code vanished;
+    ranks_.add_unrecorded({std::max(number(1), 0), number(2), number(3)},
+                          os::valid_utf8(read_symlink(folder_.path() / name, vanished).string()),
+                          now_ns_);
+  }
 }
 
 void Session::finish() {
@@ -258,6 +275,7 @@ void Session::finish() {
     end_process(live, live.reader ? end_image(live, now_ns_) : now_ns_);
   }
   live_.clear();
+  find_unrecorded_programs();
   for (const auto& observer : observers_) observer->finish(now_ns_);
   observers_.clear();
 }

@@ -26,8 +26,7 @@ class Session {
   // Gives the time at which the observers want the next pass.
   std::int64_t pass();
 
-  // Ends the timelines, and asks the observers to add little more.
-  void stop_growing(std::int64_t now_ns);
+  void thin_metrics();
 
   // The last pass: whatever still runs is treated as having ended now.
   void finish();
@@ -53,6 +52,7 @@ class Session {
 
   std::uint64_t read_clocks();
   void find_new_files();
+  void find_unrecorded_programs();
   void look_again() { --files_seen_; }  // The count only rises, so the next pass reads the folder.
   void attach_process(std::uint32_t id);
   void attach_ring(const std::string& name, std::uint32_t process_id);

@@ -5,11 +5,14 @@
 namespace rankscope::drain {
 
 void Track::set_phase(int phase, std::int64_t time_ns) {
-  constexpr std::size_t kMaxChanges = 1 << 18;
+  constexpr std::size_t kMinChanges = 1 << 10, kMaxChanges = 1 << 18, kMaxNodeChanges = 1 << 22;
   if (keeps_history_) {
+    node_changes_ -= history_.size();
     if (history_.empty()) history_.push_back({0, phase_});
-    if (history_.size() == kMaxChanges) history_.pop_front();
+    if (history_.size() >= (node_changes_ < kMaxNodeChanges ? kMaxChanges : kMinChanges))
+      history_.pop_front();
     history_.push_back({std::max(time_ns, history_.back().time_ns), phase});
+    node_changes_ += history_.size();
   }
   phase_ = phase;
 }
@@ -33,7 +36,8 @@ int Track::phase_at(std::int64_t time_ns) const {
 }
 
 void Track::forget_history_before(std::int64_t time_ns) {
-  while (history_.size() > 1 && history_[1].time_ns <= time_ns) history_.pop_front();
+  for (; history_.size() > 1 && history_[1].time_ns <= time_ns; --node_changes_)
+    history_.pop_front();
 }
 
 }  // namespace rankscope::drain

@@ -11,6 +11,9 @@ namespace rankscope::drain {
 class Track {
  public:
   Track(int index, std::int64_t id) : index_(index), id_(id) {}
+  Track(const Track&) = delete;
+  Track& operator=(const Track&) = delete;
+  ~Track() { node_changes_ -= history_.size(); }
 
   [[nodiscard]] int index() const { return index_; }  // row of Catalog::tracks
   [[nodiscard]] std::int64_t id() const { return id_; }
@@ -36,6 +39,7 @@ class Track {
   int phase_ = kNone;
   bool keeps_history_ = false;
   std::deque<Change> history_;
+  static inline std::size_t node_changes_ = 0;  // in all histories; the drain has one thread
   mutable std::size_t last_asked_ = 0;
 };
 

@@ -22,8 +22,6 @@ void Window::set_pcontrol(bool on, std::int64_t time_ns) {
   if (capture_.trigger == options::Trigger::kPcontrol) set_capturing(on, time_ns);
 }
 
-void Window::stop(std::int64_t time_ns) { bounds_.end_ns = std::min(bounds_.end_ns, time_ns); }
-
 void Window::open_range(std::int64_t time_ns) {
   if (open_ranges_++ > 0) return;
   const std::int64_t after_skip = ranges_seen_++ - capture_.skip;

@@ -34,8 +34,6 @@ class Window {
   [[nodiscard]] bool selected() const { return selected_; }
 
   void start(std::int64_t time_ns) { bounds_.start_ns = time_ns; }
-  // Ends the timeline for good.
-  void stop(std::int64_t time_ns);
 
   // An event is kept whole if any of it lies inside.
   [[nodiscard]] bool keeps(std::int64_t start_ns, std::int64_t end_ns) const {

@@ -52,10 +52,10 @@ struct TaskRequest {
   int task = 0, pid = 0;
   std::string cpu_mask;
   bool has_visible_gpus = false;
-  std::string visible_gpus, step_gpus;
-  std::vector<std::string> taken_injections;  // variables that another tool has set
+  std::string visible_gpus, step_gpus, job_gpus;  // the last only outside a step
+  std::vector<std::string> taken_injections;      // variables that another tool has set
   RANKSCOPE_MESSAGE("task", task, pid, cpu_mask, has_visible_gpus, visible_gpus, step_gpus,
-                    taken_injections)
+                    job_gpus, taken_injections)
 };
 
 struct TaskReply {
@@ -97,7 +97,8 @@ struct MergeProgress {
 // The profile is in place. Nothing else lets an agent delete a spool that has events.
 struct MergeWritten {
   std::vector<std::string> lines;
-  RANKSCOPE_MESSAGE("written", lines)
+  bool is_partial = false;
+  RANKSCOPE_MESSAGE("written", lines, is_partial)
 };
 
 struct MergeFailed {
@@ -129,7 +130,8 @@ struct AgentResult {
   std::vector<std::string> lines;
   bool keep_part = false;
   bool is_written = false;
-  RANKSCOPE_MESSAGE("result", lines, keep_part, is_written)
+  bool says_what_to_do = false;  // for every node, so no other advice is to be added
+  RANKSCOPE_MESSAGE("result", lines, keep_part, is_written, says_what_to_do)
 };
 
 // ---- Files in the rendezvous folder.
@@ -142,12 +144,13 @@ struct NodeStatus {
   bool parts_are_kept = false;
   std::vector<std::string> lines;
   bool spool_stays = false;  // It could not be saved, and a line says where it is.
+  bool says_what_to_do = false;
 
   // srun may be of another release than the agent, so these names are fixed.
   static constexpr const char* kKind = "status";
   void each_field(auto visit) {
-    visit_named(visit, "beat, percent, final, kept, line, stays", beat, percent, is_final,
-                parts_are_kept, lines, spool_stays);
+    visit_named(visit, "beat, percent, final, kept, line, stays, advised", beat, percent, is_final,
+                parts_are_kept, lines, spool_stays, says_what_to_do);
   }
 };
 

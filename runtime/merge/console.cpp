@@ -26,13 +26,13 @@ void Console::progress(double fraction_of_stage) {
   if (std::exchange(percent_, percent) != percent) agent_.send(ipc::MergeProgress{percent});
 }
 
-void Console::report_written(std::vector<std::string> lines) {
+void Console::report_written(ipc::MergeWritten written) {
   // Text from a part must neither reach the terminal as an escape nor overflow a message.
   constexpr std::size_t kMaxLineWidth = 4000;
-  for (std::string& line : lines) line = os::shortened(os::printable(line), kMaxLineWidth);
-  if (agent_.send(ipc::MergeWritten{lines}, -1, -1)) return;
+  for (std::string& line : written.lines) line = os::shortened(os::printable(line), kMaxLineWidth);
+  if (agent_.send(written, -1, -1)) return;
   line_.clear();
-  for (const std::string& line : lines) os::print_message(line);
+  for (const std::string& line : written.lines) os::print_message(line);
 }
 
 void Console::report_failure(const std::string& cause) {

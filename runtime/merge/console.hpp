@@ -19,7 +19,7 @@ class Console {
   void begin_stage(double from, double to);
   void progress(double fraction_of_stage);
   // Call only once the profile is in place: the agent may then delete its spool.
-  void report_written(std::vector<std::string> lines);
+  void report_written(ipc::MergeWritten written);
   void report_failure(const std::string& cause);
 
  private:

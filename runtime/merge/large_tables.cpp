@@ -258,12 +258,19 @@ class LargeTables {
             rows.add(row);
             optional_cells[0] += row.kernel_config != kNone ? 1 : 0;
             optional_cells[1] += std::isnan(row.payload) ? 0 : 1;
-          } else if (row.role != spool::MessageRole::kNeither &&
-                     cut.keeps(row.start_ns, spool::Layout<spool::Event>::end_ns(row))) {
+            return;
+          }
+          if ((event.flags & spool::kMessageOnly) == 0 &&
+              cut.is_in_gap(row.start_ns, row.start_ns + row.duration_ns)) {
+            ++written_.events_in_gap;
+          }
+          if (row.role != spool::MessageRole::kNeither &&
+              cut.keeps(row.start_ns, spool::Layout<spool::Event>::end_ns(row))) {
             matcher.add(row);
           }
         });
     group_.sum(optional_cells);
+    written_.events_in_gap = group_.sum(written_.events_in_gap);
     const auto optional = h5::columns(&EventRow::kernel_config, &EventRow::payload);
     for (const int column : {0, 1}) {
       if (optional_cells[column] > 0) optional_columns_.push_back(optional[column]);

@@ -31,7 +31,7 @@ struct Workload {
 // All of it is whole on writer 0.
 struct Written {
   int writers = 0;
-  std::int64_t events = 0, unmatched_sends = 0, unmatched_receives = 0;
+  std::int64_t events = 0, events_in_gap = 0, unmatched_sends = 0, unmatched_receives = 0;
   std::vector<std::int64_t> rows_understood;  // by node: those kept, and those cut on purpose
   std::vector<TimelineIndexRow> index;
 };

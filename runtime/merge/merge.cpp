@@ -54,13 +54,14 @@ class Merge {
     on_leader([&] { prepare_output(output_, plan.temporary); });
     const Written written = write_large_tables(group_, console_, workload(plan));
     on_leader([&] {
+      note_gap(written);
       note_losses(written);
       write_small_tables(plan.temporary, written);
       const auto bytes = static_cast<std::int64_t>(fs::file_size(plan.temporary));
       publish(plan.temporary, output_);
       unlink(spool::temporary_path(output_, overview_.run.key)
                  .c_str());  // left by a run that was killed
-      console_.report_written(closing_lines(written, bytes));
+      console_.report_written({closing_lines(written, bytes), overview_.partial});
     });
     if (!group_.leads()) console_.report_written({});
   }
@@ -187,6 +188,25 @@ class Merge {
       scratch.push_back(fs::absolute(folder));
     return {plan.temporary,     scratch,     plan.memory, plan.node_count, plan.events,
             std::move(mapped_), plan.members};
+  }
+
+  void note_gap(const Written& written) {
+    const Cut& cut = overview_.cut;
+    if (!cut.has_gap()) return;
+    std::int64_t events = written.events_in_gap;
+    std::string cause;
+    for (const Overview::Part& part : overview_.parts) {
+      events = plausible(events + plausible(part.node.gap.events));
+      if (cause.empty() && !part.node.gap.cause.empty())
+        cause = fmt::format("the spool on {} {}", part.node.hostname, part.node.gap.cause);
+    }
+    notes_.add(spool::make_note(
+        "max-size-reached",
+        fmt::format("{}, so the timeline lacks {}, from {} to {}; totals, traffic and pending "
+                    "calls cover the whole run",
+                    cause, os::counted(events, "event"),
+                    os::format_duration(std::max<std::int64_t>(cut.gap_from_ns, 0)),
+                    os::format_duration(cut.gap_to_ns))));
   }
 
   void note_losses(const Written& written) {

@@ -140,6 +140,16 @@ void settle_window(Overview& overview, Notes& notes) {
   }
 }
 
+void settle_gap(Overview& overview) {
+  Cut& cut = overview.cut;
+  for (const Part& part : overview.parts) {
+    if (part.node.gap.cause.empty()) continue;
+    Clock clock(part.node.bursts, overview.zero_ns);
+    cut.gap_from_ns = std::min(cut.gap_from_ns, clock(part.node.gap.start_ns));
+    cut.gap_to_ns = std::max(cut.gap_to_ns, clock(part.node.gap.end_ns));
+  }
+}
+
 void check_nodes(Overview& overview, Notes& notes) {
   for (int row = 0; const Part& part : overview.parts) {
     if (!part.node.finished) {
@@ -185,9 +195,14 @@ PartHeader read_header(const Partition& partition) {
     for (std::uint32_t stream = 0; stream < surveys.size(); ++stream) {
       const bool forgetting =
           catalog.run.last_ns >= 0 && stream != spool::Layout<spool::Metric>::kStream;
-      header.rows +=
-          surveys[stream].rows + surveys[stream].missing(rows_written[stream], forgetting);
+      const std::int64_t missing = surveys[stream].missing(rows_written[stream], forgetting) -
+                                   plausible(node.rows_skipped[stream]);
+      header.rows += surveys[stream].rows + std::max<std::int64_t>(missing, 0);
     }
+    // An agent that died went on deleting after its last checkpoint.
+    if (!node.finished)
+      node.gap.end_ns =
+          std::max(node.gap.end_ns, surveys[spool::Layout<spool::Event>::kStream].resumes_ns);
     node.hwloc_xml.clear();
     node.cpus.clear();
     header.catalog = spool::pack(spool::Catalog{.run = catalog.run, .node = node});
@@ -203,6 +218,7 @@ Overview make_overview(const std::vector<std::vector<PartHeader>>& headers, Note
   settle_clocks(overview, notes);
   settle_ending(overview);
   settle_window(overview, notes);
+  settle_gap(overview);
   check_nodes(overview, notes);
   return overview;
 }

@@ -129,10 +129,17 @@ void Tables::add_windows(const spool::Catalog& catalog, Clock& clock) {
     const WindowRow kept{.start_ns = std::max(clock(window.start_ns), overview_.cut.from_ns),
                          .end_ns = std::min(clock(window.end_ns), overview_.cut.to_ns),
                          .rank = checked_rank(window.rank)};
-    if (kept.start_ns <= kept.end_ns) rows_.add(kept);
+    const Cut& cut = overview_.cut;
+    WindowRow before = kept;
+    WindowRow after = kept;
+    before.end_ns = std::min(kept.end_ns, cut.gap_from_ns);
+    after.start_ns = std::max(kept.start_ns, cut.gap_to_ns);
+    for (const WindowRow& part : cut.has_gap() ? std::vector{before, after} : std::vector{kept}) {
+      if (part.start_ns <= part.end_ns) rows_.add(part);
+    }
   }
   windowed_ = windowed_ || overview_.cut.from_ns > 0 || overview_.cut.to_ns < overview_.wall_ns ||
-              whole < catalog.ranks.size();
+              overview_.cut.has_gap() || whole < catalog.ranks.size();
 }
 
 Mapping Tables::add(const spool::Catalog& catalog) {
@@ -150,6 +157,8 @@ Mapping Tables::add(const spool::Catalog& catalog) {
   spool::each_copied_table(catalog, [&](const auto& rows) { copy(rows, mapping, clock); });
   for (NoteRow note : catalog.notes) {
     note.rank = checked_rank(note.rank);
+    partial_ = partial_ || note.code == NoteCode("rank-not-attached") ||
+               note.code == NoteCode("ranks-elsewhere");
     notes_.add(note, mapping.node);
   }
   return mapping;

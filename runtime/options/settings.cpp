@@ -69,7 +69,8 @@ constexpr std::array kOptions{
              settings.interval_ns = parse_time_of_at_least(text, "1ms");
            }},
     Option{"max-size", "SIZE", nullptr,
-           "Most spool per node, such as 500M; past it the timeline stops and totals go on",
+           "Most spool per node; past it the middle of the timeline goes, and totals go on "
+           "(default: 1G)",
            Scope::kUser,
            [](Settings& settings, Text text) {
              settings.max_size_bytes =
@@ -181,7 +182,7 @@ void Settings::read_site_argument(std::string_view key_and_value) {
   if (key == "max-size") size_ceiling_bytes_.reset();
   set(key, key_and_value.substr(std::min(equals + 1, key_and_value.size())),
       "the key '" + key + "' in plugstack.conf");
-  size_ceiling_bytes_ = max_size_bytes;
+  if (key == "max-size") size_ceiling_bytes_ = max_size_bytes;
 }
 
 void Settings::read_variables(const Lookup& lookup, bool with_site_keys) {

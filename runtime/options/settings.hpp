@@ -36,7 +36,7 @@ struct Settings {
   Capture capture;
   RankList ranks;
   std::int64_t interval_ns = 0;
-  std::optional<std::int64_t> max_size_bytes;
+  std::optional<std::int64_t> max_size_bytes = 1 << 30;
   std::string name;
   std::vector<std::pair<std::string, std::string>> tags;
 

@@ -69,6 +69,21 @@ bool publish_file(const std::filesystem::path& path, std::string_view text) {
   return false;
 }
 
+bool copy_file(const std::filesystem::path& from, const std::filesystem::path& to) {
+  const UniqueFd source = open_file(from, O_RDONLY);
+  struct stat status {};
+  if (!source || fstat(source.get(), &status) != 0) return false;
+  const UniqueFd copy(
+      open(to.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, status.st_mode & 0777));
+  if (!copy) return false;
+  std::string buffer(1 << 20, '\0');
+  while (true) {
+    const ssize_t count = TEMP_FAILURE_RETRY(read(source.get(), buffer.data(), buffer.size()));
+    if (count <= 0) return count == 0 && fsync(copy.get()) == 0;
+    if (!write_all(copy.get(), std::string_view(buffer).substr(0, count))) return false;
+  }
+}
+
 std::vector<std::string> list_folder(const std::filesystem::path& folder) {
   std::vector<std::string> names;
   DIR* listing = opendir(folder.c_str());

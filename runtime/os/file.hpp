@@ -73,6 +73,10 @@ bool write_all(int fd, std::string_view text);
 // A reader sees all of the text or none of it. The file is private to the user.
 bool publish_file(const std::filesystem::path& path, std::string_view text);
 
+// Makes a new file with the same mode, and syncs it. False on failure, with errno set: the standard
+// library reports a full disk as an input/output error.
+bool copy_file(const std::filesystem::path& from, const std::filesystem::path& to);
+
 // The names in a folder; none if it cannot be read. Listing also refreshes NFS's cache of names.
 std::vector<std::string> list_folder(const std::filesystem::path& folder);
 

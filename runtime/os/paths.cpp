@@ -36,6 +36,12 @@ bool is_program(const std::string& word) {
   });
 }
 
+bool is_mpirun(const std::filesystem::path& program) {
+  const std::string name = program.filename();
+  return name.starts_with("mpirun") || name.starts_with("mpiexec") || name == "orterun" ||
+         name == "prterun";
+}
+
 std::string host_name() {
   std::array<char, HOST_NAME_MAX + 1> name{};
   gethostname(name.data(), name.size() - 1);

@@ -16,6 +16,8 @@ std::filesystem::path private_file(std::string_view name);
 // Whether a word of a command line names an executable file, here or on PATH.
 bool is_program(const std::string& word);
 
+bool is_mpirun(const std::filesystem::path& program);  // or another name of its
+
 std::string host_name();
 
 }  // namespace rankscope::os

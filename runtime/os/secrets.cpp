@@ -99,6 +99,19 @@ std::size_t length_of_login(std::string_view rest) {
   return rest.substr(0, rest.find_first_of(" \t\n\"'")).rfind('@');
 }
 
+// USER:PASSWORD, but not UID:GID.
+bool is_login(std::string_view value) {
+  const std::size_t colon = value.find(':');
+  return colon != kNowhere && !to_integer(value.substr(colon + 1));
+}
+
+// To other programs, "-pVALUE" is a partition, a port or a longer option.
+bool is_client_with_password_flag(std::string_view word) {
+  const std::string_view name = word.substr(word.rfind('/') + 1);
+  return name.starts_with("mysql") || name.starts_with("mariadb") || name == "sshpass" ||
+         name.starts_with("7z");
+}
+
 // Free text, such as a URL or the script of `sh -c`.
 std::string masked_text(std::string_view text) {
   std::string result;
@@ -139,11 +152,18 @@ std::string masked_value(std::string_view name, std::string_view value) {
 std::string masked_command(const std::vector<std::string>& arguments) {
   std::vector<std::string> words;
   std::string flag;  // the argument before, if this may be its value
+  bool takes_joined_password = false;
   for (const std::string& argument : arguments) {
     const auto name_end = std::ranges::find_if_not(argument, is_word_letter);
     const std::string name(argument.begin(), name_end);
     const bool has_value = name_end != argument.end() && *name_end == '=';
-    if (!argument.starts_with("--") && is_secret(flag, argument)) {
+    takes_joined_password = takes_joined_password || is_client_with_password_flag(argument);
+    if (takes_joined_password && argument.starts_with("-p") && argument.size() > 2) {
+      words.push_back("-p" + std::string(kMask));
+    } else if ((flag == "-u" || flag == "--user" || name == "--user") && is_login(argument)) {
+      words.push_back(shell_quoted(argument.substr(0, argument.find(':') + 1)) +
+                      std::string(kMask));
+    } else if (!argument.starts_with("--") && is_secret(flag, argument)) {
       words.emplace_back(kMask);
     } else if (has_value && is_secret(name, argument.substr(name.size() + 1))) {
       words.push_back(name + "=" + std::string(kMask));

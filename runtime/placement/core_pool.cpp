@@ -1,6 +1,7 @@
 #include "runtime/placement/core_pool.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstdint>
 #include <iterator>
 #include <numeric>
@@ -187,6 +188,40 @@ int CorePool::fair_share(const CpuSet& region, int tasks) const {
 
 std::vector<CpuSet> CorePool::take(const CpuSet& region, int tasks, Demand demand) {
   return Packer(units_, demand).pack(free_units(units_, region), tasks);
+}
+
+void CorePool::top_up(std::vector<CpuSet>& tasks, int units) {
+  std::vector<Group> own(tasks.size());
+  for (int index = 0; index < size(); ++index) {
+    const auto owner = std::ranges::find_if(
+        tasks, [&](const CpuSet& task) { return task.intersects(units_[index].cpus); });
+    units_[index].taken = owner != tasks.end();
+    if (units_[index].taken) own[owner - tasks.begin()].push_back(index);
+  }
+  // Gives the task a free unit that shares `level` with one of its own; any, for no level.
+  const auto add_one = [&](std::size_t task, Level level) {
+    const auto unit = std::ranges::find_if(units_, [&](const Unit& free) {
+      return !free.taken && (level == nullptr || std::ranges::any_of(own[task], [&](int index) {
+                               return units_[index].first.*level == free.first.*level &&
+                                      units_[index].first.socket == free.first.socket;
+                             }));
+    });
+    if (unit == units_.end()) return false;
+    unit->taken = true;
+    tasks[task] |= unit->cpus;
+    own[task].push_back(static_cast<int>(unit - units_.begin()));
+    return true;
+  };
+  // No task looks further afield while another can still find a unit nearer home.
+  const std::array<Level, 4> levels{&Cpu::l3, &Cpu::numa, &Cpu::socket, nullptr};
+  for (std::size_t reach = 1; reach <= levels.size(); ++reach) {
+    for (std::size_t task = 0; task < tasks.size(); ++task) {
+      while (std::ssize(own[task]) < units &&
+             std::any_of(levels.begin(), levels.begin() + reach,
+                         [&](Level level) { return add_one(task, level); })) {
+      }
+    }
+  }
 }
 
 std::vector<CpuSet> CorePool::crowd(int tasks) const {

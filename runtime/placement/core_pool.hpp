@@ -41,6 +41,9 @@ class CorePool {
   // CPUs for as many of `tasks` as `region` has room for, each as compact as is still possible.
   std::vector<CpuSet> take(const CpuSet& region, int tasks, Demand demand);
 
+  // Adds free units to each task until it has `units`, the nearest first.
+  void top_up(std::vector<CpuSet>& tasks, int units);
+
   // For more tasks than units: they split units, and share CPUs only if those run out too.
   [[nodiscard]] std::vector<CpuSet> crowd(int tasks) const;
 

@@ -114,9 +114,13 @@ class Planner {
     if (tasks > cores.size()) return match(cores.crowd(tasks), wishes);
     if (request_.policy == Policy::kCore) return pack(cores, wishes, {}).value();
     Demand demand{.units = cores_per_task(cores, wishes), .may_grow = true};
-    if (auto grown = pack(cores, wishes, demand)) return *grown;
-    demand.may_grow = false;  // One region grew into cores that another's tasks then lacked.
-    return pack(cores, wishes, demand).value();
+    auto placed = pack(cores, wishes, demand);
+    demand.may_grow = false;
+    // One region may have grown into cores that another's tasks then lacked.
+    std::vector<CpuSet> sets = placed ? *placed : pack(cores, wishes, demand).value();
+    // Idle cores would make the profiled run slower than the real one.
+    if (request_.policy == Policy::kAuto) CorePool(cores).top_up(sets, cores.size() / tasks);
+    return sets;
   }
 
   [[nodiscard]] std::vector<Region> regions() const {

@@ -98,7 +98,9 @@ std::vector<Cpu> read_cpus(hwloc_topology_t topology) {
 
 bool is_compute_interface(hwloc_obj_t device) {
   if (device->type != HWLOC_OBJ_OS_DEVICE) return false;
-  const std::string backend = info(device, "Backend");
+  // hwloc 3 keeps the back end as the subtype.
+  std::string backend = info(device, "Backend");
+  if (backend.empty() && device->subtype != nullptr) backend = device->subtype;
   return backend == "CUDA" || backend == "NVML" || backend == "RSMI" ||
          info(device, "OpenCLDeviceType") == "GPU";
 }
@@ -213,14 +215,15 @@ Topology Topology::discover() {
   return topology;
 }
 
-Topology Topology::from_xml(const std::string& xml) {
+Topology Topology::from_xml(const std::string& saved) {
   const auto malformed = [](const char* why) {
     return std::runtime_error(
         fmt::format("not a topology as 'lstopo --of xml' writes it: {}", why));
   };
   // hwloc's own parser trusts these, and accepts a text that stops after the last object.
-  if (xml.find("<topology") == xml.npos) throw malformed("there is no <topology> element");
-  if (xml.find("</topology>") == xml.npos) throw malformed("it ends before </topology>");
+  if (saved.find("<topology") == saved.npos) throw malformed("there is no <topology> element");
+  if (saved.find("</topology>") == saved.npos) throw malformed("it ends before </topology>");
+  const std::string xml = readable_xml(saved);
   const Handle handle = open_without_plugins();
   if (xml.size() >= INT_MAX ||
       hwloc_topology_set_xmlbuffer(handle.get(), xml.c_str(), static_cast<int>(xml.size()) + 1) <

@@ -75,4 +75,7 @@ class Topology {
 // hwloc's exported XML, one element a line, less everything that differs between identical nodes.
 std::string portable_xml(std::string_view exported);
 
+// A saved topology as the parser of hwloc 2 wants it. It must hold a whole <topology> element.
+std::string readable_xml(std::string_view saved);
+
 }  // namespace rankscope::placement

@@ -23,19 +23,11 @@ std::int64_t take_digits(const char*& text) {
   return digits == 0 ? -1 : number;
 }
 
-int number_in(const char* variable) {
-  const char* text = getenv(variable);
+int number_in(char* const* environment, const char* variable) {
+  const char* text = value_in(environment, variable);
   if (text == nullptr) return -1;
   const int number = take_number(text);
   return *text == '\0' ? number : -1;
-}
-
-std::size_t read_into(const char* path, char* buffer, std::size_t bytes) {
-  const int fd = open(path, O_RDONLY | O_CLOEXEC);
-  if (fd < 0) return 0;
-  const ssize_t count = read(fd, buffer, bytes);
-  close(fd);
-  return count > 0 ? count : 0;
 }
 
 std::int64_t number_after(const char* text, const char* label) {
@@ -57,26 +49,53 @@ std::int64_t to_ns(timeval time) { return time.tv_sec * 1'000'000'000 + time.tv_
 
 }  // namespace
 
+std::size_t read_into(const char* path, char* buffer, std::size_t bytes) {
+  const int fd = open(path, O_RDONLY | O_CLOEXEC);
+  if (fd < 0) return 0;
+  const ssize_t count = read(fd, buffer, bytes);
+  close(fd);
+  return count > 0 ? count : 0;
+}
+
+// The last one counts, as it does for the loader.
+const char* value_in(char* const* environment, const char* name) {
+  const std::size_t length = strlen(name);
+  const char* value = nullptr;
+  for (; environment != nullptr && *environment != nullptr; ++environment) {
+    const char* entry = *environment;
+    if (strncmp(entry, name, length) == 0 && entry[length] == '=') value = entry + length + 1;
+  }
+  return value;
+}
+
+std::size_t length_of(char* const* environment) {
+  std::size_t length = 0;
+  while (environment != nullptr && environment[length] != nullptr) ++length;
+  return length;
+}
+
 int take_number(const char*& text) {
   const std::int64_t number = take_digits(text);
   return number > INT_MAX ? -1 : static_cast<int>(number);
 }
 
-int launcher_rank() {
-  const int rank = number_in("OMPI_COMM_WORLD_RANK");
-  return rank >= 0 ? rank : number_in("PMI_RANK");
+int launcher_rank(char* const* environment) {
+  const int rank = number_in(environment, "OMPI_COMM_WORLD_RANK");
+  return rank >= 0 ? rank : number_in(environment, "PMI_RANK");
 }
 
-int worker_rank() {
+int worker_rank(char* const* environment) {
   // RANK alone is too common a name to go by.
-  return number_in("LOCAL_RANK") >= 0 || number_in("WORLD_SIZE") >= 0 ? number_in("RANK") : -1;
+  return number_in(environment, "LOCAL_RANK") >= 0 || number_in(environment, "WORLD_SIZE") >= 0
+             ? number_in(environment, "RANK")
+             : -1;
 }
 
 void describe_start(wire::ProcessPage& page) {
   page.pid = getpid();
   page.parent_pid = getppid();
-  page.launcher_rank = launcher_rank();
-  page.worker_rank = worker_rank();
+  page.launcher_rank = launcher_rank(environ);
+  page.worker_rank = worker_rank(environ);
   sched_getaffinity(0, sizeof(page.affinity), &page.affinity);
   page.command_bytes = read_into("/proc/self/cmdline", page.command, sizeof(page.command));
   std::array<char, 48> link{};

@@ -13,6 +13,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "runtime/recorder/exec/exec.hpp"
 #include "runtime/recorder/recorder.hpp"
 #include "runtime/recorder/self.hpp"
 
@@ -67,6 +68,7 @@ void configure() {
   memcpy(session.folder.data(), text, strlen(text));
   session.task = task;
   session.sources = sources;
+  exec::remember_environment();
   pthread_atfork(nullptr, nullptr, start_forked_child);
   on_exit(record_exit, nullptr);
 }
@@ -111,7 +113,7 @@ bool make_page() {
 // A rank's first process attaches at once, so that a rank without events still appears. The rest
 // pay three system calls here and attach with their first event, if they ever have one.
 bool claim_lead() {
-  const Path link = session_path("lead.%d.%d.%d", session.task, launcher_rank(), worker_rank());
+  const Path link = rank_path("lead", environ);
   std::array<char, 16> pid{};
   if (readlink(link.data(), pid.data(), pid.size() - 1) > 0) {
     const char* text = pid.data();
@@ -127,6 +129,10 @@ bool claim_lead() {
 __attribute__((constructor)) void start() {
   const ErrnoGuard guard;
   pthread_once(&configured, configure);
+  if (session.folder[0] != '\0' && exec::relay_if_task_prolog()) {
+    session.folder[0] = '\0';
+    session.sources = 0;
+  }
   if (session.folder[0] == '\0' || !claim_lead()) return;
   session.leads = true;
   attach_process();
@@ -147,6 +153,11 @@ Path session_path(const char* format, ...) {
   vsnprintf(path.data() + length, path.size() - length, format, values);
   va_end(values);
   return path;
+}
+
+Path rank_path(const char* prefix, char* const* environment) {
+  return session_path("%s.%d.%d.%d", prefix, session.task, launcher_rank(environment),
+                      worker_rank(environment));
 }
 
 std::uint32_t attach_process() {

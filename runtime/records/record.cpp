@@ -190,7 +190,7 @@ std::string to_json(const Comparison& comparison, std::size_t top) {
 Record record_from_json(const std::string& text) {
   try {
     const Json value = object_from(text);
-    if (value.at("record_version") > kRecordVersion) {
+    if (value.at("record_version").get<int>() > kRecordVersion) {
       throw std::runtime_error("it was saved by a newer rankscope");
     }
     Record record;

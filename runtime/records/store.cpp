@@ -161,9 +161,8 @@ Record Store::save(Record record, bool with_timeline) const {
   const fs::path parent = folder_ / folder;
   const Draft draft(parent);
   if (with_timeline) {
-    std::error_code error;
-    fs::copy_file(record.profile, draft.path / kProfileFile, error);
-    if (error) fail("copy the profile into", parent, error.value());
+    if (!os::copy_file(record.profile, draft.path / kProfileFile))
+      fail("copy the profile into", parent);
   } else {
     copy_without_timeline(record.profile, draft.path / kProfileFile);
   }

@@ -1,5 +1,6 @@
-rankscope_library(report
-  LINK rankscope_analysis rankscope_export nlohmann_json::nlohmann_json ZLIB::ZLIB)
+add_subdirectory(page)
+rankscope_library(report COLD
+  LINK rankscope_page rankscope_analysis nlohmann_json::nlohmann_json ZLIB::ZLIB)
 
 file(GLOB assets CONFIGURE_DEPENDS "${PROJECT_SOURCE_DIR}/share/page/*")
 set(embed "${PROJECT_SOURCE_DIR}/share/cmake/EmbedPage.cmake")

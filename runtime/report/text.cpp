@@ -338,12 +338,13 @@ class TextReport {
       const std::string end = rank.signal > 0      ? fmt::format("signal {}", rank.signal)
                               : rank.exit_code > 0 ? fmt::format("status {}", rank.exit_code)
                                                    : "";
-      rows.push_back(
-          {std::to_string(index), rank.host, rank.cpuset, rank.numa_set, rank.gpu, rank.bound_by,
-           os::format_duration(rank.work_ns()),
-           report_.cpu_efficiency ? os::format_percent(ratio(rank.mpi_ns, rank.time_ns)) : "",
-           unless_zero(rank.waited_ns, os::format_duration),
-           unless_zero(rank.caused_ns, os::format_duration), end});
+      rows.push_back({std::to_string(index), rank.host, rank.cpuset, rank.numa_set, rank.gpu,
+                      rank.bound_by, os::format_duration(rank.work_ns()),
+                      report_.cpu_efficiency || rank.mpi_ns > 0
+                          ? os::format_percent(ratio(rank.mpi_ns, rank.time_ns))
+                          : "",
+                      unless_zero(rank.waited_ns, os::format_duration),
+                      unless_zero(rank.caused_ns, os::format_duration), end});
     }
     section(heading, "rlllllrrrrl",
             {"rank", "node", "CPUs", "NUMA", "GPU", "bound by", "work", "MPI", "waited", "caused",

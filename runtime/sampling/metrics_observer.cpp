@@ -53,11 +53,11 @@ Counters counters_of(const wire::Usage& usage) {
 class MetricsObserver final : public drain::Observer {
  public:
   MetricsObserver(drain::Recording& recording, const std::vector<int>& step_cpus,
-                  std::int64_t interval_ns)
+                  const GpuChoice& gpus, std::int64_t interval_ns)
       : recording_(recording),
         interval_ns_(std::max<std::int64_t>(interval_ns, 1)),
         node_(recording, step_cpus),
-        gpus_(recording, interval_ns_) {
+        gpus_(recording, gpus, interval_ns_) {
     names_.fill(kNone);
     if (access("/proc/thread-self/children", R_OK) != 0) {
       recording.note("metrics-children-unlisted",
@@ -102,13 +102,15 @@ class MetricsObserver final : public drain::Observer {
     sample(began_ns);
     // Keep to the grid, unless that would leave the drain less than half of the time.
     if (next_ns_ == 0) next_ns_ = began_ns;
-    if (is_saving_space_) interval_ns_ *= 2;
     const std::int64_t earliest_ns = began_ns + 2 * (wire::clock_ns() - began_ns);
     next_ns_ += ((earliest_ns - next_ns_) / interval_ns_ + 1) * interval_ns_;
     return next_ns_;
   }
 
-  void save_space() override { is_saving_space_ = true; }
+  void thin_out() override {
+    constexpr std::int64_t kMaxIntervalNs = 1LL << 50;
+    gpus_.set_interval(interval_ns_ = std::min(2 * interval_ns_, kMaxIntervalNs));
+  }
 
   void finish(std::int64_t now_ns) override {
     sample(std::max(now_ns, sampled_ns_ + 1));
@@ -157,7 +159,6 @@ class MetricsObserver final : public drain::Observer {
 
   drain::Recording& recording_;
   std::int64_t interval_ns_;
-  bool is_saving_space_ = false;
   std::int64_t next_ns_ = 0;
   std::int64_t sampled_ns_ = 0;
   NodeSensors node_;
@@ -173,8 +174,9 @@ class MetricsObserver final : public drain::Observer {
 
 std::unique_ptr<drain::Observer> make_metrics_observer(drain::Recording& recording,
                                                        const std::vector<int>& step_cpus,
+                                                       const GpuChoice& gpus,
                                                        std::int64_t interval_ns) {
-  return std::make_unique<MetricsObserver>(recording, step_cpus, interval_ns);
+  return std::make_unique<MetricsObserver>(recording, step_cpus, gpus, interval_ns);
 }
 
 }  // namespace rankscope::sampling

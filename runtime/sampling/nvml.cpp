@@ -9,6 +9,7 @@
 #include <mutex>
 #include <thread>
 
+#include "runtime/os/text.hpp"
 #include "runtime/sampling/kernel_file.hpp"
 #include "runtime/sampling/metric.hpp"
 #include "runtime/sampling/node_sensors.hpp"
@@ -39,17 +40,34 @@ class Nvml {
  public:
   explicit Nvml(const std::string& library)
       : library_(dlopen(library.c_str(), RTLD_NOW | RTLD_LOCAL)),
-        started_(library_ != nullptr && call("nvmlInit_v2")) {
-    unsigned count = 0;
-    if (!started_ || !call("nvmlDeviceGetCount_v2", &count)) return;
-    for (unsigned index = 0; index < count; ++index) add_device(index);
-  }
+        started_(library_ != nullptr && call("nvmlInit_v2")) {}
   Nvml(const Nvml&) = delete;
   Nvml& operator=(const Nvml&) = delete;
   ~Nvml() {
     if (started_) call("nvmlShutdown");
   }
 
+  // Taking a handle opens a GPU, so no other's is taken.
+  void open(const GpuChoice& choice) {
+    unsigned count = 0;
+    if (!started_ || !call("nvmlDeviceGetCount_v2", &count)) return;
+    const auto is_number = [](const std::string& name) { return os::to_integer(name).has_value(); };
+    // In a device cgroup NVML lists only the job's GPUs, and numbers them afresh.
+    const bool is_all = choice.is_all || std::ranges::count_if(choice.names, is_number) >= count;
+    nvml::Device handle = nullptr;
+    for (unsigned index = 0; index < count; ++index) {
+      if ((is_all || choice.names.contains(std::to_string(index))) &&
+          call("nvmlDeviceGetHandleByIndex_v2", index, &handle)) {
+        add_device(handle);
+      }
+    }
+    for (const std::string& name : choice.names) {
+      if (!is_number(name) && call("nvmlDeviceGetHandleByUUID", name.c_str(), &handle))
+        add_device(handle);
+    }
+  }
+
+  [[nodiscard]] bool is_started() const { return started_; }
   [[nodiscard]] const std::vector<GpuRow>& gpus() const { return gpus_; }
 
   std::vector<Reading> read() {
@@ -76,10 +94,8 @@ class Nvml {
     return call(function, device, &letters[0], nvml::kTextBytes) ? letters : "";
   }
 
-  // A GPU that belongs to another job refuses its handle.
-  void add_device(unsigned index) {
-    nvml::Device handle = nullptr;
-    if (!call("nvmlDeviceGetHandleByIndex_v2", index, &handle)) return;
+  void add_device(nvml::Device handle) {
+    if (std::ranges::count(devices_, handle, &Device::handle) > 0) return;
     GpuRow gpu{.uuid = text("nvmlDeviceGetUUID", handle),
                .model = text("nvmlDeviceGetName", handle)};
     if (nvml::PciInfo pci{}; call("nvmlDeviceGetPciInfo_v3", handle, &pci)) {
@@ -127,31 +143,42 @@ class Nvml {
 
 }  // namespace
 
-std::vector<GpuRow> list_gpus(const std::string& library) { return Nvml(library).gpus(); }
-
-std::vector<GpuRow> list_nvml_gpus() { return list_gpus(kNvmlLibrary); }
+std::vector<GpuRow> list_gpus(const GpuChoice& choice, const std::string& library) {
+  if (!choice.is_all && choice.names.empty()) return {};
+  Nvml nvml(library);
+  nvml.open(choice);
+  return nvml.gpus();
+}
 
 struct GpuSampler::Shared {
-  void run(const std::string& library, std::chrono::nanoseconds interval) {
+  void run(const std::string& library) {
     sigset_t all{};
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, nullptr);
-    sample_until_stopped(library, interval);
+    sample_until_stopped(library);
     const std::lock_guard lock(mutex);
     done = true;
     changed.notify_all();
   }
 
-  void sample_until_stopped(const std::string& library, std::chrono::nanoseconds interval) {
+  void sample_until_stopped(const std::string& library) {
+    std::unique_lock lock(mutex);
+    changed.wait(lock, [&] { return unopened || stopping; });
+    if (!unopened) return;
+    lock.unlock();
     Nvml nvml(library);
-    if (nvml.gpus().empty()) return;
-    for (bool last = false;;) {
+    if (!nvml.is_started()) return;
+    for (bool last = false;; lock.unlock()) {
+      lock.lock();
+      const std::optional<GpuChoice> more = std::exchange(unopened, {});
+      lock.unlock();
+      if (more) nvml.open(*more);
       const auto began = std::chrono::steady_clock::now();
       const std::vector<Reading> fresh = nvml.read();
-      std::unique_lock lock(mutex);
-      if (gpus.empty()) gpus = nvml.gpus();
+      lock.lock();
+      gpus = nvml.gpus();
       readings.insert(readings.end(), fresh.begin(), fresh.end());
-      if (last) return;
+      if (last) return lock.unlock();
       // However slow the driver is, it is left alone for half of the time.
       const auto rest = std::max(interval, 2 * (std::chrono::steady_clock::now() - began));
       last = changed.wait_until(lock, began + rest, [&] { return stopping; });
@@ -161,16 +188,20 @@ struct GpuSampler::Shared {
   std::mutex mutex;
   std::condition_variable changed;
   std::vector<GpuRow> gpus;
+  std::optional<GpuChoice> unopened;
+  std::chrono::nanoseconds interval{};
   std::vector<Reading> readings;
   bool stopping = false;
   bool done = false;
 };
 
-GpuSampler::GpuSampler(drain::Recording& recording, std::int64_t interval_ns,
-                       const std::string& library)
+GpuSampler::GpuSampler(drain::Recording& recording, const GpuChoice& choice,
+                       std::int64_t interval_ns, const std::string& library)
     : recording_(recording), shared_(std::make_shared<Shared>()) {
+  set_interval(interval_ns);
+  if (choice.is_all || !choice.names.empty()) shared_->unopened = choice;
   try {
-    std::thread(&Shared::run, shared_, library, std::chrono::nanoseconds(interval_ns)).detach();
+    std::thread(&Shared::run, shared_, library).detach();
   } catch (const std::system_error& error) {
     shared_->done = true;
     recording_.note("gpu-metrics-missing",
@@ -184,8 +215,18 @@ GpuSampler::~GpuSampler() {
   shared_->changed.notify_all();
 }
 
+void GpuSampler::set_interval(std::int64_t interval_ns) {
+  const std::lock_guard lock(shared_->mutex);
+  shared_->interval = std::chrono::nanoseconds(interval_ns);
+}
+
 void GpuSampler::collect(std::int64_t latest_ns) {
   const std::lock_guard lock(shared_->mutex);
+  for (const int used : recording_.take_newly_used_gpus()) {
+    if (!shared_->unopened) shared_->unopened.emplace();
+    shared_->unopened->names.insert(recording_.catalog().node.gpus[used].uuid);
+    shared_->changed.notify_all();
+  }
   while (gpu_rows_.size() < shared_->gpus.size()) {
     gpu_rows_.push_back(recording_.gpu(shared_->gpus[gpu_rows_.size()]));
   }

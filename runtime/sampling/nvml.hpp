@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <limits>
 #include <memory>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -14,13 +15,22 @@ namespace rankscope::sampling {
 
 constexpr const char* kNvmlLibrary = "libnvidia-ml.so.1";
 
-std::vector<GpuRow> list_gpus(const std::string& library);
+// The GPUs that belong to a step. The agent is outside the job's device cgroup, so nothing else
+// keeps it from other users' GPUs.
+struct GpuChoice {
+  bool is_all = false;
+  std::set<std::string> names;  // numbers or UUIDs
+};
 
-// Samples every GPU from a thread of its own: NVML can take seconds to start and milliseconds to
-// answer, and the application stalls if the drain does.
+// Empty without NVML. It can take seconds where the driver is asleep; any thread may call it.
+std::vector<GpuRow> list_gpus(const GpuChoice& choice, const std::string& library = kNvmlLibrary);
+
+// Samples the chosen GPUs, and any that the application turns out to use, from a thread of its own:
+// NVML can take seconds to start and milliseconds to answer, and the application stalls if the
+// drain does.
 class GpuSampler {
  public:
-  GpuSampler(drain::Recording& recording, std::int64_t interval_ns,
+  GpuSampler(drain::Recording& recording, const GpuChoice& choice, std::int64_t interval_ns,
              const std::string& library = kNvmlLibrary);
   GpuSampler(const GpuSampler&) = delete;
   GpuSampler& operator=(const GpuSampler&) = delete;
@@ -28,6 +38,8 @@ class GpuSampler {
 
   // Moves what the thread has read into the recording.
   void collect(std::int64_t latest_ns = std::numeric_limits<std::int64_t>::max());
+
+  void set_interval(std::int64_t interval_ns);
 
   // Takes a last sample, dated `end_ns`. Waits no longer than `timeout_ns` for a driver that
   // hangs.

@@ -8,7 +8,7 @@
 
 #include "runtime/drain/observer.hpp"
 #include "runtime/drain/recording.hpp"
-#include "runtime/spool/catalog.hpp"
+#include "runtime/sampling/nvml.hpp"
 
 namespace rankscope::sampling {
 
@@ -16,12 +16,10 @@ namespace rankscope::sampling {
 // must be filled already.
 std::unique_ptr<drain::Observer> make_metrics_observer(drain::Recording& recording,
                                                        const std::vector<int>& step_cpus,
+                                                       const GpuChoice& gpus,
                                                        std::int64_t interval_ns);
 
 // Samples the call paths of every thread of each rank. Where it cannot, it leaves a note.
 std::unique_ptr<drain::Observer> make_call_path_observer(drain::Recording& recording);
-
-// Empty without NVML. It can take seconds where the driver is asleep; any thread may call it.
-std::vector<GpuRow> list_nvml_gpus();
 
 }  // namespace rankscope::sampling

@@ -24,6 +24,11 @@ class Scratch {
   [[nodiscard]] std::string get(const Piece& piece) const;
 
  private:
+  static constexpr std::int64_t kMaxUncheckedBytes = 4 << 20;
+
+  void move_on();
+
+  std::int64_t unchecked_bytes_ = 0;  // how much more may be written before asking for space
   std::vector<std::filesystem::path> folders_;  // those that have not failed
   std::vector<spool::File> files_;
   std::int64_t end_ = -1;  // of the last file, if that is in the first folder

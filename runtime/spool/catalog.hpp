@@ -46,6 +46,13 @@ struct ClockBurst {
   std::int64_t error_ns = 0;
 };
 
+// The middle of a timeline that outgrew its budget. Events that reach outside it are all there.
+struct Gap {
+  std::int64_t start_ns = 0, end_ns = 0;
+  std::int64_t events = 0;
+  std::string cause;  // empty if there is no gap
+};
+
 struct Node {
   std::int32_t index = 0;  // orders the nodes; may have gaps
   std::string hostname, hwloc_xml, step_cpuset, shared_pool, cpu_model;
@@ -60,6 +67,8 @@ struct Node {
   std::vector<ClockBurst> bursts;  // the first node has one of zeros; one that met no peer, none
   Ending ending;
   std::int64_t lost_events = 0;  // those that belong to no rank
+  Gap gap;
+  std::array<std::int64_t, 3> rows_skipped{};  // by stream: row numbers that are absent on purpose
 };
 
 struct Rank {
@@ -127,13 +136,14 @@ void fields(auto& io, Run& it) {
      it.duration_ns);
 }
 void fields(auto& io, Ending& it) { io(it.outcome, it.at_ns, it.from_controller); }
+void fields(auto& io, Gap& it) { io(it.start_ns, it.end_ns, it.events, it.cause); }
 void fields(auto& io, CpuRow& it) { io(it.os_index, it.core, it.socket, it.numa); }
 void fields(auto& io, GpuRow& it) { io(it.uuid, it.pci, it.model, it.numa); }
 void fields(auto& io, NicRow& it) { io(it.device, it.pci, it.numa); }
 void fields(auto& io, Node& it) {
   io(it.index, it.hostname, it.hwloc_xml, it.step_cpuset, it.shared_pool, it.cpu_model,
      it.memory_bytes, it.cpus, it.gpus, it.nics, it.versions, it.start_ns, it.start_unix_ns,
-     it.end_ns, it.finished, it.bursts, it.ending, it.lost_events);
+     it.end_ns, it.finished, it.bursts, it.ending, it.lost_events, it.gap, it.rows_skipped);
 }
 void fields(auto& io, Rank& it) {
   io(it.rank, it.task, it.source, it.cpuset, it.numa_set, it.bound_by, it.launcher_cpuset,

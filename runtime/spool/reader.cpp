@@ -85,6 +85,7 @@ bool Blocks::next_in_segment() {
                      header_.rows_before >= survey_.known_rows && header_.rows_before < kMaxRows;
   if (!sound) return false;
   if (survey_.known_rows == 0) survey_.first_row = header_.rows_before;
+  if (header_.rows_before > survey_.known_rows) survey_.resumes_ns = header_.latest_ns;
   survey_.known_rows = header_.rows_before + header_.rows;
   block_end_ += std::ssize(bytes) + header_.packed_bytes;
   if (block_end_ > file_bytes_) return false;

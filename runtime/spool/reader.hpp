@@ -23,6 +23,9 @@ struct Survey {
   std::int64_t known_rows = 0;  // rows up to the end of the newest block, even a torn one
   std::int64_t latest_ns = std::numeric_limits<std::int64_t>::min();
 
+  // The latest end in the block after the last rows that are missing, if any are.
+  std::int64_t resumes_ns = std::numeric_limits<std::int64_t>::min();
+
   // Rows in segments or blocks that are gone. With `forgetting`, the oldest were meant to go.
   [[nodiscard]] std::int64_t missing(std::int64_t rows_written, bool forgetting) const;
 };

@@ -1,5 +1,8 @@
 #include "runtime/spool/writer.hpp"
 
+#include <fcntl.h>
+#include <sys/stat.h>
+
 #include <deque>
 #include <limits>
 #include <optional>
@@ -7,135 +10,114 @@
 #include <unordered_map>
 
 #include "runtime/spool/archive.hpp"
-#include "runtime/spool/format.hpp"
+#include "runtime/spool/stream.hpp"
 
 namespace rankscope::spool {
 namespace {
 
-constexpr std::int64_t kSegmentBytes = 64 << 20;
 constexpr std::int64_t kMinBallastBytes = 128 << 10;
 constexpr std::string_view kBallastFile = "ballast";
-constexpr std::int64_t kNever = std::numeric_limits<std::int64_t>::min();
+// Fewer than this would not hold a few blocks.
+constexpr std::int64_t kMinTimelineBytes = 256 << 10;
 
-// What the streams of one part share.
-struct Folder {
-  std::filesystem::path path;
-  std::int64_t segment_bytes = 0;
-  std::string failure;
-  std::unordered_map<int, std::int64_t> lost_by_track;
-};
-
+// Rows that a budget may thin: the run's start in one stream, and the rest in another whose oldest
+// segments go. To a reader they are one stream, with some row numbers left out.
 template <typename Row>
-class Stream {
- public:
-  explicit Stream(Folder& folder) : folder_(folder) {}
+struct Timeline {
+  // A range that opened at the start may close much later, and still belongs to the start.
+  static constexpr std::int64_t kMaxStragglers = 1 << 18;
 
-  void append(const Row& row) {
-    latest_ns_ = std::max(latest_ns_, Layout<Row>::end_ns(row));
-    encoder_.add(row);
-    if (encoder_.full()) [[unlikely]] {
-      flush();
-    }
+  explicit Timeline(Folder& folder) : start(folder) {}
+
+  bool append(const Row& row) {
+    if (!rest) return start.append(row);
+    if (row.*Layout<Row>::kTime > start_ends_ns || stragglers_left == 0) return rest->append(row);
+    --stragglers_left;
+    return start.append(row);
   }
 
-  [[gnu::noinline]] void flush() {
-    if (encoder_.rows() == 0) return;
-    BlockHeader header{.stream = Layout<Row>::kStream,
-                       .rows = encoder_.rows(),
-                       .rows_before = rows_written_,
-                       .latest_ns = std::exchange(latest_ns_, kNever)};
-    block_.resize(sizeof header);
-    encoder_.pack(block_);
-    header.packed_bytes = block_.size() - sizeof header;
-    header.checksum = header.expected_checksum();
-    std::memcpy(block_.data(), &header, sizeof header);
-    if (!folder_.failure.empty() || !store(header)) count_lost();
+  void flush() {
+    start.flush();
+    if (rest) rest->flush();
   }
 
-  void forget_before(std::int64_t time_ns) {
-    // A segment that has begun to expire takes no more, or it could never go.
-    if (file_ && segments_.back().first_block_ns < time_ns) file_.reset();
-    while (!segments_.empty() && segments_.front().latest_ns < time_ns) {
-      os::remove_tree(segments_.front().path);
-      folder_.segment_bytes -= segments_.front().bytes;
-      segments_.pop_front();
-      if (segments_.empty()) file_.reset();
-    }
+  void end_start(Folder& folder) {
+    constexpr std::int64_t kFirstSegment = 1'000'000;
+    start.flush();
+    start_ends_ns = folder.drained_ns;
+    first_row_of_rest = start.rows_written() + kMaxStragglers;
+    rest.emplace(folder, kFirstSegment, first_row_of_rest);
   }
 
-  [[nodiscard]] std::int64_t rows_written() const { return rows_written_; }
-
- private:
-  struct Segment {
-    std::filesystem::path path;
-    std::int64_t first_block_ns = 0, latest_ns = 0, bytes = 0;
-  };
-
-  bool store(const BlockHeader& header) {
-    try {
-      if (!file_ || segments_.back().bytes >= kSegmentBytes) start_segment(header.latest_ns);
-      write_or_undo(segments_.back().bytes);
-    } catch (const std::system_error& error) {
-      folder_.failure = error.what();
-      return false;
-    }
-    Segment& segment = segments_.back();
-    segment.latest_ns = std::max(segment.latest_ns, header.latest_ns);
-    segment.bytes += std::ssize(block_);
-    folder_.segment_bytes += std::ssize(block_);
-    rows_written_ += header.rows;
-    return true;
+  Stream<Row>& newest() { return rest ? *rest : start; }
+  [[nodiscard]] std::int64_t bytes() const { return start.bytes() + (rest ? rest->bytes() : 0); }
+  [[nodiscard]] std::int64_t rows_skipped() const {
+    if (!rest) return 0;
+    return first_row_of_rest - start.rows_written() + start.rows_forgotten() +
+           rest->rows_forgotten();
   }
 
-  void start_segment(std::int64_t time_ns) {
-    const std::string prefix(kSegmentPrefixes[Layout<Row>::kStream]);
-    const std::filesystem::path path = folder_.path / (prefix + std::to_string(next_segment_++));
-    file_ = File::create(path);
-    segments_.push_back({path, time_ns, time_ns});
-  }
-
-  // Half a block would be counted as lost a second time, by the reader.
-  void write_or_undo(std::int64_t offset) {
-    try {
-      file_->write(offset, block_);
-    } catch (const std::system_error&) {
-      file_->truncate(offset);
-      throw;
-    }
-  }
-
-  void count_lost() {
-    if constexpr (requires { &Row::track; }) {
-      Decoder<Row> rows(std::string_view(block_).substr(sizeof(BlockHeader)));
-      while (!rows.done()) {
-        const Row& row = rows.next();
-        if constexpr (requires { row.flags; }) {
-          if ((row.flags & kMessageOnly) != 0) continue;
-        }
-        ++folder_.lost_by_track[row.track];
-      }
-    }
-  }
-
-  Folder& folder_;
-  std::int64_t latest_ns_ = kNever;
-  Encoder<Row> encoder_;
-  std::string block_;
-  std::optional<File> file_;  // the last segment, while it takes more
-  std::deque<Segment> segments_;
-  std::int64_t next_segment_ = 0;
-  std::int64_t rows_written_ = 0;
+  Stream<Row> start;
+  std::optional<Stream<Row>> rest;
+  std::int64_t start_ends_ns = kNever, first_row_of_rest = 0, stragglers_left = kMaxStragglers;
 };
+
+// When its oldest segment ends, unless that is its only one.
+std::int64_t next_to_go_ns(const auto& stream) {
+  return stream.segments().size() > 1 ? stream.segments().front().latest_ns : INT64_MAX;
+}
 
 }  // namespace
 
 struct Writer::State {
   Folder folder;
-  Stream<Event> events{folder};
+  Timeline<Event> events{folder};
   Stream<Metric> metrics{folder};
-  Stream<Sample> samples{folder};
+  Timeline<Sample> samples{folder};
+  Budget budget;
+  Gap gap{kNever, kNever};
   std::int64_t catalog_bytes = 0;
   std::int64_t ballast_bytes = 0;
+
+  void keep_to_budget() {
+    const std::int64_t others = metrics.bytes() + 2 * catalog_bytes + ballast_bytes;
+    const std::int64_t room =
+        std::max({budget.bytes - others, budget.bytes / 4, kMinTimelineBytes});
+    folder.max_segment_bytes = std::min(room / 16, Folder().max_segment_bytes);
+    const auto start_bytes = [this] { return events.start.bytes() + samples.start.bytes(); };
+    if (budget.keeps_start && !events.rest && start_bytes() > room / 4) {
+      events.end_start(folder);
+      samples.end_start(folder);
+    }
+    while (events.bytes() + samples.bytes() > room) {
+      if (events.rest && start_bytes() > room / 2) {
+        shorten_start();
+        continue;
+      }
+      const std::int64_t end_ns =
+          std::min(next_to_go_ns(events.newest()), next_to_go_ns(samples.newest()));
+      if (end_ns == INT64_MAX) return;
+      gap.events += events.newest().forget_before(end_ns + 1);
+      samples.newest().forget_before(end_ns + 1);
+      widen_gap(end_ns);
+    }
+  }
+
+  // The budget has fallen, since others want the disk.
+  void shorten_start() {
+    const Segment gone = events.start.bytes() > samples.start.bytes()
+                             ? events.start.forget_newest()
+                             : samples.start.forget_newest();
+    events.start_ends_ns = samples.start_ends_ns = std::min(events.start_ends_ns, gone.drained_ns);
+    gap.events += gone.events;
+    widen_gap(gone.latest_ns);
+  }
+
+  void widen_gap(std::int64_t end_ns) {
+    gap.start_ns = events.start_ends_ns;
+    gap.end_ns = std::max(gap.end_ns, end_ns);
+    gap.cause = budget.cause;
+  }
 
   // Sets aside room for a later, larger catalog, or as much of that as there is.
   void keep_ballast() {
@@ -171,9 +153,27 @@ Writer::Writer(std::filesystem::path folder) : state_(std::make_unique<State>())
 
 Writer::~Writer() { state_->drop_ballast(); }
 
-void Writer::append(const Event& event) { state_->events.append(event); }
+void Writer::append(const Event& event) {
+  if (state_->events.append(event)) [[unlikely]] {
+    state_->keep_to_budget();
+  }
+}
 void Writer::append(const Metric& metric) { state_->metrics.append(metric); }
-void Writer::append(const Sample& sample) { state_->samples.append(sample); }
+void Writer::append(const Sample& sample) {
+  if (state_->samples.append(sample)) state_->keep_to_budget();
+}
+
+void Writer::set_drained(std::int64_t time_ns) { state_->folder.drained_ns = time_ns; }
+
+void Writer::set_budget(Budget budget) {
+  state_->budget = std::move(budget);
+  state_->keep_to_budget();
+}
+
+void Writer::describe_gap(Node& node) const {
+  if (state_->gap.end_ns != kNever) node.gap = state_->gap;
+  node.rows_skipped = {state_->events.rows_skipped(), 0, state_->samples.rows_skipped()};
+}
 
 void Writer::flush() {
   state_->events.flush();
@@ -184,8 +184,9 @@ void Writer::flush() {
 void Writer::checkpoint(const Catalog& catalog) {
   flush();
   State& state = *state_;
-  const decltype(Checkpoint::rows_written) rows_written = {
-      state.events.rows_written(), state.metrics.rows_written(), state.samples.rows_written()};
+  const decltype(Checkpoint::rows_written) rows_written = {state.events.newest().rows_written(),
+                                                           state.metrics.rows_written(),
+                                                           state.samples.newest().rows_written()};
   std::string bytes = std::string(kCatalogMagic) + pack(kVersion);
   append_frame(bytes, pack(rows_written), Content::kRepetitive);
   append_frame(bytes, pack(catalog), Content::kRepetitive);
@@ -201,14 +202,21 @@ void Writer::checkpoint(const Catalog& catalog) {
     if (state.folder.failure.empty()) state.folder.failure = error.what();
   }
   if (catalog.node.finished) state.drop_ballast();
+  // A site's clean-up goes by age, and the start of a long run is old.
+  for (const std::string& name : os::list_folder(state.folder.path)) {
+    utimensat(AT_FDCWD, (state.folder.path / name).c_str(), nullptr, AT_SYMLINK_NOFOLLOW);
+  }
 }
 
 void Writer::forget_before(std::int64_t time_ns) {
-  state_->events.forget_before(time_ns);
-  state_->samples.forget_before(time_ns);
+  state_->events.newest().forget_before(time_ns);
+  state_->samples.newest().forget_before(time_ns);
 }
 
-std::int64_t Writer::bytes() const { return state_->folder.segment_bytes + state_->catalog_bytes; }
+std::int64_t Writer::bytes() const {
+  return state_->events.bytes() + state_->samples.bytes() + metric_bytes() + state_->catalog_bytes;
+}
+std::int64_t Writer::metric_bytes() const { return state_->metrics.bytes(); }
 
 const std::string& Writer::failure() const { return state_->folder.failure; }
 

@@ -10,6 +10,13 @@
 
 namespace rankscope::spool {
 
+// What a part may take on disk. Past it, the middle of the timeline goes.
+struct Budget {
+  std::int64_t bytes = std::int64_t{1} << 60;
+  bool keeps_start = true;  // It must not change, and must be false if forget_before() is used.
+  std::string cause;        // completes "the spool on HOST ..."
+};
+
 // Writes one node's part, from one thread. Only the constructor throws: after a failed write, rows
 // are dropped and counted, and space set aside at the start still lets the catalog be replaced.
 class Writer final : public Sink {
@@ -29,6 +36,13 @@ class Writer final : public Sink {
   // at most about twice as much as came later.
   void forget_before(std::int64_t time_ns);
 
+  void set_budget(Budget budget);
+  // All events that ended by this time have been appended.
+  void set_drained(std::int64_t time_ns);
+  // Call it between flush() and checkpoint().
+  void describe_gap(Node& node) const;
+
+  [[nodiscard]] std::int64_t metric_bytes() const;
   // On disk now, less the space set aside.
   [[nodiscard]] std::int64_t bytes() const;
   // Empty, or why a write failed.

@@ -22,4 +22,7 @@ std::string spool_pattern(const options::Settings& settings, const std::string& 
 // live agent holds a lock on both of its folders.
 void remove_leftovers(const options::Settings& settings);
 
+// Of every user and step, running or left over.
+int count_spools(const options::Settings& settings);
+
 }  // namespace rankscope::step

@@ -26,33 +26,10 @@ bool sleep_unless_interrupted(std::int64_t ns) {
   return sigtimedwait(&signals, nullptr, &delay) != SIGINT;
 }
 
-// What is in the folder, and a number that changes while spools are being copied to it.
-struct Listing {
-  std::vector<std::string> exit_messages;
-  int saved_nodes = 0;
-  std::uintmax_t activity = 0;
-};
-
-Listing look_at(const Rendezvous& rendezvous) {
-  Listing listing;
-  for (const std::string& name : os::list_folder(rendezvous.folder())) {
-    ++listing.activity;
-    if (name.starts_with("exit-")) listing.exit_messages.push_back(name);
-    if (name.starts_with("node-")) ++listing.saved_nodes;
-    if (!name.starts_with(".node-")) continue;
-    for (const std::string& file : os::list_folder(rendezvous.folder() / name)) {
-      std::error_code vanished;
-      listing.activity += fs::file_size(rendezvous.folder() / name / file, vanished);
-    }
-  }
-  std::ranges::sort(listing.exit_messages);
-  return listing;
-}
-
 std::vector<std::string> closing_lines(const Rendezvous& rendezvous, const Wait& wait,
                                        const ipc::NodeStatus& status) {
   constexpr std::size_t kMaxLines = 16;
-  const Listing listing = look_at(rendezvous);
+  const Rendezvous::Listing listing = rendezvous.list();
   std::vector<std::string> lines = status.lines;
   if (!status.is_final) {
     lines = {status.beat == 0 ? "no agent reported from the first node: the plugin may be missing "
@@ -76,7 +53,7 @@ std::vector<std::string> closing_lines(const Rendezvous& rendezvous, const Wait&
                     wait.spool_pattern + "; copy that into " + rendezvous.folder().string());
   }
   if (listing.saved_nodes > 0 || (status.beat != 0 && !status.is_final)) {
-    lines.push_back(rendezvous.merge_advice());
+    if (!says_where) lines.push_back(rendezvous.merge_advice());
   } else {
     rendezvous.remove();
   }
@@ -144,7 +121,23 @@ ipc::Fields Rendezvous::read(const std::string& name) const {
                    : ipc::Fields();
 }
 
-bool Rendezvous::has_saved_parts() const { return look_at(*this).saved_nodes > 0; }
+Rendezvous::Listing Rendezvous::list() const {
+  Listing listing;
+  for (const std::string& name : os::list_folder(folder_)) {
+    ++listing.activity;
+    if (name.starts_with("exit-")) listing.exit_messages.push_back(name);
+    if (name.starts_with("node-")) ++listing.saved_nodes;
+    if (!name.starts_with(".node-")) continue;
+    for (const std::string& file : os::list_folder(folder_ / name)) {
+      std::error_code vanished;
+      listing.activity += fs::file_size(folder_ / name / file, vanished);
+    }
+  }
+  std::ranges::sort(listing.exit_messages);
+  return listing;
+}
+
+bool Rendezvous::has_saved_parts() const { return list().saved_nodes > 0; }
 
 std::string Rendezvous::merge_advice() const {
   return "to write the profile from the saved data, run: rankscope merge " +
@@ -173,8 +166,10 @@ std::vector<std::string> wait_for_outcome(const Rendezvous& rendezvous, const Wa
       rendezvous.remove();
       return status.lines;
     }
+    if (status.is_final && status.says_what_to_do) return status.lines;
+
     const std::int64_t now_ns = wire::clock_ns();
-    const Listing listing = look_at(rendezvous);
+    const Rendezvous::Listing listing = rendezvous.list();
     const std::uintmax_t latest = listing.activity + status.beat;
     if (latest != std::exchange(activity, latest)) changed_ns = now_ns;
 

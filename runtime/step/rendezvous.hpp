@@ -34,6 +34,12 @@ class Rendezvous {
   [[nodiscard]] bool has(const std::string& name) const;
   [[nodiscard]] ipc::Fields read(const std::string& name) const;
 
+  struct Listing {
+    std::vector<std::string> exit_messages;
+    int saved_nodes = 0;
+    std::uintmax_t activity = 0;  // changes while spools are being copied to the folder
+  };
+  [[nodiscard]] Listing list() const;
   [[nodiscard]] bool has_saved_parts() const;
   [[nodiscard]] std::string merge_advice() const;
 

@@ -11,7 +11,9 @@ namespace {
 // All that an agent and its writers get: nothing in it comes from the job.
 std::vector<std::string> agent_environment(const options::Settings& settings) {
   // Without HOME, PMIx crashes for a user who has no passwd entry, as is usual in containers.
-  std::vector<std::string> environment{"PATH=/usr/bin:/bin", "HOME=/nonexistent"};
+  // The empty session keeps the recorder of an enclosing run from following.
+  std::vector<std::string> environment{"PATH=/usr/bin:/bin", "HOME=/nonexistent",
+                                       wire::kSessionVariable + std::string("=")};
   if (const auto conf = options::own_variable("SLURM_CONF")) {
     environment.push_back("SLURM_CONF=" + *conf);
   }

@@ -52,7 +52,7 @@ std::string date_and_pid() {
 // Behind mpirun, the first word that names a program.
 std::string program_name(const std::vector<std::string>& command) {
   std::string first = fs::path(command.at(0)).filename();
-  if (!first.starts_with("mpirun") && !first.starts_with("mpiexec")) return first;
+  if (!os::is_mpirun(first)) return first;
   const auto launched = std::find_if(command.begin() + 1, command.end(), os::is_program);
   return launched == command.end() ? first : fs::path(*launched).filename().string();
 }

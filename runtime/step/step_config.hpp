@@ -11,6 +11,9 @@
 
 namespace rankscope::step {
 
+constexpr const char* kHowToSpanNodes =
+    "For other nodes, use `srun --profile=all PROGRAM` or `mpirun rankscope run -- PROGRAM`";
+
 // Carries the step configuration from srun to the nodes. Slurm passes SLURM_* on, whatever --export
 // says.
 constexpr const char* kStepConfigVariable = "SLURM_RANKSCOPE_TICKET";

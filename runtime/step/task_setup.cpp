@@ -16,15 +16,6 @@ namespace rankscope::step {
 namespace {
 
 constexpr int kTimeoutMs = 20'000;
-constexpr std::string_view kRecorder = "librankscope.so";
-constexpr std::string_view kAsanOption = "verify_asan_link_order=0";
-
-struct Injection {
-  const char* variable;
-  wire::Source source;
-};
-constexpr std::array<Injection, 2> kInjections{
-    {{"NVTX_INJECTION64_PATH", wire::kNvtx}, {"CUDA_INJECTION64_PATH", wire::kCuda}}};
 
 std::string own_mask() {
   cpu_set_t mask{};
@@ -74,15 +65,14 @@ void remove_items(const TaskEnvironment& environment, const std::string& name,
 }
 
 void load_recorder(const TaskEnvironment& environment, std::uint32_t sources) {
-  const std::string recorder = os::private_file(kRecorder);
+  const std::string recorder = os::private_file(wire::kRecorderFile);
   if (recorder.find_first_of(" :") != std::string::npos) {
     os::print_message("cannot record: LD_PRELOAD cannot hold the space or colon in " + recorder);
     return;
   }
   append(environment, "LD_PRELOAD", recorder);
-  // AddressSanitizer otherwise refuses to run after any preloaded library.
-  append(environment, "ASAN_OPTIONS", kAsanOption);
-  for (const auto& [variable, source] : kInjections) {
+  append(environment, "ASAN_OPTIONS", wire::kAsanOption);
+  for (const auto& [variable, source] : wire::kInjections) {
     if ((sources & source) != 0 && environment.get(variable).value_or("").empty()) {
       environment.set(variable, recorder);
     }
@@ -109,7 +99,9 @@ bool join_step(const ipc::Channel& agent, int task, const TaskEnvironment& envir
                            .has_visible_gpus = visible_gpus.has_value(),
                            .visible_gpus = visible_gpus.value_or(""),
                            .step_gpus = environment.get("SLURM_STEP_GPUS").value_or("")};
-  for (const auto& [variable, source] : kInjections) {
+  if (!environment.get("SLURM_STEP_ID"))
+    request.job_gpus = environment.get("SLURM_JOB_GPUS").value_or("");
+  for (const auto& [variable, source] : wire::kInjections) {
     if (!environment.get(variable).value_or("").empty())
       request.taken_injections.emplace_back(variable);
   }
@@ -134,9 +126,10 @@ void leave_enclosing_step(const TaskEnvironment& environment) {
   if (!environment.get(wire::kSessionVariable)) return;
   environment.set(wire::kSessionVariable, std::nullopt);
   environment.set("RANKSCOPE_NEAREST_GPU", std::nullopt);
-  remove_items(environment, "LD_PRELOAD", kRecorder);
-  remove_items(environment, "ASAN_OPTIONS", kAsanOption, ": ,");
-  for (const auto& [variable, source] : kInjections) remove_items(environment, variable, kRecorder);
+  remove_items(environment, "LD_PRELOAD", wire::kRecorderFile);
+  remove_items(environment, "ASAN_OPTIONS", wire::kAsanOption, ": ,");
+  for (const auto& [variable, source] : wire::kInjections)
+    remove_items(environment, variable, wire::kRecorderFile);
 }
 
 }  // namespace rankscope::step

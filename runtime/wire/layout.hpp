@@ -26,6 +26,11 @@ namespace rankscope::wire {
 // nothing.
 constexpr const char* kSessionVariable = "RANKSCOPE_SESSION";
 constexpr const char* kControlFile = "control";
+// A link of this name and a rank's numbers leads to a program of the rank's that ignores preloads.
+constexpr const char* kUnrecordedPrefix = "unrecorded";
+constexpr const char* kRecorderFile = "librankscope.so";
+// AddressSanitizer otherwise refuses to run after any preloaded library.
+constexpr const char* kAsanOption = "verify_asan_link_order=0";
 
 constexpr std::uint64_t kMagic = 0x01'65'70'6f'63'73'6b'72;
 constexpr std::size_t kPageBytes = 4096;
@@ -34,6 +39,13 @@ constexpr std::size_t kRingBytes = 64 * kChunkBytes;
 constexpr std::size_t kMaxRecordBytes = 16UL << 10;
 
 enum Source : std::uint32_t { kMpi = 1, kCuda = 2, kNvtx = 4, kMetrics = 8, kCpu = 16 };
+
+struct Injection {
+  const char* variable;
+  Source source;
+};
+constexpr Injection kInjections[] = {{"NVTX_INJECTION64_PATH", kNvtx},
+                                     {"CUDA_INJECTION64_PATH", kCuda}};
 
 inline std::int64_t clock_ns(clockid_t clock = CLOCK_MONOTONIC) {
   timespec time{};

@@ -44,12 +44,18 @@ function(rankscope_export_headers target scope)
 endfunction()
 
 # rankscope_library(NAME [COLD] [EXCLUDE file...] [LINK library...]): the library rankscope_NAME, from
-# every .cpp file at or below the calling folder. They are compiled as one translation unit, since
-# most of a small file's time goes to the templates that they all use.
+# every .cpp file at or below the calling folder, but for folders with a CMakeLists.txt of their own.
+# They are compiled as one translation unit, since most of a small file's time goes to the templates
+# that they all use.
 function(rankscope_library name)
   cmake_parse_arguments(PARSE_ARGV 1 arg COLD "" "EXCLUDE;LINK")
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" *.cpp)
   list(REMOVE_ITEM sources ${arg_EXCLUDE} "")
+  file(GLOB inner_libraries RELATIVE "${CMAKE_CURRENT_SOURCE_DIR}" */CMakeLists.txt)
+  foreach(list IN LISTS inner_libraries)
+    cmake_path(GET list PARENT_PATH folder)
+    list(FILTER sources EXCLUDE REGEX "^${folder}/")
+  endforeach()
   if(sources)
     set(scope PUBLIC)
     add_library(rankscope_${name} STATIC ${sources})

@@ -52,12 +52,12 @@ def test_a_killed_agent_leaves_a_partial_file_and_its_part(cluster):
     assert merged.attrs["status"] == "partial" and allreduces(merged) == [200, 100]
 
 
-def test_a_killed_first_agent_leaves_every_part(cluster):
+def test_a_killed_first_agent_still_gives_a_file_of_every_part(cluster):
     step = paused_step(cluster)
     send_signal(cluster, "KILL", pids(cluster, AGENT, "node1")[1:])
     resume(step)
-    assert "the agent on node1 was killed by signal 9" in step.messages and not step.path.exists()
-    assert allreduces(step.merge_as_advised()) == [100, 200]
+    assert "the agent on node1 was killed by signal 9" in step.messages
+    assert allreduces(step.profile()) == [100, 200] and names_in(step.folder) == ["go", "p.h5"]
 
 
 def test_an_agent_killed_with_its_supervisor_leaves_its_spool_on_the_node(cluster):
@@ -78,7 +78,7 @@ def test_a_stopped_agent_is_ended_by_its_supervisor(cluster, node, kept):
     send_signal(cluster, "STOP", pids(cluster, AGENT, node)[1:])
     resume(step)
     assert f"the agent on {node} stopped answering" in step.messages
-    assert allreduces(step.merge_as_advised()) == kept
+    assert allreduces(step.profile() if node == "node1" else step.merge_as_advised()) == kept
 
 
 def test_the_epilog_ends_a_stopped_supervisor(cluster):
@@ -110,7 +110,7 @@ def test_agents_that_are_cut_off_lose_nothing(cluster):
 
 
 @pytest.mark.parametrize("node", ["node1", "node2"])
-def test_a_killed_writer_leaves_every_part_and_no_file(cluster, node):
+def test_after_a_killed_writer_the_first_node_merges_alone(cluster, node):
     step = paused_step(cluster)
     killer = cluster.start("sh", "-c", f"""
         until pid=$(pgrep -P {pids(cluster, AGENT, node)[1]} -f rankscope-write[r]); do :; done
@@ -118,9 +118,17 @@ def test_a_killed_writer_leaves_every_part_and_no_file(cluster, node):
     resume(step)
     assert killer.wait() == 0
     assert f"a writer on {node} was killed by signal 9" in step.messages
-    assert names_in(step.folder) == ["go", "p.h5.parts"]
-    merged = step.merge_as_advised()
-    assert merged.attrs["status"] == "complete" and allreduces(merged) == [200, 200]
+    cluster.wait_idle()
+    assert names_in(step.folder) == ["go", "p.h5"] and "rankscope merge" not in step.messages
+    assert step.profile().attrs["status"] == "complete" and allreduces(step.profile()) == [200, 200]
+
+
+@pytest.mark.parametrize("setting, writers", [
+    ("OMPI_MCA_pml_ucx_tls=none", 2), ("OMPI_MCA_pml=none", 1)])
+def test_a_file_whatever_transports_open_mpi_has(cluster, setting, writers):
+    cluster.set_plugin_args(f"{QUICK_TIMEOUTS} env={setting}")
+    profile = Step(cluster, SCENARIO, "allreduce=200").finish().profile()
+    assert allreduces(profile) == [200, 200] and profile.attrs["writers"] == writers
 
 
 def test_merge_timeout_passes(cluster):

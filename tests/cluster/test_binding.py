@@ -129,3 +129,24 @@ def test_a_refused_binding_leaves_the_job_running_with_a_note(cluster):
     assert [cpus(view.cpus) for view in views] == [os.sched_getaffinity(0)] * 2
     assert_file_matches(profile, views)
     assert "Operation not permitted" in "".join(profile.notes().values())
+
+
+@pytest.mark.parametrize("options, variables", [
+    (["--distribution=block:block"], {}), (["--ntasks-per-socket=2"], {}),
+    (["--threads-per-core=1"], {}), ([], {"OMP_PLACES": "{1},{0}"})])
+def test_every_other_way_to_ask_for_a_placement_is_left_alone(cluster, options, variables):
+    profile, _ = srun(cluster, "-N1", "-n2", *options, env=variables, inside=WHOLE_NODE)
+    ranks = profile.table("ranks")
+    assert set(ranks["bound_by"]) == {"user"}
+    assert (ranks["cpuset"] == ranks["launcher_cpuset"]).all()
+
+
+@pytest.mark.parametrize("where", ["PartitionName={partition}", "NodeName=node[1-2]"])
+def test_the_sites_cpu_bind_is_left_alone(cluster, where):
+    where = where.format(partition=cluster.run("sinfo", "-h", "-o", "%R").stdout.split()[0])
+    assert set(srun(cluster, "-N1", "-n1")[0].table("ranks")["bound_by"]) == {"rankscope"}
+    cluster.root("scontrol", "update", where, "CpuBind=socket")
+    try:
+        assert set(srun(cluster, "-N1", "-n1")[0].table("ranks")["bound_by"]) == {"launcher"}
+    finally:
+        cluster.root("scontrol", "update", where, "CpuBind=off")

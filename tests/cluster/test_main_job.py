@@ -78,7 +78,8 @@ def test_a_program_without_mpi_gives_a_valid_file_and_its_own_output(cluster):
 def test_a_rank_that_never_attached_is_named(cluster):
     script = f"[ $SLURM_PROCID = 0 ] && exec true; exec {PROGRAMS}/scenario_static"
     wrapped = Step(cluster, "sh", "-c", script).finish()
-    assert "rank-not-attached" not in wrapped.profile().notes()
+    notes = wrapped.profile().table("notes").query("code == 'rank-not-attached'")
+    assert list(notes["rank"]) == [1]
     step = Step(cluster, PROGRAMS / "scenario_static").finish()
     notes = step.profile().table("notes").query("code == 'rank-not-attached'")
     assert list(notes["rank"]) == [0, 1] and "static" in step.messages

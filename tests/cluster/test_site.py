@@ -52,7 +52,7 @@ def test_the_agent_runs_as_the_user_in_private_with_nothing_from_the_job(cluster
         variables = (process / "environ").read_text().rstrip("\0").split("\0")
         assert [entry for entry in variables if not entry.startswith(("PATH=", "HOME=",
                                                                       "SLURM_CONF="))] == [
-            "SITE_ONE=1", "SITE_TWO=a=b"]
+            "RANKSCOPE_SESSION=", "SITE_ONE=1", "SITE_TWO=a=b"]
         assert int((process / "oom_score_adj").read_text()) >= 0
 
     wait_for(lambda: list(step.folder.glob("p.h5.parts/*/address-0")), "the first node's address")

@@ -60,7 +60,11 @@ def sends(profile, table="timeline"):
 
 def test_a_full_spool_disk_keeps_the_totals_and_counts_the_rest(cluster, small_folder):
     cluster.set_plugin_args(f"{QUICK_TIMEOUTS} spool-dir={small_folder}")
-    step = Step(cluster, SCENARIO, "flood=2500000", "say=done").finish()
+    step = Step(cluster, SCENARIO, "say=ready", "await=go", "flood=2500000", "say=done")
+    step.wait_for_ranks()
+    fill(small_folder)
+    (step.folder / "go").touch()
+    step.finish()
     assert step.output == "done\n" * 2 and "events were lost" in step.messages
     profile = step.profile()
     assert profile.attrs["status"] == "partial" and sends(profile, "summary") == [2500000] * 2
@@ -113,11 +117,32 @@ def test_an_output_folder_that_fills_leaves_the_spools_on_the_nodes(cluster, sma
     assert not list(small_folder.glob("p.h5.tmp*")) and not step.path.exists()
     cluster.wait_idle()
     pattern = re.search(r"in (\S+) on each node; copy those", step.messages)[1]
+    assert step.messages.count("run: ") == 1 and "there is no space" in step.messages
     rescue = cluster.folder("rescue")
     for node in cluster.nodes:
         cluster.run("sh", "-c", f"mv {pattern} {rescue}", node=node)
     cluster.run("rankscope", "merge", rescue, "-o", rescue / "p.h5")
     assert Profile(rescue / "p.h5").calls(1)["MPI_Allreduce"] == 200
+
+
+@pytest.mark.parametrize("calls, kib", [((200, 200), 80), ((200, 200000), 200),
+                                        ((200000, 200000), 200)],
+                         ids=["both parts fit", "one fits", "none fits"])
+def test_too_small_an_output_folder_gives_one_instruction(cluster, small_folder, calls, kib):
+    fill(small_folder, leaving=kib << 10)
+    step = Step(cluster, SCENARIO, f"0@flood={calls[0]}", f"1@flood={calls[1]}",
+                folder=small_folder).finish()
+    assert step.messages.count("\n") == 1, step.messages
+    cause, instruction = step.messages.splitlines()
+    assert "no profile was written" in cause and "No space left on device" in cause
+    assert f"there is no space in {small_folder}" in instruction and "run: " in instruction
+    cluster.wait_idle()
+    rescue = cluster.folder("rescue")
+    for node in cluster.nodes:
+        gather = f"mv /var/tmp/rankscope-spool-* p.h5.parts/*/node-*-{node} {rescue}"
+        cluster.run("sh", "-c", gather, node=node, cwd=small_folder, status=None)
+    cluster.run("rankscope", "merge", rescue, "-o", rescue / "p.h5")
+    assert sends(Profile(rescue / "p.h5")) == list(calls)
 
 
 def test_an_output_folder_that_vanishes_is_made_again(cluster):

@@ -41,7 +41,8 @@ def test_the_recorder_exports_only_entry_points_and_needs_only_libc():
     exported = symbols(RECORDER, "defined")
     assert {"MPI_Send", "PMPI_Send", "InitializeInjectionNvtx2", "InitializeInjection"} <= exported
     assert {name for name in exported if not re.match("P?MPI_|InitializeInjection", name)} == {
-        "dlsym"}
+        "dlsym", "__gmon_start__", "execl", "execle", "execlp", "execv", "execve", "execveat",
+        "execvp", "execvpe", "fexecve", "posix_spawn", "posix_spawnp", "popen", "system"}
     assert needed(RECORDER) <= C_LIBRARY
 
 
@@ -132,4 +133,4 @@ def test_a_build_without_any_optional_part_still_profiles(tmp_path):
     run(command, "run", "-o", "p.h5", "--", *mpirun(2, SCENARIO, "allreduce=5"), cwd=tmp_path)
     assert Profile(tmp_path / "p.h5").calls(1)["MPI_Allreduce"] == 5
     refusal = run(command, "export", "p.h5", "--format", "otf2", "-o", "t", cwd=tmp_path, status=2)
-    assert "OTF2" in refusal.stderr
+    assert "without libotf2" in refusal.stderr

@@ -12,6 +12,7 @@ from harness import LIBRARIES, PRIVATE, PROGRAMS, SOURCE, mpirun, profile, run
 from mpis import MPICH, NEWER, OPEN_MPI, built, each, write_hpcc_input
 
 LOADER = PROGRAMS / "mpi_loader"
+OPTIONAL = LIBRARIES / "libmpi_optional.so"
 SCRIPTS = SOURCE / "tests" / "programs" / "mpi"
 TOOL = LIBRARIES / "libmpi_tool.so"
 STAND_IN = LIBRARIES / "libmpi_stand_in.so"
@@ -136,6 +137,26 @@ def test_a_program_that_probes_for_mpi_finds_none():
     assert alone.startswith("0 0 0\n0\nMPI_Init 0 1\n")
     preloaded = run(LOADER, "probe", env={"LD_PRELOAD": str(PRIVATE / "librankscope.so")})
     assert preloaded.stdout == alone
+
+
+@pytest.mark.parametrize("command, found", [
+    ([LOADER, "plugin", OPTIONAL], "-1\n-1\n"),
+    ([PROGRAMS / "mpi_loader_with_optional", "probe"], "-1\n"),
+    ([LOADER, "plugin", LIBRARIES / "libmpi_ring_with_optional.so"], "0\n"),
+    ([LOADER, "plugin", STAND_IN, OPTIONAL], "-1\n-1\n"),
+], ids=["dlopen", "constructor", "beside an MPI", "after a private MPI"])
+def test_a_library_with_a_weak_mpi_init_finds_what_it_would_alone(tmp_path, command, found):
+    alone = run(*mpirun(1, *command)).stdout
+    assert found in alone
+    assert profile(tmp_path, *mpirun(1, *command))[1].stdout == alone
+
+
+def test_an_asan_program_starts_under_a_script_that_sets_its_options(tmp_path):
+    command = ["sh", "-c", 'ASAN_OPTIONS=detect_leaks=0 exec "$0"',
+               built(PROGRAMS / "mpi_ring_address")]
+    if run(*mpirun(2, *command), status=None).returncode != 0:
+        pytest.skip("the address sanitizer does not run on this machine")
+    check_ring(*profile(tmp_path, *mpirun(2, *command)))
 
 
 def test_lammps_has_the_known_answers(tmp_path):

@@ -128,6 +128,18 @@ def test_a_file_with_wrong_contents_gets_one_line(good, tmp_path, damage, words)
     assert words in refusal("report", path)
 
 
+def test_a_copy_that_stopped_after_any_table_gets_one_line(good, tmp_path):
+    with h5py.File(good) as whole:
+        for count in range(len(whole) - 1):
+            with h5py.File(tmp_path / "half.h5", "w") as copy:
+                copy.attrs.update(whole.attrs)
+                for name in list(whole)[:count]:
+                    group = copy.create_group(name)
+                    for column in whole[name]:
+                        whole[name].copy(column, group)
+            assert "is incomplete" in refusal("report", tmp_path / "half.h5")
+
+
 @pytest.mark.parametrize("contents, words", [
     (lambda whole: whole[:len(whole) // 2], "truncated"), (lambda whole: whole[:20], "corrupted"),
     (lambda whole: b"", "empty"), (lambda whole: b"rank,time\n" * 999, "not an HDF5 file")])

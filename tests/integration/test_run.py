@@ -151,12 +151,11 @@ def test_a_file_size_limit_does_not_kill_the_application(tmp_path):
     assert process.stdout == "ok\n" and result.table("ranks")["lost_events"][0] >= 9
 
 
-def test_an_agent_past_agent_memory_is_ended_and_its_part_saved(tmp_path):
+def test_an_agent_past_agent_memory_is_ended_and_the_file_still_written(tmp_path):
     result = run(RANKSCOPE, "run", "-o", "p.h5", "--agent-memory=128M", "--peer-timeout=6s",
                  f"--env=LD_PRELOAD={LIBRARIES}/libmemory_hog.so", "--", "sh", "-c",
-                 "until [ -e p.h5.parts ]; do sleep .1; done; echo ran", cwd=tmp_path)
+                 "until [ -e p.h5 ]; do sleep .1; done; echo ran", cwd=tmp_path)
     assert result.stdout == "ran\n" and "more than agent-memory, 128 MiB" in result.stderr
-    run(RANKSCOPE, "merge", "p.h5.parts", cwd=tmp_path)
     assert Profile(tmp_path / "p.h5").attrs["status"] == "partial"
 
 

@@ -33,6 +33,30 @@ def test_a_preview_has_the_documented_shape(dump):
     assert result["nodes"][0]["shared_pool"] == "6-7,10-13"
 
 
+@pytest.mark.parametrize("save", [
+    lambda xml: xml.replace(b"\n", b"\r\n"), lambda xml: b"\xef\xbb\xbf" + xml,
+    lambda xml: b"\n" + xml.replace(b"<topology", b"<!-- saved -->\n<topology"),
+    lambda xml: xml.replace(b'<topology version="2.0"', b'<topology version="3.0"').replace(
+        b"</topology>", b'<info name="Backend" value="Linux"/>\n</topology>'),
+], ids=["crlf", "bom", "comment", "format 3"])
+def test_a_dump_gives_the_same_plan_however_it_was_saved(dump, tmp_path, save):
+    (tmp_path / dump.name).write_bytes(save(dump.read_bytes()))
+    assert as_json("--input", tmp_path / dump.name, "--tasks", 3) == as_json(
+        "--input", dump, "--tasks", 3)
+
+
+def test_format_3_has_its_own_numbers_for_devices(dump, tmp_path):
+    card = ('<object type="PCIDev" pci_busid="0000:0{0}:00.0" pci_type="{1} [0000:0000] a1 00">'
+            '<object type="OSDev" name="{2}" {3}/></object>')
+    cards = (card.format(1, "0207 [15b3:1017]", "mlx5_0", 'osdev_type="48"')
+             + card.format(2, "0302 [10de:15f9]", "cuda0", 'subtype="CUDA" osdev_type="12"'))
+    start, end = dump.read_text().replace('version="2.0"', 'version="3.0"').rsplit("</object>", 1)
+    (tmp_path / "3.xml").write_text(f"{start}{cards}</object>{end}")
+    (node,) = as_json("--input", tmp_path / "3.xml")["nodes"]
+    assert [nic["device"] for nic in node["nics"]] == ["mlx5_0"]
+    assert [gpu["pci"] for gpu in node["gpus"]] == ["0000:02:00.0"]
+
+
 def test_the_picture_shows_who_has_each_core(dump):
     text = topology("--input", dump, "--tasks", 3, "--cpus", "0-13").stdout
     assert "2 sockets, 2 NUMA nodes, 8 cores, 16 CPUs" in text

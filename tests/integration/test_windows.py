@@ -112,16 +112,17 @@ def test_ranks(tmp_path):
     assert_whole_run_totals(result, 4)
 
 
-def test_past_max_size_the_timeline_stops_and_totals_go_on(tmp_path):
-    result, process = play(tmp_path, "steps=2", "flood=1500000", "steps=2",
-                           options=["--max-size", "500K"])
+def test_past_max_size_the_middle_goes_and_totals_go_on(tmp_path):
+    result, process = play(tmp_path, "steps=2", "sleep=600", "flood=1500000", "allreduce=1",
+                           "sleep=600", "steps=2", options=["--max-size", "500K"])
     assert "reached max-size, 500 KiB" in process.stderr
-    assert kept_steps(result) == [0, 1] and result.calls(0).get("MPI_Send", 0) < 1000000
+    assert kept_steps(result) == [0, 1, 2, 3] and result.calls(0).get("MPI_Send", 0) < 1000000
     assert result.calls(0, "summary")["MPI_Send"] == 1500000
     assert_whole_run_totals(result, 4)
 
 
 def test_past_max_size_metrics_thin_out_and_reach_the_end(tmp_path):
-    result, _ = profile(tmp_path, "sleep", "2", options=["--max-size=1K", "--interval=5ms"])
-    times = result.table("metrics")["time_ns"]
-    assert times[times > 10**9].nunique() < 10 and times.max() > 2 * 10**9
+    result, _ = profile(tmp_path, "sleep", "4", options=["--max-size=1K", "--interval=5ms"])
+    times = result.table("metrics")["time_ns"].drop_duplicates()
+    assert (times > 3 * 10**9).sum() < (times < 10**9).sum() / 3 and times.max() > 4 * 10**9
+    assert "metrics-thinned" in result.notes()

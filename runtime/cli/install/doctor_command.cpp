@@ -117,13 +117,17 @@ void check_hardware(Checkup& checkup) {
   }
 }
 
-void check_profile(Checkup& checkup, const fs::path& path) {
+void check_profile(Checkup& checkup, const options::Settings& settings, const fs::path& path) {
   const RunInfo run = Reader(path).run();
   checkup.good("MPI, HDF5", fmt::format("a trial profile was written by {} writer(s) and read back",
                                         run.writers));
-  if (run.transport.find("ucx") != std::string::npos || run.writers < 2) {
+  const auto is_for_ucx = [](const std::string& variable) { return variable.starts_with("UCX_"); };
+  if (run.transport.find("ucx") != std::string::npos) {
     checkup.good("UCX",
                  fmt::format("the agent started; the writers' transport was '{}'", run.transport));
+  } else if (std::ranges::any_of(settings.agent_variables, is_for_ucx)) {
+    checkup.fail("trial run", "UCX did not start, and agents on several nodes need it",
+                 "check the env= keys");
   } else {
     checkup.warn("UCX", fmt::format("the writers fell back to '{}'", run.transport),
                  "use an Open MPI built with UCX, and check env=UCX_NET_DEVICES=...");
@@ -156,7 +160,11 @@ void check_trial_run(Checkup& checkup, const options::Settings& settings) {
   command.insert(command.end(), {"--", "sh", "-c", ":"});
   const Finished trial = run_program(command);
   try {
-    check_profile(checkup, profile);
+    check_profile(checkup, settings, profile);
+    if (trial.output.find("merge failed") != std::string::npos) {
+      checkup.warn("trial run", std::string(os::trimmed(trial.output)),
+                   "check the env= keys; one writer is slow for large runs");
+    }
   } catch (const ReadError&) {
     checkup.fail("trial run", std::string(os::trimmed(trial.output)),
                  "check the env= keys, and that UCX, PMIx, Open MPI and parallel HDF5 are the "

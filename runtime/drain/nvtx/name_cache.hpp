@@ -15,6 +15,11 @@ namespace rankscope::drain {
 template <typename Value>
 class NameCache {
  public:
+  NameCache() { ++count(); }
+  NameCache(const NameCache&) = delete;
+  NameCache& operator=(const NameCache&) = delete;
+  ~NameCache() { --count(); }
+
   // `scope` tells equal texts apart. `make` is given a copy of the text, which cannot change.
   template <typename Make>
   Value get(std::uint64_t scope, std::string_view text, const Make& make) {
@@ -26,7 +31,7 @@ class NameCache {
     auto found = values_.find(wanted);
     if (found == values_.end()) {
       bytes_ += text.size() + kBytesPerEntry;
-      if (bytes_ > kMaxBytes) clear();
+      if (bytes_ > std::min(kMaxBytes, kNodeBytes / count())) clear();
       Key key{scope, std::string(text)};
       const Value value = make(key.text);
       found = values_.emplace(std::move(key), value).first;
@@ -43,8 +48,14 @@ class NameCache {
 
  private:
   static constexpr std::size_t kMaxBytes = 4 << 20;
+  static constexpr std::size_t kNodeBytes = 24 << 20;
   static constexpr std::size_t kBytesPerEntry = 96;
   static constexpr std::uint64_t kMixer = 0x9e3779b97f4a7c15;
+
+  static std::size_t& count() {
+    static std::size_t caches = 0;  // the drain has one thread
+    return caches;
+  }
 
   struct View {
     std::uint64_t scope;

@@ -6,8 +6,10 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <span>
+#include <utility>
 
 #include "runtime/recorder/mpi/dispatch.hpp"
 #include "runtime/recorder/mpi/lookup.hpp"
@@ -76,8 +78,10 @@ class Image {
     }
   }
 
+  [[nodiscard]] const void* address() const { return symbols_; }
+
   // Sets to null the weak references that only the recorder satisfies.
-  void unbind_weak_references() const {
+  void unbind_weak_references(auto is_defined) const {
     if (symbols_ == nullptr || strings_ == nullptr || relocations_ == nullptr) return;
     for (std::size_t index = relative_count_; index < relocation_count_; ++index) {
       const ElfW(Rela)& relocation = relocations_[index];
@@ -87,7 +91,7 @@ class Image {
       const std::uint32_t entry = entry_named(name);
       void** slot = at<void*>(base_ + relocation.r_offset);
       if (entry != kEntryCount && !has_text_relocations_ && *slot == address_of(entry) &&
-          find_symbol(RTLD_NEXT, name) == nullptr) {
+          !is_defined(name)) {
         clear(slot);
       }
     }
@@ -134,10 +138,57 @@ class Image {
   bool has_text_relocations_ = false;
 };
 
-[[gnu::constructor]] void unbind_weak_references() {
+// The loaded file at `index` in the loader's list, or else the one that holds `address`.
+struct Search {
+  std::size_t index = SIZE_MAX;
+  const void* address = nullptr;
+  dl_phdr_info found{};
+  std::size_t count = 0;
+
+  Search& run() {
+    const auto visit = [](dl_phdr_info* info, std::size_t /*size*/, void* data) {
+      auto& self = *static_cast<Search*>(data);
+      bool is_wanted = self.count++ == self.index;
+      for (const ElfW(Phdr) & segment : std::span(info->dlpi_phdr, info->dlpi_phnum)) {
+        const ElfW(Addr) offset = reinterpret_cast<ElfW(Addr)>(self.address) - info->dlpi_addr;
+        is_wanted |= segment.p_type == PT_LOAD && offset - segment.p_vaddr < segment.p_memsz;
+      }
+      if (is_wanted) self.found = *info;
+      return 0;
+    };
+    dl_iterate_phdr(visit, this);
+    return *this;
+  }
+};
+
+// The loader holds its lock around this.
+[[maybe_unused]] void unbind_in_new_file(const void* address) {
+  static std::size_t files_added = 0;
+  static std::size_t opened_index = 0;
+  const Search search = Search{.address = address}.run();
+  if (search.found.dlpi_phdr == nullptr) return;
+  // dlopen() lists the file that it was asked for first, and all that it loads may use that one's
+  // libraries.
+  if (const std::size_t added =
+          search.found.dlpi_adds - std::exchange(files_added, search.found.dlpi_adds);
+      added > 0) {
+    opened_index = search.count - std::min(added, search.count);
+  }
+  Image(search.found).unbind_weak_references([&](const char* name) {
+    if (opened_index == 0) return find_symbol(RTLD_NEXT, name) != nullptr;
+    const auto can_see = [&](const void* place) {
+      return Definition(name, place, Definition::Reach::kCallersScope).address() != nullptr;
+    };
+    return can_see(Image(Search{.index = opened_index}.run().found).address()) || can_see(address);
+  });
+}
+
+// For the files that never call __gmon_start__.
+[[gnu::constructor]] void unbind_in_linked_files() {
   const int saved_errno = errno;
   const auto visit = [](dl_phdr_info* info, std::size_t /*size*/, void* /*data*/) {
-    Image(*info).unbind_weak_references();
+    Image(*info).unbind_weak_references(
+        [](const char* name) { return find_symbol(RTLD_NEXT, name) != nullptr; });
     return 0;
   };
   dl_iterate_phdr(visit, nullptr);
@@ -145,6 +196,16 @@ class Image {
 }
 
 }  // namespace
+
+#ifndef __SANITIZE_THREAD__
+// Every file calls this, where it is defined, after it is relocated and before its constructors
+// run. It is meant for gprof, whose programs define it themselves.
+extern "C" [[gnu::visibility("default")]] void __gmon_start__() {
+  const int saved_errno = errno;
+  unbind_in_new_file(__builtin_return_address(0));
+  errno = saved_errno;
+}
+#endif
 
 extern "C" [[gnu::used]] Dlsym rankscope_choose_dlsym(void* handle, const char* name,
                                                       const void* caller) {

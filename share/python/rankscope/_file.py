@@ -57,6 +57,10 @@ class File:
         if version > FORMAT_VERSION:
             raise ProfileError(f"{self.path} has format_version {version}, and this package reads "
                                f"up to {FORMAT_VERSION}: use a newer rankscope")
+        # A copy that was stopped can be valid HDF5, without the two tables that come last.
+        if "traffic/source" not in self._file and "windows/start_ns" not in self._file:
+            raise ProfileError(f"{self.path} is incomplete: its last tables are missing; "
+                               "copy it again")
 
     def _find_tables(self) -> dict[str, list[str]]:
         tables: dict[str, list[str]] = {}

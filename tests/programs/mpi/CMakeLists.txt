@@ -44,6 +44,10 @@ endforeach()
 mpi_target(PROGRAM mpi_loader loader.c ${CMAKE_DL_LIBS})
 mpi_target(LIBRARY mpi_tool tool.c PkgConfig::OPENMPI ${CMAKE_DL_LIBS})
 mpi_target(LIBRARY mpi_stand_in stand_in.c)
+mpi_target(LIBRARY mpi_optional optional.c)
+mpi_target(PROGRAM mpi_loader_with_optional loader.c -Wl,--no-as-needed mpi_optional ${CMAKE_DL_LIBS})
+# Here mpi_optional finds MPI only through the library that loads both.
+mpi_target(LIBRARY mpi_ring_with_optional ring.c -Wl,--no-as-needed mpi_optional PkgConfig::OPENMPI)
 
 if(NOT CMAKE_C_FLAGS MATCHES "-fsanitize")
   foreach(sanitizer address thread)

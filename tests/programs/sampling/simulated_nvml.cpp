@@ -1,7 +1,8 @@
 // A stand-in for libnvidia-ml.so.1 with three simulated GPUs: one that answers everything, one that
 // belongs to another job, and an old one without power, energy or the newer memory query.
-// SIMULATED_NVML is "no-driver" or "slow" for those faults. Where nvml.h is installed, it declares
-// these functions, so the compiler checks them and the product meets the real layouts.
+// SIMULATED_NVML is "no-driver" or "slow" for those faults, or "first-is-anothers" to abort whoever
+// opens that GPU. Where nvml.h is installed, it declares these functions, so the compiler checks
+// them and the product meets the real layouts.
 #include <unistd.h>
 
 #include <atomic>
@@ -76,9 +77,14 @@ nvmlReturn_t nvmlDeviceGetCount_v2(unsigned* count) {
 }
 
 nvmlReturn_t nvmlDeviceGetHandleByIndex_v2(unsigned index, nvmlDevice_t* device) {
+  if (index == 0 && has_fault("first-is-anothers")) std::abort();
   if (index == 1) return kNoPermission;
   *device = reinterpret_cast<nvmlDevice_t>(&devices[index]);
   return kOk;
+}
+
+nvmlReturn_t nvmlDeviceGetHandleByUUID(const char* uuid, nvmlDevice_t* device) {
+  return nvmlDeviceGetHandleByIndex_v2(uuid[std::strlen(uuid) - 1] - '0', device);
 }
 
 nvmlReturn_t nvmlDeviceGetUUID(nvmlDevice_t device, char* uuid, unsigned length) {

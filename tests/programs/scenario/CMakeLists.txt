@@ -8,3 +8,11 @@ add_executable(scenario_static static.c)
 target_link_options(scenario_static PRIVATE -static)
 
 add_library(memory_hog MODULE memory_hog.c)
+
+add_executable(spawner spawner.c)
+
+if(RANKSCOPE_WITH_CUDA)
+  add_executable(crowd crowd.c)
+  target_include_directories(crowd SYSTEM PRIVATE ${CUDAToolkit_INCLUDE_DIRS})
+  target_link_libraries(crowd PRIVATE ${CMAKE_DL_LIBS})
+endif()

@@ -66,6 +66,7 @@ class TimelineFile : public testing::TestWithParam<std::vector<std::string>> {
       block_end = std::max(block_end, starts[row] + lengths[row]);
     }
     write(file, "ranks", "task", Numbers(kRanks));
+    write(file, "windows", "start_ns", {});
     write(file, "timeline", "start_ns", starts);
     write(file, "timeline", "duration_ns", lengths);
     write(file, "timeline", "rank", ranks);

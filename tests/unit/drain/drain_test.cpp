@@ -10,6 +10,32 @@
 namespace rankscope::drain {
 namespace {
 
+TEST(Bounds, ThreadsPastTheCapUseTracksInTurnButNeverAtOnce) {
+  DecoderRig rig;
+  for (std::size_t thread = 1; thread < 2 * kMaxTracks; thread += 2) {
+    const Track& first = rig.process.start_thread(1000 + thread);
+    ASSERT_NE(&first, &rig.process.start_thread(1001 + thread));
+    ASSERT_EQ(&first, &rig.process.thread(1000 + thread));
+    rig.process.end_thread(1000 + thread);
+    rig.process.end_thread(1001 + thread);
+  }
+  EXPECT_EQ(rig.recording.catalog().tracks.size(), kMaxTracks + 2);
+  EXPECT_EQ(rig.recording.notes().at(0).code, "table-cap");
+}
+
+TEST(Bounds, TrafficPastTheCapIsCountedWithoutItsReceiver) {
+  DecoderRig rig;
+  const int name = rig.recording.name(spool::make_name("mpi", "MPI_Send"));
+  rig.window.set_selected(false);
+  for (int peer = 0; peer < static_cast<int>(kMaxTrafficPairs) + 10; ++peer) {
+    rig.process.emit({.bytes = 1, .name = name, .peer = peer, .role = spool::MessageRole::kSend});
+  }
+  rig.process.publish();
+  const std::vector<TrafficRow>& traffic = rig.recording.catalog().traffic;
+  EXPECT_EQ(traffic.size(), kMaxTrafficPairs + 1);
+  EXPECT_EQ(std::ranges::find(traffic, kAny, &TrafficRow::dest)->messages, 10);
+}
+
 TEST(Chunks, SeededNonsenseNeverBreaksTheReaderOrADecoder) {
   std::mt19937 random(3);
   for (int trial = 0; trial < 3000; ++trial) {

@@ -35,6 +35,9 @@ TEST(Secrets, AreMaskedInEveryUsualPlace) {
       {"train", "api_key = hunter2", R"({"password" : "hunter2"})"},
       {"train", "--authKey=hunter2", "--dbPass", "hunter2", "Name=a;AccountKey=hunter2"},
       {"train", "postgres://me:a/hunter2@example.org/db"},
+      {"curl", "-u", "me:hunter2"},
+      {"curl", "--user=me:hunter2"},
+      {"/usr/bin/mysql", "-u", "me", "-phunter2"},
       {"train", "ghp_hunter2AAAAAAAAAAAAAAAAAAAA"}};
   for (const auto& command : commands) {
     const std::string masked = masked_command(command);
@@ -44,6 +47,8 @@ TEST(Secrets, AreMaskedInEveryUsualPlace) {
 }
 
 TEST(Secrets, OrdinaryArgumentsStay) {
+  EXPECT_EQ(masked_command({"srun", "-pgpu", "docker", "-u", "10:10"}),
+            "srun -pgpu docker -u 10:10");
   EXPECT_EQ(
       masked_command({"train", "--max-tokens", "5", "--tokenizer=bpe", "https://example.org"}),
       "train --max-tokens 5 --tokenizer=bpe https://example.org");

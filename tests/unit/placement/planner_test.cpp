@@ -52,7 +52,7 @@ TEST(Planner, SplitsCoresOnlyWhenTheyRunOut) {
 
 TEST(Planner, PoliciesDiffer) {
   const test::Machine machine = two_by_four({1, 1});
-  EXPECT_EQ(planned(machine, {.tasks = 2}), "4-5/0 6-7/1 +0-3");
+  EXPECT_EQ(planned(machine, {.tasks = 2}), "0-1,4-5/0 2-3,6-7/1 +");
   EXPECT_EQ(planned(machine, {.tasks = 4}), "0-1/0 2-3/1 4-5/0 6-7/1 +");
   EXPECT_EQ(planned(machine, {.tasks = 4, .policy = Policy::kGpu}), "4/0 5/1 6/0 7/1 +0-3");
   EXPECT_EQ(planned(machine, {.tasks = 2, .policy = Policy::kNuma}), "0-3/1 4-7/0 +");
@@ -75,7 +75,7 @@ TEST(Planner, FollowsTheGpusThatSlurmGave) {
 TEST(Planner, ASharedNodeKeepsAGpuForEachTaskAndItsCores) {
   const test::Machine machine = two_by_four({0, 1});
   EXPECT_EQ(planned(machine, {.cpus = CpuSet::parse("0-3"), .tasks = 2}), "0-1/0 2-3/1 +");
-  EXPECT_EQ(planned(machine, {.cpus = CpuSet::parse("0-4"), .gpus = {{1}}}), "0-3/1 +4");
+  EXPECT_EQ(planned(machine, {.cpus = CpuSet::parse("0-4"), .gpus = {{1}}}), "0-4/1 +");
 }
 
 TEST(Planner, RefusesWhatCannotBePlanned) {

@@ -38,6 +38,9 @@ class Rules {
     if (!gpus_evenly_loaded()) return "GPUs are evenly loaded";
     if (request_.cpus_per_task > 0) return "";
     if (!whole_balanced_cores()) return "tasks get whole cores, within one of the same number";
+    if (request_.policy == Policy::kAuto) {
+      return wastes_no_core() ? "" : "no core is wasted, but for a remainder that does not divide";
+    }
     if (!compact(&Cpu::numa)) return "tasks stay within a NUMA node where they fit";
     if (!follows_gpus() && !compact(&Cpu::l3)) return "tasks stay within a cache where they fit";
     return neighbours_together() ? "" : "neighbouring tasks are together";
@@ -97,6 +100,10 @@ class Rules {
            std::ranges::all_of(plan_.tasks, [&](const TaskPlacement& task) {
              return (node_.whole_cores_of(task.cpuset) & request_.cpus) == task.cpuset;
            });
+  }
+
+  [[nodiscard]] bool wastes_no_core() const {
+    return distinct(plan_.shared_pool, &Cpu::core).size() <= cores_ % request_.tasks;
   }
 
   // If the groups have room for every task at the plan's size, none spans two. Nearness to GPUs
@@ -242,14 +249,32 @@ TEST(ClusterNodes, RulesHoldFromOneTaskToTwiceTheCores) {
   }
 }
 
-TEST(ClusterNodes, EachTaskHasItsOwnGpuAndOnlyCpusLocalToIt) {
+TEST(ClusterNodes, WithoutGpusAutoOnlyAddsToWhatNumaGives) {
+  for (const auto& [name, node] : cluster_nodes()) {
+    for (int tasks = 1; tasks <= node.cpus().back().core; ++tasks) {
+      const Request request{.cpus = node.all_cpus(), .tasks = tasks, .gpus = std::vector<int>()};
+      Request compact = request;
+      compact.policy = Policy::kNuma;
+      const Plan wide = plan(node, request);
+      const Plan narrow = plan(node, compact);
+      for (int task = 0; task < tasks; ++task) {
+        EXPECT_TRUE(wide.tasks[task].cpuset.includes(narrow.tasks[task].cpuset)) << name;
+      }
+    }
+  }
+}
+
+TEST(ClusterNodes, EachTaskHasItsOwnGpuAndCpusLocalToIt) {
   for (const auto& [name, node] : cluster_nodes()) {
     const int tasks = static_cast<int>(node.gpus().size());
     if (tasks == 0) continue;
     const Plan result = plan(node, {.cpus = node.all_cpus(), .tasks = tasks});
+    const Plan strict =
+        plan(node, {.cpus = node.all_cpus(), .tasks = tasks, .policy = Policy::kGpu});
     for (int task = 0; task < tasks; ++task) {
       EXPECT_EQ(result.tasks[task].gpus, std::vector<int>{task}) << name;
-      EXPECT_TRUE(node.gpus()[task].local_cpus.includes(result.tasks[task].cpuset)) << name;
+      EXPECT_TRUE(node.gpus()[task].local_cpus.includes(strict.tasks[task].cpuset)) << name;
+      EXPECT_TRUE(result.tasks[task].cpuset.includes(strict.tasks[task].cpuset)) << name;
     }
   }
 }

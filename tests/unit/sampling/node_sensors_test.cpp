@@ -131,24 +131,45 @@ class SimulatedNvml : public testing::Test, public Rig {
 };
 
 TEST_F(SimulatedNvml, ListsTheGpusThatItMayUse) {
-  const auto gpus = list_gpus(SIMULATED_NVML);
+  const auto gpus = list_gpus({.is_all = true}, SIMULATED_NVML);
   ASSERT_EQ(gpus.size(), 2);
   EXPECT_EQ(gpus[1].uuid, "GPU-51301a7e-0000-0000-0000-000000000002");
   EXPECT_EQ(gpus[1].pci, "0004:a2:00.0");
   EXPECT_EQ(gpus[1].model, "Simulated GPU 2");
 }
 
+TEST_F(SimulatedNvml, OpensOnlyTheStepsOwnGpus) {
+  setenv("SIMULATED_NVML", "first-is-anothers", 1);
+  EXPECT_TRUE(list_gpus({}, SIMULATED_NVML).empty());
+  for (const char* name : {"2", "GPU-51301a7e-0000-0000-0000-000000000002"}) {
+    const auto gpus = list_gpus({.names = {name}}, SIMULATED_NVML);
+    ASSERT_EQ(gpus.size(), 1);
+    EXPECT_EQ(gpus[0].model, "Simulated GPU 2");
+  }
+}
+
+TEST_F(SimulatedNvml, SamplesAGpuThatSlurmDidNotNameOnceItIsUsed) {
+  setenv("SIMULATED_NVML", "first-is-anothers", 1);
+  GpuSampler sampler(recording, {}, kHourNs, SIMULATED_NVML);
+  const int used = recording.gpu({.uuid = "GPU-51301a7e-0000-0000-0000-000000000002"});
+  recording.use_gpu(used);
+  sampler.collect();
+  sampler.finish(1, kHourNs);
+  EXPECT_EQ(values("gpu.utilization", "", used), Values(2, 92));
+  EXPECT_EQ(recording.catalog().node.gpus.size(), 1);
+}
+
 TEST_F(SimulatedNvml, NoLibraryOrNoDriverMeansNoGpus) {
-  EXPECT_TRUE(list_gpus("/nonexistent/libnvidia-ml.so.1").empty());
+  EXPECT_TRUE(list_gpus({.is_all = true}, "/nonexistent/libnvidia-ml.so.1").empty());
   setenv("SIMULATED_NVML", "no-driver", 1);
-  GpuSampler(recording, kHourNs, SIMULATED_NVML).finish(1);
+  GpuSampler(recording, {.is_all = true}, kHourNs, SIMULATED_NVML).finish(1);
   EXPECT_TRUE(metrics.empty());
   EXPECT_TRUE(recording.notes().empty());
 }
 
 TEST_F(SimulatedNvml, SamplesAtBothEndsAndMatchesByUuid) {
   const int old = recording.gpu({.uuid = "GPU-51301a7e-0000-0000-0000-000000000002"});
-  GpuSampler(recording, kHourNs, SIMULATED_NVML).finish(1, kHourNs);
+  GpuSampler(recording, {.is_all = true}, kHourNs, SIMULATED_NVML).finish(1, kHourNs);
   const int full = 1;
   EXPECT_EQ(values("gpu.utilization", "", full), (Values{90, 90}));
   EXPECT_EQ(values("gpu.memory_utilization", "", full), (Values{40, 40}));
@@ -165,7 +186,7 @@ TEST_F(SimulatedNvml, SamplesAtBothEndsAndMatchesByUuid) {
 
 TEST_F(SimulatedNvml, ADriverThatHangsIsLeftBehindWithANote) {
   setenv("SIMULATED_NVML", "slow", 1);
-  GpuSampler(recording, kHourNs, SIMULATED_NVML).finish(1, 50'000'000);
+  GpuSampler(recording, {.is_all = true}, kHourNs, SIMULATED_NVML).finish(1, 50'000'000);
   EXPECT_NE(note("gpu-metrics-missing").find("did not answer"), std::string::npos);
 }
 

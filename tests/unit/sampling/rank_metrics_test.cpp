@@ -156,7 +156,7 @@ TEST(Forest, WorksWithFewDescriptors) {
 
 class RankMetrics : public testing::Test, public Rig {
  protected:
-  std::unique_ptr<drain::Observer> observer = make_metrics_observer(recording, {}, 1'000'000);
+  std::unique_ptr<drain::Observer> observer = make_metrics_observer(recording, {}, {}, 1'000'000);
 };
 
 TEST_F(RankMetrics, CountersNeverFallWhileChildrenComeAndGo) {

@@ -1,0 +1,1 @@
+target_sources(rankscope_recorder PRIVATE environment.cpp hooks.cpp task_prolog.cpp unrecorded.cpp)

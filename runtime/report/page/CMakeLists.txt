@@ -1,0 +1,1 @@
+rankscope_library(page LINK rankscope_export)

@@ -1,0 +1,35 @@
+"""A step keeps to its own share of a node's disk and GPUs. The GPUs and NVML are simulated."""
+
+import pytest
+
+from cluster import Cluster
+from harness import LIBRARIES
+from steps import SCENARIO, Step
+
+
+@pytest.fixture(scope="module")
+def shared_cluster():
+    with Cluster(gpus=3, clock_offsets={"node2": 500}) as cluster:
+        yield cluster
+
+
+@pytest.mark.parametrize("request_, models", [([], []), (["--gres=gpu:1"], ["Simulated GPU 0"])])
+def test_only_the_steps_own_gpus_are_sampled(cluster, request_, models):
+    folder = cluster.folder("nvml")
+    (folder / "libnvidia-ml.so.1").symlink_to(LIBRARIES / "libsimulated_nvml.so")
+    cluster.set_plugin_args(f"env=LD_LIBRARY_PATH={folder}")
+    profile = Step(cluster, *request_, "true", nodes=1, tasks=1).finish().profile()
+    gpus = profile.table("topology/gpus")
+    assert list(gpus["model"]) == models
+    assert set(profile.table("metrics").query("gpu >= 0")["gpu"]) == set(gpus.index)
+
+
+def test_what_one_node_has_no_room_for_is_left_out_on_all(cluster):
+    profile = Step(cluster, "--profile-max-size=1M", SCENARIO, "steps=2", "sleep=600",
+                   "1@flood=500000", "steps=2", "1@flood=500000", "allreduce=1", "sleep=600",
+                   "steps=2").finish().profile()
+    assert "the spool on node2" in profile.notes()["max-size-reached"]
+    exchanges = profile.named("timeline").query("text == 'MPI_Sendrecv'")
+    assert list(exchanges.query("rank == 1")["tag"]) == [0, 1, 4, 5]
+    assert 3 not in list(exchanges["tag"]) and len(profile.table("windows")) == 4
+    assert [profile.calls(rank, "summary")["MPI_Sendrecv"] for rank in (0, 1)] == [6, 6]

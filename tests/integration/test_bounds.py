@@ -1,0 +1,135 @@
+"""However long or crowded a run is, the spool and the agent stay small, and there is a file."""
+
+import os
+import shutil
+
+import pytest
+
+from harness import RANKSCOPE, SOURCE, Profile, mpirun, profile, program, run
+from reporting import report, report_text
+from steps import SCENARIO
+
+
+@pytest.fixture
+def on_small_disk(tmp_path):
+    """Profiles a script with a 16 MiB tmpfs, `disk`, as the spool's folder."""
+    if run("unshare", "--mount", "true", status=None).returncode != 0:
+        pytest.skip("needs root and namespaces")
+    (tmp_path / "disk").mkdir()
+
+    def profile_script(script):
+        result = run("unshare", "--mount", "sh", "-c",
+                     'mount -t tmpfs -o size=16m tmpfs disk && exec "$@"', "sh",
+                     RANKSCOPE, "run", "--spool-dir", tmp_path / "disk", "-o", "p.h5", "--",
+                     "sh", "-ec", script, cwd=tmp_path)
+        return Profile(tmp_path / "p.h5"), result
+    return profile_script
+
+
+def launch(*actions, ranks=1):
+    return " ".join(map(str, mpirun(ranks, SCENARIO, *actions)))
+
+
+def test_twelve_million_calls_leave_room_on_a_small_disk(on_small_disk):
+    result, output = on_small_disk(f"for launch in 1 2 3 4; do {launch('flood=3000000')}; done; "
+                                   "head -c 3M /dev/zero >disk/checkpoint")
+    calls = result.calls(0, "summary")
+    assert [calls[f"MPI_{name}"] for name in ("Init", "Send", "Finalize")] == [4, 12_000_000, 4]
+    events = result.named("timeline").query("category == 'mpi'")
+    assert list(events["text"].iloc[[0, -1]]) == ["MPI_Init", "MPI_Finalize"]
+    assert result.attrs["status"] == "complete" and "spool-damaged" not in result.notes()
+    missing = result.table("summary")["calls"].sum() - result.table("timeline")["calls"].sum()
+    assert f"lacks {missing:,} events" in output.stderr and "its share of" in output.stderr
+    assert "The other totals cover the whole run" in report_text(result.path).replace("\n  ", " ")
+
+
+def test_the_spool_shrinks_as_the_application_fills_the_disk(on_small_disk):
+    result, _ = on_small_disk(
+        f"{launch('flood=2000000')}; for piece in $(seq 14); do "
+        f"head -c 1M /dev/zero >disk/$piece; sleep 0.4; done; {launch('allreduce=7')}")
+    assert result.calls(0)["MPI_Allreduce"] == 7 and result.attrs["status"] == "complete"
+
+
+def test_the_windows_say_exactly_what_the_timeline_has(tmp_path):
+    result, _ = profile(tmp_path, *mpirun(2, SCENARIO, "push=whole", "steps=100000"),
+                        options=["--max-size=1M"])
+    events = result.named("timeline")
+    windows = result.table("windows")
+    assert len(windows) == 4 and windows.groupby("rank").agg(tuple).nunique().max() <= 2
+    gap_start, gap_end = windows["end_ns"].min(), windows["start_ns"].max()
+    for rank in (0, 1):
+        calls = events.query("rank == @rank and text == 'MPI_Sendrecv'")
+        first = list(calls[calls["start_ns"] <= gap_start]["tag"])
+        last = list(calls[calls.eval("start_ns + duration_ns") > gap_end]["tag"])
+        assert first == list(range(len(first))) and last == list(range(100000 - len(last), 100000))
+        assert first and last and len(calls) == len(first) + len(last)
+    assert list(events.query("text == 'whole'")["rank"].sort_values()) == [0, 1]
+    assert list(result.table("traffic")["messages"]) == [100000] * 2
+    assert len(result.table("messages")) > len(events.query("text == 'MPI_Sendrecv'")) - 10
+
+
+def test_a_run_ten_times_longer_ends_with_the_same_spool_and_memory(tmp_path):
+    def at_the_end(calls):
+        script = (f"{launch(f'flood={calls}')}; sleep 0.5; du -sb rankscope-spool-*; "
+                  "for pid in $(pgrep -x rankscope-agent); do "
+                  "ls -l /proc/$pid/fd | grep -q $PWD && grep RssAnon /proc/$pid/status; done; :")
+        result, output = profile(tmp_path, "sh", "-c", script,
+                                 options=["--max-size=4M", "--spool-dir", tmp_path])
+        spool, *memory = output.stdout.splitlines()
+        return (int(spool.split()[0]), max(int(line.split()[1]) for line in memory),
+                len(result.table("timeline")))
+
+    short, long = at_the_end(2_000_000), at_the_end(20_000_000)
+    assert long == pytest.approx(short, rel=0.25) and long[0] <= 4 << 20
+
+
+@pytest.mark.skipif(not shutil.which("systemd-tmpfiles"), reason="needs systemd-tmpfiles")
+def test_the_tmpfiles_rule_empties_old_spools_but_not_a_running_jobs(tmp_path):
+    (tmp_path / "rankscope-spool-old").mkdir()
+    (tmp_path / "rankscope-spool-old" / "catalog").touch()
+    rule = (SOURCE / "share/slurm/rankscope-tmpfiles.conf").read_text()
+    (tmp_path / "rule.conf").write_text(rule.replace("/var/tmp", str(tmp_path)).replace("7d", "6s"))
+    script = f"{launch('allreduce=5')}; sleep 8; systemd-tmpfiles --clean $PWD/rule.conf"
+    result, _ = profile(tmp_path, "sh", "-c", script, options=["--spool-dir", tmp_path])
+    assert result.calls(0)["MPI_Allreduce"] == 5
+    assert not (tmp_path / "rankscope-spool-old" / "catalog").exists()
+
+
+def test_a_rank_that_was_slow_only_in_the_lost_middle_still_shows(tmp_path):
+    result, _ = profile(tmp_path, *mpirun(
+        2, SCENARIO, "flood=500000", "1@sleep=3000", "allreduce=1", "flood=1000000"),
+        options=["--max-size=1M"])
+    assert "MPI_Allreduce" not in result.calls(0)
+    finding = report(result.path)["findings"][0]
+    assert (finding["kind"], finding["ranks"]) == ("imbalance", [1])
+
+
+def crowded(tmp_path, ranks, *arguments):
+    """The profile, from an agent that has half its usual memory."""
+    result, output = profile(
+        tmp_path, *mpirun(ranks, program("crowd", "it needs the NVTX headers"), *arguments),
+        options=["--agent-memory=256M", "--peer-timeout=6s"], timeout=600)
+    assert result.attrs["status"] == "complete" and "agent-memory" not in output.stderr
+    assert result.table("summary")["calls"].sum() == len(result.table("timeline"))
+    assert len(result.named("timeline").query("category == 'nvtx'")) == ranks * (arguments[1] + 1)
+    return result
+
+
+def test_many_names_on_many_ranks_have_totals_alike_on_all(tmp_path):
+    result = crowded(tmp_path, 32, "names", 50000)
+    assert result.named("timeline")["text"].nunique() == 50001
+    assert "totals of a name" in result.notes()["table-cap"]
+    assert result.named("summary").query("text == 'item 0'")["rank"].nunique() == 32
+
+
+def test_many_short_processes_share_rows(tmp_path):
+    result = crowded(tmp_path, 1, "processes", 18000)
+    assert "processes" in result.notes()["table-cap"]
+    assert len(result.table("processes")) < 17500
+
+
+def test_a_site_setting_that_breaks_open_mpi_still_gives_a_file(tmp_path):
+    result, output = profile(tmp_path, *mpirun(2, SCENARIO, "allreduce=5"),
+                             options=["--env=OMPI_MCA_pml=none"])
+    assert "the parallel merge failed" in output.stderr and "rankscope merge" not in output.stderr
+    assert result.attrs["status"] == "complete" and os.listdir(tmp_path) == ["profile.h5"]
