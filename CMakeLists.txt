@@ -6,14 +6,15 @@ list(APPEND CMAKE_MODULE_PATH "${PROJECT_SOURCE_DIR}/share/cmake")
 include(Conventions)
 include(Dependencies)
 
-# In dependency order. A folder's target can include only the folders that it links.
+# In dependency order, but for runtime/cli: it is slow to compile, and would be left to finish alone.
+# A folder's target can include only the folders that it links.
 foreach(folder
-    include runtime/os
+    runtime/cli include runtime/os
     hdf5io/vocabulary hdf5io/h5 hdf5io/write hdf5io/read hdf5io/model
     runtime/wire runtime/options runtime/ipc runtime/step runtime/launch spank
     runtime/recorder runtime/spool runtime/drain runtime/placement runtime/sampling runtime/agent
     runtime/sort runtime/merge
-    runtime/analysis runtime/export runtime/report runtime/records runtime/cli share)
+    runtime/analysis runtime/export runtime/report runtime/records share)
   add_subdirectory(${folder})
 endforeach()
 

@@ -3,5 +3,6 @@ rankscope_library(agent COLD EXCLUDE main.cpp
        PkgConfig::UCX PkgConfig::PMIX Threads::Threads)
 
 add_executable(rankscope-agent main.cpp)
+target_compile_options(rankscope-agent PRIVATE ${RANKSCOPE_COLD})
 target_link_libraries(rankscope-agent PRIVATE rankscope_agent)
 rankscope_install_private(rankscope-agent)

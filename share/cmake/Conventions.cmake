@@ -24,6 +24,8 @@ add_compile_options(
   "$<$<COMPILE_LANGUAGE:C,CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>"
   "$<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-restrict;-Wno-subobject-linkage>"
   "$<$<AND:$<COMPILE_LANGUAGE:C,CXX>,$<BOOL:${RANKSCOPE_WERROR}>>:-Werror>")
+# GCC compiles a unity build faster if it collects garbage only from 512 MiB.
+add_compile_options("$<$<COMPILE_LANG_AND_ID:CXX,GNU>:--param=ggc-min-heapsize=524288>")
 add_compile_definitions(RANKSCOPE_VERSION="${PROJECT_VERSION}")
 
 # For code that no event passes through. It compiles in little more than half the time.

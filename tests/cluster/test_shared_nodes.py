@@ -15,9 +15,7 @@ def shared_cluster():
 
 @pytest.mark.parametrize("request_, models", [([], []), (["--gres=gpu:1"], ["Simulated GPU 0"])])
 def test_only_the_steps_own_gpus_are_sampled(cluster, request_, models):
-    folder = cluster.folder("nvml")
-    (folder / "libnvidia-ml.so.1").symlink_to(LIBRARIES / "libsimulated_nvml.so")
-    cluster.set_plugin_args(f"env=LD_LIBRARY_PATH={folder}")
+    cluster.set_plugin_args(f"env=LD_LIBRARY_PATH={LIBRARIES}/simulated_nvml")
     profile = Step(cluster, *request_, "true", nodes=1, tasks=1).finish().profile()
     gpus = profile.table("topology/gpus")
     assert list(gpus["model"]) == models
