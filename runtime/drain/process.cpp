@@ -125,6 +125,20 @@ SummaryRow& Process::add_total(int name) {
   return totals_[total_of_name_[name] = total_of_name_[kept_name]];
 }
 
+void Process::fold_totals() {
+  recording_.sizes().totals -= totals_.size();
+  total_of_name_.clear();
+  for (const SummaryRow& old : std::exchange(totals_, {})) {
+    SummaryRow& sums = total(old.name);
+    sums.calls += old.calls;
+    add(sums.total_ns, old.total_ns);
+    add(sums.self_ns, old.self_ns);
+    add(sums.bytes, old.bytes);
+    sums.min_ns = std::min(sums.min_ns, old.min_ns);
+    sums.max_ns = std::max(sums.max_ns, old.max_ns);
+  }
+}
+
 void Process::emit(const spool::Event& event, Nesting nesting) { emit_inline(event, nesting); }
 
 void Process::choose_traffic(int dest) {

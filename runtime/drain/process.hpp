@@ -103,6 +103,7 @@ class Process {
   [[nodiscard]] bool has_events() const { return !totals_.empty(); }
   [[nodiscard]] bool has_called(std::string_view name) const;
   void forget_history_before(std::int64_t time_ns);
+  void fold_totals();  // of the names that may no longer have their own
 
   // Appends this process's totals and traffic to the catalog.
   void publish() const;

@@ -66,7 +66,9 @@ Process& Ranks::add_process(Identity identity, ProcessRow row) {
   const auto [entry, is_new] = groups_.try_emplace(identity);
   Group& group = entry->second;
   if (is_new) group.window = Window(bounds_, settings_.capture);
-  recording_.sizes().ranks = std::max(groups_.size(), tasks_.size());
+  if (recording_.set_rank_count(std::max(groups_.size(), tasks_.size()))) {
+    for (const auto& process : processes_) process->fold_totals();
+  }
   if (!group.idle.empty()) {
     Process& shared = *group.idle.back();
     group.idle.pop_back();

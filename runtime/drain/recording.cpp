@@ -43,13 +43,21 @@ int Recording::name_of_total(int name) {
   if (describe_category(row.category).has_fixed_names || row.text == kOtherNames) return name;
   if (has_own_totals_.size() <= static_cast<std::size_t>(name)) has_own_totals_.resize(name + 1);
   // Once a name has been refused, the count can only stay too high.
-  if (!has_own_totals_[name] && (names_with_totals_ + 1) * sizes_.ranks <= kMaxTotals) {
+  if (!has_own_totals_[name] && (names_with_totals_.size() + 1) * ranks_ <= kMaxTotals) {
     has_own_totals_[name] = true;
-    ++names_with_totals_;
+    names_with_totals_.push_back(name);
   }
   if (has_own_totals_[name] && sizes_.totals < 2 * kMaxTotals) return name;
   note_cap("totals of a name on a rank", kMaxTotals);
   return this->name({kOtherNames, row.category});
+}
+
+bool Recording::set_rank_count(std::size_t ranks) {
+  ranks_ = ranks;
+  const std::size_t before = names_with_totals_.size();
+  for (; names_with_totals_.size() * ranks > kMaxTotals; names_with_totals_.pop_back())
+    has_own_totals_[names_with_totals_.back()] = false;
+  return names_with_totals_.size() < before;
 }
 
 int Recording::tree_node(std::vector<TreeRow>& tree, TreeIndex& index, std::size_t cap,

@@ -57,10 +57,12 @@ class Recording {
   // The name under which a process is to keep the totals of that one. While it can, this answers
   // alike for all processes, since a rank without a row would seem never to have made the call.
   int name_of_total(int name);
+  // With more ranks, fewer names can have totals of their own. True if some have just lost theirs.
+  bool set_rank_count(std::size_t ranks);
 
   // How much the tables hold that are spread over the processes.
   struct Sizes {
-    std::size_t ranks = 0, totals = 0, traffic_pairs = 0, comm_members = 0, command_bytes = 0;
+    std::size_t totals = 0, traffic_pairs = 0, comm_members = 0, command_bytes = 0;
   };
   Sizes& sizes() { return sizes_; }
 
@@ -86,7 +88,8 @@ class Recording {
   std::size_t name_bytes_ = 0;
   Sizes sizes_;
   std::vector<bool> has_own_totals_;  // by name
-  std::size_t names_with_totals_ = 0;
+  std::vector<int> names_with_totals_;
+  std::size_t ranks_ = 0;
   TreeIndex phases_, stacks_;
   std::map<spool::KernelConfig, int> kernel_configs_;
   std::unordered_map<std::uint64_t, int> comms_;

@@ -59,7 +59,7 @@ def test_wait_ends_the_rest(cluster):
 def test_failed_execve(cluster):
     step = Step(cluster, "./missing").finish(status=2)
     assert step.profile().run["outcome"] == "failed" and ends(step.profile()) == [(2, -1)] * 2
-    assert "the program did not start" in step.messages
+    assert "nothing was recorded of ./missing: it did not start" in step.messages
 
 
 def hung_step(cluster, *flags):

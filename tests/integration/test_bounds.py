@@ -119,7 +119,8 @@ def test_many_names_on_many_ranks_have_totals_alike_on_all(tmp_path):
     result = crowded(tmp_path, 32, "names", 50000)
     assert result.named("timeline")["text"].nunique() == 50001
     assert "totals of a name" in result.notes()["table-cap"]
-    assert result.named("summary").query("text == 'item 0'")["rank"].nunique() == 32
+    ranks_by_name = result.named("summary").groupby("text")["rank"].nunique()
+    assert "item 0" in ranks_by_name and set(ranks_by_name) == {32}
 
 
 def test_many_short_processes_share_rows(tmp_path):
