@@ -39,7 +39,8 @@ Profile::Profile(const Reader& reader) : reader(reader) {
   nodes[kNone].hostname = "(unknown node)";
 
   for (Name& name : names) {
-    name.activity = activity_of(name.category, name.text);
+    name.activity = activity_of(name.category, name.text, name.domain);
+    if (name.category == Category("nccl")) name.nccl = classify_nccl(name.text);
     if (name.activity == Activity::kMpi) name.mpi = classify_mpi(name.text);
   }
   for (std::int32_t row = 0; phases.has(row); ++row) {
@@ -67,6 +68,8 @@ void Profile::link_ranks() {
   for (Scan<CommMemberRow> members(reader); const CommMemberRow* member = members.next();) {
     if (member->comm < 0 || member->rank < 0) continue;
     comms[member->comm].members.push_back(member->rank);
+    if (member->comm_rank >= 0)
+      rank_in_comm_[pair_key(member->comm, member->comm_rank)] = member->rank;
     comms[member->comm].traced_members += ranks[member->rank].traced != 0 ? 1 : 0;
   }
   for (Comm& comm : comms) std::sort(comm.members.begin(), comm.members.end());
@@ -103,6 +106,11 @@ std::string Profile::path(const Tree& tree, std::int32_t row, char separator, in
 std::int32_t Profile::phase_opened_by(const EventRow& range) const {
   const auto found = phase_by_parent_and_name_.find(pair_key(range.phase, range.name));
   return found == phase_by_parent_and_name_.end() ? -1 : found->second;
+}
+
+std::int32_t Profile::member(std::int32_t comm, std::int32_t comm_rank) const {
+  const auto found = rank_in_comm_.find(pair_key(comm, comm_rank));
+  return found == rank_in_comm_.end() ? kNone : found->second;
 }
 
 std::int64_t Profile::recorded_ns(std::int32_t rank, Interval interval) const {

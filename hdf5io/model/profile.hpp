@@ -47,6 +47,7 @@ struct Interval {
 struct Name : NameRow {
   Activity activity = Activity::kOther;
   MpiCall mpi;
+  NcclRole nccl = "other";
 
   [[nodiscard]] bool is_counter() const { return metric_kind == "counter"; }
 };
@@ -111,6 +112,8 @@ class Profile {
 
   // The phase that a range opens, or -1.
   [[nodiscard]] std::int32_t phase_opened_by(const EventRow& range) const;
+  // The rank that has that number within the communicator, or -1.
+  [[nodiscard]] std::int32_t member(std::int32_t comm, std::int32_t comm_rank) const;
   // How much of the interval lies in the rank's windows.
   [[nodiscard]] std::int64_t recorded_ns(std::int32_t rank, Interval interval) const;
 
@@ -118,7 +121,7 @@ class Profile {
   void link_ranks();
   void find_windows();
 
-  std::unordered_map<std::uint64_t, std::int32_t> phase_by_parent_and_name_;
+  std::unordered_map<std::uint64_t, std::int32_t> phase_by_parent_and_name_, rank_in_comm_;
 };
 
 }  // namespace rankscope::model

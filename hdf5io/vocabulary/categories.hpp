@@ -3,6 +3,7 @@
 
 #include <cstdint>
 
+#include "hdf5io/vocabulary/nccl.hpp"
 #include "hdf5io/vocabulary/term.hpp"
 
 namespace rankscope {
@@ -32,6 +33,8 @@ inline constexpr CategoryInfo kCategories[] = {
     {"driver", "CUDA driver delays", Activity::kCuda, Paradigm::kCuda, false, true},
     {"memory", "GPU allocations", Activity::kOther, Paradigm::kCuda},
     {"nvtx", "NVTX ranges", Activity::kRange},
+    {"operator", "PyTorch operators"},
+    {"python", "Python functions"},
     {"overhead", "Profiling overhead", Activity::kOther, Paradigm::kProfiler, true, true},
     {"metric", "Metrics", Activity::kOther, Paradigm::kUser, true},
     {"function", "Functions"},
@@ -44,9 +47,14 @@ inline CategoryInfo describe_category(std::string_view key) {
   return known ? kCategories[known->index()] : CategoryInfo{key, key};
 }
 
-inline Activity activity_of(std::string_view category, std::string_view text) {
+// A kernel that communicates counts as NCCL does, whichever library it is from.
+inline Activity activity_of(std::string_view category, std::string_view text,
+                            std::string_view domain) {
   const Activity activity = describe_category(category).activity;
-  return activity == Activity::kKernel && text.starts_with("nccl") ? Activity::kNccl : activity;
+  const bool communicates = activity == Activity::kKernel &&
+                            (text.starts_with("nccl") || domain == kCommunicationDomain ||
+                             holds_any<std::string_view>(text, kCommunicationKernels));
+  return communicates ? Activity::kNccl : activity;
 }
 
 }  // namespace rankscope

@@ -182,7 +182,9 @@ inline constexpr Column kProcesses[] = {
     kEnd,
     kExitCode,
     kSignal,
+    {"gpu_until_ns", Type::kInt64, "When its GPU data stops early; -1 if it does not", "ns"},
 };
+
 inline constexpr Column kTracks[] = {
     kRank,
     row("process", "processes", "Row in /processes"),
@@ -212,7 +214,8 @@ inline constexpr Column kTimeline[] = {
     kPeer,
     kTag,
     kComm,
-    int32("sequence", "Number of a collective within its communicator"),
+    int32("sequence",
+          "Number of a collective in its communicator, or of an NCCL transfer with its peer"),
     int64("correlation", "Unique in the file; shared by a launch and its GPU work"),
     int32("calls", "1, or how many consecutive unsuccessful polls share the row", 1),
     int32("flag_bits", "Bit 0: it never ended, and lasts until its process did", 0),
@@ -279,6 +282,17 @@ inline constexpr Column kTraffic[] = {kSource, kDest, int64("messages", "Number 
                                       bytes("bytes", "Their total size")};
 inline constexpr Column kPending[] = {
     kRank, kName, kPeer, kTag, kComm, moment("posted_ns", "When the call or request began")};
+inline constexpr Column kNcclCalls[] = {
+    kRank,
+    kName,
+    kComm,
+    int32("sequence", "As in /timeline; -1 for a set-up, or a transfer without a number"),
+    int32("comm_peer", "The peer of a send or receive, as a rank within the communicator"),
+    bytes("bytes", "Its size, where all members must give the same"),
+    moment("queued_ns", "When the call, or its group, returned"),
+    int32("finished", "1 or 0, where it is known whether the GPU finished it"),
+};
+
 inline constexpr Column kSamples[] = {
     kTime,
     kRank,
@@ -317,9 +331,10 @@ inline constexpr Table kTables[] = {
     {"comm_members", "The ranks of each communicator", detail::kCommMembers},
     {"messages", "One row per matched send and receive", detail::kMessages, "send_ns"},
     {"traffic", "Whole-run point-to-point totals per pair of ranks", detail::kTraffic},
-    {"pending", "Calls and requests still open when a rank ended", detail::kPending},
+    {"pending", "Calls, requests and GPU work still open when a rank ended", detail::kPending},
     {"samples", "Call-path samples", detail::kSamples, "time_ns", true},
     {"stacks", "The tree of sampled call paths", detail::kStacks},
+    {"nccl_calls", "Each process's last NCCL operations, whatever the window", detail::kNcclCalls},
 };
 
 // Throws std::invalid_argument for a name that is not in kTables.
@@ -445,8 +460,9 @@ struct ProcessRow {
   std::string command;
   std::int64_t start_ns = 0, end_ns = 0;
   std::int32_t exit_code = kNone, signal = kNone;
+  std::int64_t gpu_until_ns = kNone;
   RANKSCOPE_ROW("processes", rank, node, pid, parent_pid, command, start_ns, end_ns, exit_code,
-                signal)
+                signal, gpu_until_ns)
 };
 
 struct TrackRow {
@@ -546,6 +562,13 @@ struct PendingRow {
   std::int32_t rank = kNone, name = kNone, peer = kNone, tag = kNone, comm = kNone;
   std::int64_t posted_ns = 0;
   RANKSCOPE_ROW("pending", rank, name, peer, tag, comm, posted_ns)
+};
+
+struct NcclCallRow {
+  std::int32_t rank = kNone, name = kNone, comm = kNone, sequence = kNone, comm_peer = kNone;
+  std::int64_t bytes = kNone, queued_ns = 0;
+  std::int32_t finished = kNone;
+  RANKSCOPE_ROW("nccl_calls", rank, name, comm, sequence, comm_peer, bytes, queued_ns, finished)
 };
 
 struct SampleRow {

@@ -159,7 +159,7 @@ ipc::AgentResult Supervisor::run_agent(ipc::Channel tasks,
                              config_.spool_folder().string() + "; merge it, then remove it");
   }
   spool_lock_ = make_locked_folder(config_.spool_folder());
-  const drain::SessionFolder session(session_path);
+  const drain::SessionFolder session(session_path, config_.settings);
 
   auto [link, agents_end] = ipc::Channel::make_pair();
   prctl(PR_SET_CHILD_SUBREAPER, 1);

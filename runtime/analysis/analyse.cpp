@@ -7,6 +7,7 @@
 
 #include "runtime/analysis/findings.hpp"
 #include "runtime/analysis/gpu_time.hpp"
+#include "runtime/analysis/gpu_waits.hpp"
 
 namespace rankscope::analysis {
 namespace {
@@ -90,7 +91,8 @@ class TimelinePass {
   explicit TimelinePass(const Profile& profile)
       : host(profile),
         waits(profile),
-        gpu(profile, waits),
+        gpu(profile),
+        gpu_waits(profile, waits),
 
         profile_(profile),
         messages_(profile.reader, waits, sizes) {}
@@ -100,7 +102,10 @@ class TimelinePass {
     Selection selection{.columns = columns(&Row::start_ns, &Row::duration_ns, &Row::track,
                                            &Row::name, &Row::phase, &Row::bytes, &Row::comm,
                                            &Row::sequence, &Row::calls, &Row::flag_bits)};
-    if (gpu.has_devices()) selection.columns.push_back(columns(&Row::correlation).front());
+    if (gpu.has_devices()) {
+      for (const std::string& column : columns(&Row::correlation, &Row::peer, &Row::kernel_config))
+        selection.columns.push_back(column);
+    }
     std::int64_t now_ns = 0;
     Scan<Row> rows(profile_.reader, selection, [&](double share) {
       waits.close_rounds_before(now_ns);
@@ -115,26 +120,34 @@ class TimelinePass {
       take(event);
     }
     messages_.deliver_before(std::numeric_limits<std::int64_t>::max());
+    gpu_waits.finish();
     waits.finish();
   }
 
   HostTime host;
   Waits waits;
   GpuTime gpu;
+  GpuWaits gpu_waits;
   SizeClasses sizes;
 
  private:
   void take(const Event& event) {
-    if (profile_.tracks[event.track].is_stream) return gpu.add_stream_event(event);
     const Activity kind = profile_.names[event.name].activity;
+    if (profile_.tracks[event.track].is_stream) {
+      if (kind == Activity::kKernel || kind == Activity::kNccl) gpu_waits.add_kernel(event);
+      return gpu.add_stream_event(event);
+    }
     if (kind == Activity::kMpi) {
       host.add_mpi_call(event);
       waits.add_mpi_call(event);
     } else if (kind == Activity::kRange) {
       host.add_range(event);
     }
-    if (event.sequence >= 0) sizes.add(event.bytes, &Traffic::SizeClass::collectives);
-    if (gpu.has_devices()) gpu.add_host_event(event);
+    if (event.sequence >= 0 && profile_.names[event.name].nccl->kind != NcclRoleInfo::kTransfer)
+      sizes.add(event.bytes, &Traffic::SizeClass::collectives);
+    if (!gpu.has_devices()) return;
+    gpu.add_host_event(event);
+    gpu_waits.add_host_event(event);
   }
 
   const Profile& profile_;
@@ -231,6 +244,7 @@ void summarise_metrics(const Profile& profile, Report& report) {
     const bool counter = about.is_counter();
     const double typical = counter ? series.last : series.sum / series.count;
     const double highest = counter ? typical : series.max;
+    if (const std::int32_t gpu = std::get<4>(key); gpu >= 0) metric.by_gpu[gpu] = typical;
     metric.max = metric.series == 0 ? highest : std::max(metric.max, highest);
     metric.mean += (typical - metric.mean) / static_cast<double>(++metric.series);
   }
@@ -245,7 +259,7 @@ void list_waits(const Waits& waits, const Profile& profile, Report& report) {
   for (const std::size_t index :
        largest_by(causes, [](const Waits::Cause& cause) { return cause.total_ns(); })) {
     const Waits::Cause& cause = causes[index];
-    report.waits.push_back({to_string(cause.kind), cause.rank, profile.name_text(cause.name),
+    report.waits.push_back({to_string(cause.kind), cause.rank, call_text(profile, cause.name),
                             profile.phase_path(cause.phase), cause.count, waits.chances(cause),
                             cause.direct_ns, cause.indirect_ns});
   }
@@ -277,6 +291,7 @@ Report analyse(const Profile& profile, const Progress& progress) {
   pass.run(progress);
   pass.host.finish(report);
   pass.gpu.finish(report);
+  if (report.gpu) pass.gpu_waits.describe(*report.gpu);
   report.messages.sizes = pass.sizes.used();
   list_waits(pass.waits, profile, report);
 
@@ -284,12 +299,13 @@ Report analyse(const Profile& profile, const Progress& progress) {
   report.samples = samples.hot_functions();
   explain_ending(profile, pass.host, report);
   if (const std::vector<std::int32_t>& ranks = report.ranks_without_data; !ranks.empty()) {
-    report.findings.push_back({.kind = "no-data",
-                               .text = "There is no data of " + os::format_ranks(ranks) +
-                                       ", so the balance of the run cannot be judged.",
-                               .evidence = {"The time that other ranks spent in MPI may be waiting "
-                                            "for it. The notes say why it is missing."},
-                               .ranks = ranks});
+    report.findings.push_back(
+        {.kind = "no-data",
+         .text = "There is no data of " + os::format_ranks(ranks) +
+                 ", so the balance of the run cannot be judged.",
+         .evidence = {"The time that other ranks spent communicating may be waiting "
+                      "for it. The notes say why it is missing."},
+         .ranks = ranks});
   }
   for (Finding& loss : find_losses({profile, pass.host, pass.waits, samples, report})) {
     report.findings.push_back(std::move(loss));

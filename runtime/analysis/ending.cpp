@@ -5,6 +5,7 @@
 #include <csignal>
 #include <cstring>
 
+#include "runtime/analysis/gpu_hang.hpp"
 #include "runtime/analysis/wait_graph.hpp"
 #include "runtime/os/format.hpp"
 
@@ -48,15 +49,17 @@ class Explainer {
       text += fmt::format(", and so on through {} back to rank {}",
                           os::counted(std::ssize(cycle), "rank"), cycle.front());
     }
-    Finding finding{
-        .kind = "deadlock",
-        .text = fmt::format("{}. Nothing moved for {}{}.", text,
-                            os::format_duration(graph_.together_ns(cycle)), in_phase(cycle[0])),
-        .ranks = cycle,
-        .name = graph_.group_of(cycle.front()).name,
-        .phase = last_phase(cycle.front())};
+    Finding finding{.kind = "deadlock",
+                    .text = graph_.is_undated(cycle[0])
+                                ? text + "."
+                                : fmt::format("{}. Nothing moved for {}{}.", text,
+                                              os::format_duration(graph_.together_ns(cycle)),
+                                              in_phase(cycle[0])),
+                    .ranks = cycle,
+                    .name = graph_.group_of(cycle.front()).name,
+                    .phase = last_phase(cycle.front())};
     std::sort(finding.ranks.begin(), finding.ranks.end());
-    Ranks behind = stuck_ranks();
+    Ranks behind = graph_.stuck_ranks();
     std::erase_if(behind, [&](int rank) {
       return std::binary_search(finding.ranks.begin(), finding.ranks.end(), rank);
     });
@@ -66,7 +69,7 @@ class Explainer {
 
   // Follows the waits from the longest-stuck rank to one that was waiting for nobody.
   [[nodiscard]] std::optional<Finding> hang() const {
-    const Ranks stuck = stuck_ranks();
+    const Ranks stuck = graph_.stuck_ranks();
     if (stuck.empty()) return std::nullopt;
     std::int32_t waiter = *std::max_element(stuck.begin(), stuck.end(), [&](int a, int b) {
       return graph_.blocked_ns(a) < graph_.blocked_ns(b);
@@ -101,6 +104,21 @@ class Explainer {
     return finding;
   }
 
+  [[nodiscard]] std::optional<Finding> gpu_hang(const Ranks& cycle) const {
+    std::optional<Finding> finding = explain_gpu_hang(profile_, graph_, cycle);
+    if (!finding || finding->ranks.empty()) return finding;
+    const std::int32_t first = finding->ranks[0];
+    const std::int32_t waiter = graph_.stuck_ranks()[0];
+    finding->phase = last_phase(first);
+    if (profile_.ranks[first].node < 0) {
+      finding->evidence.push_back(
+          fmt::format("Nothing is known of rank {}, which may have died.", first));
+    } else if (!graph_.is_undated(waiter) && !graph_.is_stuck_on_gpu(first)) {
+      finding->evidence.push_back(fmt::format("Rank {} {}.", first, fate(first, waiter)));
+    }
+    return finding;
+  }
+
   // The first rank to fail by itself, or -1.
   [[nodiscard]] std::int32_t first_failure() const {
     const bool stopped =
@@ -116,7 +134,9 @@ class Explainer {
 
   // Whether the rank's end is the story, rather than the launcher's clean-up after a hang.
   [[nodiscard]] bool failed_by_itself(std::int32_t rank) const {
-    return rank >= 0 && (!may_have_been_stopped(report_.ranks[rank]) || stuck_ranks().empty());
+    // A watchdog ends the ranks that wait, not the one that they wait for.
+    return rank >= 0 && !graph_.is_stuck_on_gpu(rank) &&
+           (!may_have_been_stopped(report_.ranks[rank]) || graph_.stuck_ranks().empty());
   }
 
   [[nodiscard]] Finding early_end(std::int32_t failed) const {
@@ -141,14 +161,6 @@ class Explainer {
       }
     }
     return finding;
-  }
-
-  [[nodiscard]] Ranks stuck_ranks() const {
-    Ranks ranks;
-    for (std::int32_t rank = 0; profile_.ranks.has(rank); ++rank) {
-      if (graph_.stuck(rank)) ranks.push_back(rank);
-    }
-    return ranks;
   }
 
  private:
@@ -197,7 +209,9 @@ class Explainer {
     }
     if (ended_before(rank, waiter)) return how_it_ended(rank);
     return fmt::format("was {} when the run {}{}",
-                       graph_.blocked(rank) ? "in " + graph_.group_of(rank).name : "outside MPI",
+                       graph_.blocked(rank)       ? "in " + graph_.group_of(rank).name
+                       : graph_.nccl_wait(waiter) ? "still running"
+                                                  : "outside MPI",
                        outcome_phrase(report_.run.outcome), in_phase(rank));
   }
 
@@ -210,24 +224,34 @@ class Explainer {
 }  // namespace
 
 void explain_ending(const Profile& profile, const HostTime& host, Report& report) {
-  if (report.run.outcome == Outcome("ok") || report.run.outcome.empty()) return;
+  if (report.run.outcome == Outcome("ok") || report.run.outcome.empty()) {
+    const std::vector<PendingRow> no_work(profile.ranks.size());
+    if (auto mismatch = LastCalls(profile, no_work).mismatch())
+      report.findings.push_back(std::move(*mismatch));
+    return;
+  }
   const WaitGraph graph(profile);
   const Explainer explainer(profile, host, report, graph);
   Ending ending{graph.find_cycle(), graph.groups()};
   const std::int32_t failed = explainer.first_failure();
   std::optional<Finding> finding;
-  if (!ending.cycle.empty()) {
+  if (!explainer.failed_by_itself(failed)) finding = explainer.gpu_hang(ending.cycle);
+  if (!finding && !ending.cycle.empty()) {
     finding = explainer.deadlock(ending.cycle);
-  } else if (!explainer.failed_by_itself(failed)) {
+  } else if (!finding && !explainer.failed_by_itself(failed)) {
     finding = explainer.hang();
   }
   if (!finding) finding = explainer.early_end(failed);
-  for (const std::int32_t rank : explainer.stuck_ranks()) {
+  for (const std::int32_t rank : graph.stuck_ranks()) {
     finding->cost_ns += graph.blocked_ns(rank);
   }
   finding->share = ratio(finding->cost_ns, 1.0 * report.run.wall_ns * std::ssize(report.ranks));
   report.findings.insert(report.findings.begin(), std::move(*finding));
-  keep_largest(ending.blocked, [](const Ending::Blocked& group) { return group.blocked_ns + 1; });
+  if (const auto& mismatch = graph.mismatch())
+    report.findings.insert(report.findings.begin(), *mismatch);
+  keep_largest(ending.blocked, [](const Ending::Blocked& group) {
+    return group.blocked_ns > 0 ? group.blocked_ns : std::ssize(group.ranks);
+  });
   report.ending = std::move(ending);
 }
 

@@ -14,6 +14,7 @@ namespace {
 constexpr std::int64_t kLongStartupNs = 2'000'000'000;
 constexpr double kOfWallTime = 0.01;
 constexpr std::size_t kMaxFindings = 6;
+constexpr std::int64_t kFewRounds = 20;
 // A phase, function or kernel is named when it holds this much of a rank's extra time.
 constexpr double kExplains = 0.3;
 
@@ -108,7 +109,7 @@ class Finder {
     for (const NameTime& name : report_.names) {
       if (!one || name.category != Category("kernel") || name.total.max_rank != finding.ranks[0])
         continue;
-      const std::int64_t ranks = std::ssize(report_.ranks);
+      const auto ranks = std::max<std::int64_t>(report_.ranks_with_data(), 2);
       const std::int64_t others = (name.total.mean_ns * ranks - name.total.max_ns) / (ranks - 1);
       if (compare("in kernel " + brief(os::without_parameters(name.text)), name.total.max_ns,
                   others))
@@ -125,7 +126,7 @@ class Finder {
 
   void add_placement(Finding& finding) const {
     const std::int32_t node = profile_.ranks[finding.ranks.front()].node;
-    if (finding.ranks.size() > 1 && profile_.nodes.size() > 1 &&
+    if (finding.ranks.size() > 1 && profile_.nodes.size() > 1 && !profile_.host(node).empty() &&
         std::all_of(finding.ranks.begin(), finding.ranks.end(),
                     [&](int rank) { return profile_.ranks[rank].node == node; })) {
       finding.evidence.push_back(fmt::format("They all run on {}.", profile_.host(node)));
@@ -158,7 +159,7 @@ class Finder {
   }
 
   [[nodiscard]] std::string lateness(const Ranks& ranks, const Waits::Cause& chief) const {
-    const std::string call = brief(profile_.name_text(chief.name));
+    const std::string call = brief(call_text(profile_, chief.name));
     const bool one = ranks.size() == 1;
     if (chief.kind == WaitKind::kLateSender) {
       return fmt::format("send{} late (receivers wait in {})", one ? "s" : "", call);
@@ -167,6 +168,15 @@ class Finder {
       return fmt::format("receive{} late (senders wait in {})", one ? "s" : "", call);
     }
     const std::int64_t rounds = waits_.chances(chief);
+    // A trace of a few steps has few rounds of several calls, so they are all counted.
+    if (one && report_.gpu && is_on_gpu(profile_, chief.name)) {
+      const auto late = std::ranges::find(report_.gpu->late, ranks[0], &GpuUse::Late::rank);
+      if (late != report_.gpu->late.end() && late->rounds > 1 && late->rounds <= kFewRounds) {
+        return fmt::format("reaches {}{} last in {} of {} rounds", call,
+                           late->rounds > rounds ? " and other collectives" : "", late->last,
+                           late->rounds);
+      }
+    }
     return fmt::format(
         "reach{} {} last in {}", one ? "es" : "", call,
         rounds == 1 ? "its only round"
@@ -174,8 +184,15 @@ class Finder {
   }
 
   [[nodiscard]] std::string loss_to_others(const Finding& finding) const {
-    const Ranks victims =
-        finding.ranks.size() == 1 ? holding_most(waits_.victims_of(finding.ranks[0])) : Ranks{};
+    const std::vector<std::int64_t> losses = finding.ranks.size() == 1
+                                                 ? waits_.victims_of(finding.ranks[0])
+                                                 : std::vector<std::int64_t>();
+    Ranks victims = holding_most(losses);
+    // The cost is of all that waited, so a list that leaves out only a few would mislead.
+    const auto waiters = std::ssize(losses) - std::ranges::count(losses, 0);
+    if (victims.size() > 1 && 2 * std::ssize(victims) > waiters &&
+        waiters + 1 == static_cast<std::int64_t>(profile_.traced_ranks))
+      victims.clear();
     const std::string of_run = os::format_percent(finding.share) + " of the run";
     if (victims.size() == 1) {
       return fmt::format("rank {} {} ({})", victims[0], os::format_duration(finding.cost_ns),
@@ -191,19 +208,49 @@ class Finder {
                        of_run);
   }
 
+  // The share of communication kernels' time in which their GPUs compute all the same.
+  [[nodiscard]] double hidden_share() const {
+    if (!report_.gpu) return 0;
+    const auto kernels =
+        std::ranges::find(report_.gpu->overlap, "NCCL kernels", &GpuUse::Overlap::what);
+    return kernels == report_.gpu->overlap.end() ? 0
+                                                 : ratio(kernels->overlapped_ns, kernels->total_ns);
+  }
+
+  // A GPU that computes while one of its streams waits has lost nothing.
+  [[nodiscard]] bool waits_matter(std::int64_t cost_ns, double least_share) const {
+    const double hidden = hidden_share() * ratio(waited_on_gpus_ns(measured_), waited_ns_);
+    return findings_.matters(std::llround(cost_ns * (1 - hidden)), traced_, least_share);
+  }
+
+  void qualify_gpu_waits(Finding& finding) const {
+    if (hidden_share() >= kExplains) {
+      finding.evidence.push_back(
+          fmt::format("GPUs compute during {} of their communication, so less than this is lost.",
+                      os::format_percent(hidden_share())));
+    }
+    if (report_.gpu && report_.gpu->rounds_matched_by_time > 0) {
+      finding.evidence.push_back(
+          fmt::format("In {} nothing numbers the kernels, so those that end together were taken as "
+                      "one collective.",
+                      os::counted(report_.gpu->rounds_matched_by_time, "round")));
+    }
+  }
+
   void add_late(const Ranks& ranks, std::int64_t cost_ns) {
     const std::vector<Waits::Cause> causes = causes_by_call(ranks);
     Finding& finding = findings_.add(to_string(causes[0].kind), cost_ns, traced_);
     finding.ranks = ranks;
-    finding.name = profile_.name_text(causes[0].name);
+    finding.name = call_text(profile_, causes[0].name);
     finding.text = fmt::format("{} {}, costing {}", os::capitalised(os::format_ranks(ranks)),
                                lateness(ranks, causes[0]), loss_to_others(finding));
     explain_slowness(finding, std::llround(cost_ns / traced_.count));
     if (causes.size() > 1 && causes[1].total_ns() > cost_ns / 10) {
       finding.evidence.push_back(fmt::format("{} of the cost is waiting in {}.",
                                              os::format_duration(causes[1].total_ns()),
-                                             brief(profile_.name_text(causes[1].name))));
+                                             brief(call_text(profile_, causes[1].name))));
     }
+    if (is_on_gpu(profile_, causes[0].name)) qualify_gpu_waits(finding);
     std::int64_t indirect_ns = 0;
     for (const Waits::Cause& cause : causes) indirect_ns += cause.indirect_ns;
     if (indirect_ns > cost_ns / 10) {
@@ -230,7 +277,7 @@ class Finder {
         rest.push_back(rank);
         rest_ns += caused_ns;
       } else if (findings_.list.size() < kMaxPerKind && caused_ns > waited_ns_ / 4 &&
-                 findings_.matters(caused_ns, traced_, kWithOneCause)) {
+                 waits_matter(caused_ns, kWithOneCause)) {
         add_late({rank}, caused_ns);
       } else {
         group.push_back(rank);
@@ -240,7 +287,7 @@ class Finder {
     // Among thousands of ranks some stand out by chance. A real group also has more work.
     std::sort(group.begin(), group.end());
     const auto [own_ns, others_ns] = work_of(group);
-    if (findings_.matters(group_ns, traced_, kWithOneCause) &&
+    if (waits_matter(group_ns, kWithOneCause) &&
         own_ns - others_ns >= kExplains * group_ns / traced_.count) {
       add_late(group, group_ns);
     } else {
@@ -248,13 +295,13 @@ class Finder {
       rest_ns += group_ns;
     }
     std::sort(rest.begin(), rest.end());
-    if (findings_.matters(rest_ns, traced_, kDiffuse)) add_scattered(rest, rest_ns);
+    if (waits_matter(rest_ns, kDiffuse)) add_scattered(rest, rest_ns);
   }
 
   void add_scattered(const Ranks& ranks, std::int64_t cost_ns) {
     const Waits::Cause chief = causes_by_call(ranks).front();
     Finding& finding = findings_.add("scattered-waits", cost_ns, traced_);
-    finding.name = profile_.name_text(chief.name);
+    finding.name = call_text(profile_, chief.name);
     finding.text = fmt::format(
         "Ranks take turns to be late, costing {} in all ({} of the run), most of all in {}.",
         os::format_duration(cost_ns), os::format_percent(finding.share), brief(finding.name));
@@ -320,7 +367,8 @@ class Finder {
                                brief(call->text));
     finding.evidence = {fmt::format(
         "{} has {} of {}{} on average.", brief(call->text), os::counted(call->calls, "call"),
-        os::format_duration(call->total.mean_ns * std::ssize(report_.ranks) / call->calls),
+        os::format_duration(call->total.mean_ns *
+                            static_cast<std::int64_t>(report_.ranks_with_data()) / call->calls),
         call->bytes > 0 ? " and " + os::format_bytes(call->bytes / call->calls) : "")};
   }
 

@@ -44,12 +44,14 @@ struct Findings {
   Finding& add(std::string kind, std::int64_t cost_ns, Budget budget);
 };
 
+std::int64_t waited_on_gpus_ns(const Measurements& measured);
 void find_gpu_losses(const Measurements& measured, Findings& findings);
 
 // A name, short enough for a sentence.
 inline std::string brief(const std::string& name) { return os::shortened(name, 60); }
 
-// Fills the report's `ending`, and adds the finding that explains it. Does nothing for a good run.
+// Fills the report's `ending`, and adds the findings that explain it. A run that ended well can
+// still have NCCL calls that do not match.
 void explain_ending(const Profile& profile, const HostTime& host, Report& report);
 
 }  // namespace rankscope::analysis

@@ -1,5 +1,8 @@
 #include <fmt/core.h>
 
+#include <bit>
+#include <cmath>
+
 #include "runtime/analysis/findings.hpp"
 #include "runtime/os/format.hpp"
 
@@ -61,10 +64,7 @@ void find_gpu_work(const Measurements& measured, Budget budget, Findings& findin
     compute.add(index, gpu.devices[index].compute_ns);
     exposed_ns += gpu.devices[index].active_ns - gpu.devices[index].compute_ns;
   }
-  for (std::int32_t name = 0; name < std::ssize(measured.profile.names); ++name) {
-    if (measured.profile.names[name].activity == Activity::kNccl)
-      exposed_ns -= measured.waits.waited_in(name);
-  }
+  exposed_ns -= waited_on_gpus_ns(measured);
   const Spread spread = compute.over(0);
   const GpuUse::Device& busiest = gpu.devices[spread.max_rank];
   const std::int64_t uneven_ns = (spread.max_ns - spread.mean_ns) * std::ssize(gpu.devices);
@@ -73,7 +73,11 @@ void find_gpu_work(const Measurements& measured, Budget budget, Findings& findin
                ? f.cost_ns >= uneven_ns / 2 && !f.phase.empty()
                : std::binary_search(f.ranks.begin(), f.ranks.end(), busiest.ranks.front());
   });
-  if (!named && findings.matters(uneven_ns, budget, kDiffuse)) {
+  const bool is_comparable = std::ranges::all_of(gpu.devices, [&](const GpuUse::Device& device) {
+    return ratio(std::abs(device.unknown_ns - busiest.unknown_ns),
+                 budget.time_ns - busiest.unknown_ns) < kWithOneCause;
+  });
+  if (!named && is_comparable && findings.matters(uneven_ns, budget, kDiffuse)) {
     Finding& finding = findings.add("gpu-imbalance", uneven_ns, budget);
     finding.ranks = busiest.ranks;
     finding.text = fmt::format(
@@ -88,6 +92,8 @@ void find_gpu_work(const Measurements& measured, Budget budget, Findings& findin
   finding.text =
       fmt::format("GPUs move data with no computing beside it for {} in all ({} of GPU time).",
                   os::format_duration(exposed_ns), os::format_percent(finding.share));
+  if (!measured.report.ranks_without_data.empty())
+    finding.evidence.emplace_back("This includes any waiting for the ranks that have no data.");
   for (const GpuUse::Overlap& overlap : gpu.overlap) {
     if (overlap.what == "MPI") continue;
     finding.evidence.push_back(
@@ -97,12 +103,123 @@ void find_gpu_work(const Measurements& measured, Budget budget, Findings& findin
   }
 }
 
+// What NVML says of a GPU that could make it slow.
+std::vector<std::string> ailments(const Report& report, std::int32_t gpu) {
+  constexpr double kLowerClock = 0.95, kHotterDegrees = 15;
+  std::vector<std::string> reasons;
+  for (const MetricSummary& metric : report.metrics) {
+    const auto own = metric.by_gpu.find(gpu);
+    if (own == metric.by_gpu.end()) continue;
+    const double value = own->second;
+    const double others = ratio(metric.mean * metric.series - value, metric.series - 1);
+    if (metric.name == "gpu.throttled" && value >= others + 100 * kDiffuse) {
+      reasons.push_back(fmt::format("It was throttled ({}) in {} of samples; the others in {}.",
+                                    metric.domain, os::format_percent(value / 100),
+                                    os::format_percent(others / 100)));
+    } else if (metric.name == "gpu.sm_clock" && value < kLowerClock * others) {
+      reasons.push_back(
+          fmt::format("Its clock averaged {:.0f} MHz; the others' {:.0f} MHz.", value, others));
+    } else if (metric.name == "gpu.temperature" && metric.series > 1 &&
+               value > others + kHotterDegrees) {
+      reasons.push_back(fmt::format("It ran at {:.0f} C; the others at {:.0f} C.", value, others));
+    } else if (metric.name == "gpu.xid") {
+      reasons.emplace_back("Its driver reported an Xid error: see the notes.");
+    } else if (metric.name == "gpu.ecc_errors" && value > 0) {
+      reasons.push_back(fmt::format("Its memory had {}.",
+                                    os::counted(std::llround(value), metric.domain + " error")));
+    }
+  }
+  return reasons;
+}
+
+void find_slow_gpus(const Measurements& measured, Budget budget, Findings& findings) {
+  constexpr std::int64_t kFewestKernels = 3;
+  std::vector<GpuUse::Device> devices = measured.report.gpu->devices;
+  const auto extra_ns = [](const GpuUse::Device& it) {
+    return it.shared_kernels_ns - it.peers_kernels_ns;
+  };
+  keep_largest(devices, extra_ns, kMaxPerKind);
+  for (const GpuUse::Device& device : devices) {
+    std::vector<std::string> reasons = ailments(measured.report, device.gpu);
+    // One slow kernel may just have more to do. A slow GPU is slow at most of them.
+    const bool is_broad = device.slower_kernels >= kFewestKernels &&
+                          3 * device.slower_kernels >= 2 * device.shared_kernels;
+    const double slowdown = ratio(extra_ns(device), device.peers_kernels_ns);
+    const std::int64_t cost_ns = extra_ns(device) * std::llround(budget.count - 1);
+    if ((!is_broad && reasons.empty()) || slowdown < kWithOneCause ||
+        !findings.matters(extra_ns(device), {1, budget.time_ns}, kWithOneCause / 2)) {
+      continue;
+    }
+    Finding& finding = findings.add("gpu-slow", cost_ns, budget);
+    finding.ranks = device.ranks;
+    finding.text =
+        fmt::format("GPU {}{} takes {} longer than its peers for the same kernels: {} against {}.",
+                    device.label,
+                    device.label.find("of rank") == std::string::npos
+                        ? ", of " + os::format_ranks(device.ranks) + ","
+                        : "",
+                    os::format_percent(slowdown), os::format_duration(device.shared_kernels_ns),
+                    os::format_duration(device.peers_kernels_ns));
+    finding.evidence = std::move(reasons);
+    if (finding.evidence.empty())
+      finding.evidence = {
+          "No metric gives a reason: look at its model, its clocks, and what else runs on it."};
+    finding.evidence.push_back(fmt::format("It is slower at {} of the {} that they share.",
+                                           device.slower_kernels,
+                                           os::counted(device.shared_kernels, "kernel")));
+  }
+}
+
+void find_slow_links(const GpuUse& gpu, Budget budget, Findings& findings) {
+  constexpr std::size_t kFewestAlike = 3;
+  constexpr std::int64_t kFewestTransfers = 3;
+  using Row = GpuUse::Bandwidth;
+  std::map<std::tuple<std::string, int, std::size_t, std::int64_t>, std::vector<const Row*>> alike;
+  for (const Row& row : gpu.bandwidth) {
+    if (!row.is_lower_bound && row.nodes > 0 && row.count >= kFewestTransfers)
+      alike[{row.name, std::bit_width(1UL * row.bytes), row.ranks.size(), row.nodes}].push_back(
+          &row);
+  }
+  std::size_t raised = 0;
+  for (auto& [key, rows] : alike) {
+    if (rows.size() < kFewestAlike) continue;
+    std::ranges::sort(rows, {}, &Row::bus_bytes_per_s);
+    const Row& slowest = *rows.front();
+    const double usual = rows[rows.size() / 2]->bus_bytes_per_s;
+    const double pace = ratio(slowest.bus_bytes_per_s, usual);
+    const std::int64_t extra_ns = std::llround(slowest.time_ns * (1 - pace));
+    if (pace > 0.5 || !findings.matters(extra_ns, {1, budget.time_ns}, kWithOneCause)) continue;
+    Finding& finding = findings.add("slow-link", extra_ns * std::ssize(slowest.ranks), budget);
+    finding.ranks = slowest.ranks;
+    std::ranges::sort(finding.ranks);
+    finding.name = slowest.name;
+    finding.text = fmt::format(
+        "{} of {} among {} has a bus bandwidth of {:.3g} GB/s, against {:.3g} GB/s among other "
+        "ranks.",
+        brief(slowest.name), os::format_bytes(slowest.bytes), os::format_ranks(finding.ranks),
+        slowest.bus_bytes_per_s / 1e9, usual / 1e9);
+    finding.evidence = {
+        "Waiting for late ranks is not part of this: look at the links between them."};
+    if (++raised == kMaxPerKind) return;
+  }
+}
+
 }  // namespace
+
+std::int64_t waited_on_gpus_ns(const Measurements& measured) {
+  std::int64_t waited_ns = 0;
+  for (std::int32_t name = 0; measured.profile.names.has(name); ++name) {
+    if (is_on_gpu(measured.profile, name)) waited_ns += measured.waits.waited_in(name);
+  }
+  return waited_ns;
+}
 
 void find_gpu_losses(const Measurements& measured, Findings& findings) {
   const Report& report = measured.report;
   const Budget budget{1.0 * std::ssize(report.gpu->devices), report.gpu_efficiency->time_ns};
   find_gpu_idle(*report.gpu, budget, findings);
+  find_slow_gpus(measured, budget, findings);
+  find_slow_links(*report.gpu, budget, findings);
   find_gpu_work(measured, budget, findings);
 }
 

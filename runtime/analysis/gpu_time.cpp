@@ -2,11 +2,12 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
+
 namespace rankscope::analysis {
 namespace {
 
 constexpr std::size_t kMaxGapParts = 64;
-constexpr std::size_t kMaxLaunchedCollectives = std::size_t{1} << 20;
 constexpr double kNotableIdleShare = 0.1;
 
 template <typename Value>
@@ -15,16 +16,26 @@ void add_once(std::vector<Value>& values, Value value) {
   if (place == values.end() || *place != value) values.insert(place, value);
 }
 
-std::string label_of(const Profile& profile, const Gpu& gpu) {
-  return fmt::format("{} on {}", gpu.pci.empty() ? gpu.uuid : gpu.pci, profile.host(gpu.node));
+std::string label_of(const Profile& profile, const Gpu& gpu, std::int32_t rank) {
+  const std::string name = gpu.pci.empty() ? gpu.uuid : gpu.pci;
+  if (name.empty()) return fmt::format("{} of rank {}", gpu.model, rank);
+  return fmt::format("{} on {}", name, profile.host(gpu.node));
+}
+
+std::int32_t outside_nccl(const Profile& profile, std::int32_t phase) {
+  while (phase >= 0 && profile.names[profile.phases[phase].name].activity == Activity::kNccl)
+    phase = profile.phases[phase].parent;
+  return phase;
 }
 
 Efficiency efficiency_of(const std::vector<GpuUse::Device>& devices, std::int64_t time_ns) {
   SpreadBuilder compute;
   std::int64_t most_active_ns = 0;
   for (const GpuUse::Device& device : devices) {
-    compute.add(0, device.compute_ns);
-    most_active_ns = std::max(most_active_ns, device.active_ns);
+    // A GPU whose data stops early is taken to have gone on as before.
+    const double scale = device.unknown_ns > 0 ? ratio(time_ns, time_ns - device.unknown_ns) : 1;
+    compute.add(0, std::llround(scale * device.compute_ns));
+    most_active_ns = std::max<std::int64_t>(most_active_ns, std::llround(scale * device.active_ns));
   }
   const Spread spread = compute.over(devices.size());
   return {ratio(spread.mean_ns, time_ns), ratio(spread.mean_ns, spread.max_ns),
@@ -39,9 +50,9 @@ void GpuTime::Cover::add(const Event& event) {
   until_ns = event.end_ns;
 }
 
-GpuTime::GpuTime(const Profile& profile, Waits& waits)
+GpuTime::GpuTime(const Profile& profile)
     : profile_(profile),
-      waits_(waits),
+
       device_of_(profile.tracks.size()),
       ranks_(profile.ranks.size()) {
   // Streams whose GPU is unknown count as one GPU per rank.
@@ -56,9 +67,16 @@ GpuTime::GpuTime(const Profile& profile, Waits& waits)
     const auto [entry, added] = index.try_emplace(pair_key(gpu, gpu < 0 ? rank : 0), index.size());
     if (added) {
       devices_.push_back(
-          {gpu < 0 ? fmt::format("of rank {}", rank) : label_of(profile, profile.gpus[gpu])});
+          {gpu < 0 ? fmt::format("of rank {}", rank) : label_of(profile, profile.gpus[gpu], rank),
+           {},
+           gpu});
     }
     device_of_[row] = entry->second;
+    if (const std::int64_t until_ns = profile.processes[profile.tracks[row].process].gpu_until_ns;
+        until_ns >= 0) {
+      std::int64_t& known_ns = devices_[entry->second].known_until_ns;
+      known_ns = std::min(known_ns, until_ns);
+    }
     add_once(devices_[entry->second].ranks, rank);
     add_once(ranks_[rank].devices, entry->second);
   }
@@ -96,25 +114,14 @@ void GpuTime::advance(std::int32_t track, std::int64_t time_ns) {
   }
 }
 
-void GpuTime::note_launch(Thread& thread, const Event& event) {
-  if (profile_.names[event.name].activity == Activity::kNccl && event.comm >= 0 &&
-      event.sequence >= 0) {
-    thread.collective = {event.name, event.comm, event.sequence};
-    thread.collective_end_ns = event.end_ns;
-  }
-  if (event.correlation <= 0) return;
-  thread.last_launch_ns = event.start_ns;
-  thread.last_correlation = event.correlation;
-  if (event.start_ns > thread.collective_end_ns) return;
-  if (launched_collectives_.size() >= kMaxLaunchedCollectives) launched_collectives_.clear();
-  launched_collectives_[event.correlation] = thread.collective;
-}
-
 void GpuTime::add_host_event(const Event& event) {
   const std::vector<std::size_t>& devices = ranks_[event.rank].devices;
   if (devices.empty()) return;
   Thread& thread = threads_[event.track];
-  note_launch(thread, event);
+  if (event.correlation > 0) {
+    thread.last_launch_ns = event.start_ns;
+    thread.last_correlation = event.correlation;
+  }
   advance(event.track, event.start_ns);
 
   const Activity kind = profile_.names[event.name].activity;
@@ -128,6 +135,7 @@ void GpuTime::add_host_event(const Event& event) {
   } else if (kind == Activity::kRange) {
     doing = {Host::kPhase, profile_.phase_opened_by(event)};
     if (doing.second < 0) return;
+    thread.has_ranges = true;
   } else if (kind != Activity::kCuda && kind != Activity::kNccl) {
     return;
   }
@@ -150,7 +158,7 @@ std::int32_t GpuTime::launcher_of(const Event& work) const {
 }
 
 void GpuTime::end_gap(std::size_t index, std::int32_t track, std::int64_t time_ns,
-                      Host outside_phases) {
+                      Host outside_phases, std::int32_t work_phase) {
   if (track < 0) return;
   Device& device = devices_[index];
   advance(track, time_ns);
@@ -159,22 +167,16 @@ void GpuTime::end_gap(std::size_t index, std::int32_t track, std::int64_t time_n
       threads_[track].gaps[std::find(devices.begin(), devices.end(), index) - devices.begin()];
   if (gap.start_ns != device.active.until_ns) return;
   for (const auto& [doing, idle_ns] : gap.parts) {
+    // A thread that opens no range, as PyTorch's backward pass does, works in its launches' phase.
+    if (outside_phases == Host::kOther && doing.first == Host::kOther &&
+        !threads_[track].has_ranges && work_phase >= 0) {
+      device.idle_ns[{Host::kPhase, work_phase}] += idle_ns;
+      continue;
+    }
     const bool by_itself = outside_phases == Host::kOther || doing.first == Host::kPhase;
     device.idle_ns[by_itself ? doing : Doing{outside_phases, -1}] += idle_ns;
   }
   gap.parts.clear();
-}
-
-void GpuTime::pass_on_collective(const Event& kernel) {
-  Event arrival = kernel;
-  if (const auto launch = launched_collectives_.extract(kernel.correlation)) {
-    arrival.name = launch.mapped().name;
-    arrival.comm = launch.mapped().comm;
-    arrival.sequence = launch.mapped().sequence;
-  }
-  if (arrival.comm >= 0 && arrival.sequence >= 0 && !arrival.unfinished()) {
-    waits_.add_arrival(arrival);
-  }
 }
 
 void GpuTime::add_stream_event(const Event& event) {
@@ -185,18 +187,19 @@ void GpuTime::add_stream_event(const Event& event) {
   if (event.start_ns > device.active.until_ns) {
     device.last_launcher = launcher_of(event);
     end_gap(index, device.last_launcher, event.start_ns,
-            device.active.total_ns == 0 ? Host::kBefore : Host::kOther);
+            device.active.total_ns == 0 ? Host::kBefore : Host::kOther,
+            outside_nccl(profile_, event.phase));
   }
   device.active.add(event);
   if (kind == Activity::kKernel) {
     device.compute.add(event);
+    if (devices_.size() > 1 && !event.unfinished()) speeds_.add(index, event);
     for (Transfer& transfer : device.transfers) transfer.with_compute.add(event);
     return;
   }
   Transfer& transfer = device.transfers[kind == Activity::kNccl ? kNcclKernels : kCopies];
   transfer.alone.add(event);
   transfer.with_compute.add(event);
-  if (kind == Activity::kNccl) pass_on_collective(event);
 }
 
 std::vector<GpuUse::Idle> GpuTime::idle_causes(std::int64_t time_ns) const {
@@ -224,16 +227,30 @@ void GpuTime::finish(Report& report) {
   std::int64_t time_ns = report.recorded_ns;
   for (std::size_t index = 0; index < devices_.size(); ++index) {
     const Device& device = devices_[index];
-    end_gap(index, device.last_launcher, report.run.wall_ns, Host::kAfter);
+    if (device.known_until_ns >= report.run.wall_ns)
+      end_gap(index, device.last_launcher, report.run.wall_ns, Host::kAfter);
     time_ns = std::max(time_ns, device.active.total_ns);
   }
+  std::vector<GpuUse::Device> devices;
+  devices.reserve(devices_.size());
+  for (const Device& device : devices_) {
+    const Interval unknown{std::max(device.known_until_ns, device.active.until_ns),
+                           report.run.wall_ns};
+    const std::int64_t rest_ns = time_ns - device.active.total_ns;
+    const std::int64_t unknown_ns =
+        std::min(profile_.recorded_ns(device.ranks[0], unknown), rest_ns);
+    devices.push_back({device.label, device.ranks, device.compute.total_ns, device.active.total_ns,
+                       rest_ns - unknown_ns, unknown_ns, device.gpu});
+  }
+  speeds_.compare(devices);
+  std::erase_if(devices, [](const GpuUse::Device& device) { return device.active_ns == 0; });
   std::erase_if(devices_, [](const Device& device) { return device.active.total_ns == 0; });
   if (devices_.empty()) return;
 
-  GpuUse use{.idle = idle_causes(time_ns), .overlap = {{"NCCL kernels"}, {"copies"}, {"MPI"}}};
+  GpuUse use{.devices = std::move(devices),
+             .idle = idle_causes(time_ns),
+             .overlap = {{"NCCL kernels"}, {"copies"}, {"MPI"}}};
   for (const Device& device : devices_) {
-    use.devices.push_back({device.label, device.ranks, device.compute.total_ns,
-                           device.active.total_ns, time_ns - device.active.total_ns});
     for (int kind = 0; kind < kTransferKinds; ++kind) {
       const auto& [alone, with_compute] = device.transfers[kind];
       use.overlap[kind].total_ns += alone.total_ns;

@@ -7,15 +7,15 @@
 #include <unordered_map>
 #include <vector>
 
+#include "runtime/analysis/kernel_speeds.hpp"
 #include "runtime/analysis/ranking.hpp"
-#include "runtime/analysis/waits.hpp"
 
 namespace rankscope::analysis {
 
-// Events are given to it in the order of time. It passes NCCL kernels on to `waits`.
+// Events are given to it in the order of time.
 class GpuTime {
  public:
-  GpuTime(const Profile& profile, Waits& waits);
+  explicit GpuTime(const Profile& profile);
 
   [[nodiscard]] bool has_devices() const { return !devices_.empty(); }
   void add_host_event(const Event& event);
@@ -42,6 +42,8 @@ class GpuTime {
   struct Device {
     std::string label;
     std::vector<std::int32_t> ranks;
+    std::int32_t gpu = kNone;
+    std::int64_t known_until_ns = std::numeric_limits<std::int64_t>::max();
     Cover compute, active;
     Transfer transfers[kTransferKinds];
     std::map<Doing, std::int64_t> idle_ns;
@@ -56,16 +58,13 @@ class GpuTime {
     std::int64_t end_ns;
     Doing doing;
   };
-  struct Collective {
-    std::int32_t name = -1, comm = -1, sequence = -1;
-  };
+
   struct Thread {
     std::vector<Open> open;  // the first to end is last
     std::int64_t now_ns = 0;
     std::vector<Gap> gaps;  // parallel to its rank's devices
     std::int64_t last_launch_ns = -1, last_correlation = -1;
-    Collective collective;
-    std::int64_t collective_end_ns = -1;
+    bool has_ranges = false;
   };
   struct RankState {
     std::vector<std::size_t> devices;
@@ -73,19 +72,19 @@ class GpuTime {
   };
 
   void advance(std::int32_t track, std::int64_t time_ns);
-  void note_launch(Thread& thread, const Event& event);
+
   [[nodiscard]] std::int32_t launcher_of(const Event& work) const;
-  void end_gap(std::size_t device, std::int32_t track, std::int64_t time_ns, Host outside_phases);
-  void pass_on_collective(const Event& kernel);
+  void end_gap(std::size_t device, std::int32_t track, std::int64_t time_ns, Host outside_phases,
+               std::int32_t work_phase = kNone);
+
   [[nodiscard]] std::vector<GpuUse::Idle> idle_causes(std::int64_t time_ns) const;
 
   const Profile& profile_;
-  Waits& waits_;
+  KernelSpeeds speeds_;
   std::vector<Device> devices_;
   std::vector<std::size_t> device_of_;  // by track
   std::vector<Thread> threads_;         // by track
   std::vector<RankState> ranks_;
-  std::unordered_map<std::int64_t, Collective> launched_collectives_;  // by correlation
 };
 
 }  // namespace rankscope::analysis

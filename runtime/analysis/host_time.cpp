@@ -55,7 +55,7 @@ void HostTime::add_range(const Event& event) {
   if (event.unfinished()) ranks_[event.rank].last_phase = phase;
 }
 
-std::vector<NameTime> HostTime::read_summary() {
+std::vector<NameTime> HostTime::read_summary(std::size_t ranks) {
   struct Totals {
     std::int64_t calls = 0, bytes = 0;
     SpreadBuilder total, self;
@@ -80,8 +80,8 @@ std::vector<NameTime> HostTime::read_summary() {
   for (std::size_t row = 0; row < totals.size(); ++row) {
     if (totals[row].calls <= 0) continue;
     const Name& name = profile_.names[row];
-    names.push_back({name, totals[row].calls, totals[row].bytes,
-                     totals[row].total.over(ranks_.size()), totals[row].self.over(ranks_.size())});
+    names.push_back({name, totals[row].calls, totals[row].bytes, totals[row].total.over(ranks),
+                     totals[row].self.over(ranks)});
   }
   // Marks take no time, and are kept all the same.
   keep_largest(
@@ -148,7 +148,7 @@ std::vector<PhaseTime> HostTime::phase_times() const {
 }
 
 void HostTime::finish(Report& report) {
-  report.names = read_summary();
+  report.names = read_summary(report.ranks_with_data());
   report.phases = phase_times();
   const std::vector<double> shares = main_thread_shares();
   // A rank that never joined MPI has no part in the efficiencies.

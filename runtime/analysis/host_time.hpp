@@ -57,7 +57,7 @@ class HostTime {
   };
 
   InPhase& in_phase(const Event& event, std::int32_t phase);
-  std::vector<NameTime> read_summary();
+  std::vector<NameTime> read_summary(std::size_t ranks);
   [[nodiscard]] std::vector<Interval> spans_in_mpi(std::int32_t rank) const;
   [[nodiscard]] std::vector<double> main_thread_shares() const;
   [[nodiscard]] std::vector<PhaseTime> phase_times() const;

@@ -63,6 +63,11 @@ struct GpuUse {
     std::string label;
     std::vector<std::int32_t> ranks;
     std::int64_t compute_ns = 0, active_ns = 0, idle_ns = 0;
+    std::int64_t unknown_ns = 0;  // after its data stops
+    std::int32_t gpu = kNone;
+    // Its time in the kernels that other GPUs run too, and what those take for the same launches.
+    std::int64_t shared_kernels_ns = 0, peers_kernels_ns = 0;
+    std::int64_t shared_kernels = 0, slower_kernels = 0;
   };
   struct Idle {
     std::string host, name;
@@ -73,9 +78,25 @@ struct GpuUse {
     std::string what;
     std::int64_t total_ns = 0, overlapped_ns = 0;
   };
+  struct Late {
+    std::int32_t rank = kNone;
+    std::int64_t last = 0, rounds = 0, caused_ns = 0;
+  };
+  struct Bandwidth {
+    std::int32_t comm = kNone;
+    std::string name;
+    std::vector<std::int32_t> ranks;  // the members, or the source and the destination
+    std::int64_t nodes = 0, bytes = 0, count = 0, time_ns = 0;
+    double algorithm_bytes_per_s = 0, bus_bytes_per_s = 0;
+    bool is_lower_bound = false;
+  };
+
   std::vector<Device> devices;
   std::vector<Idle> idle;
   std::vector<Overlap> overlap;
+  std::vector<Late> late;
+  std::vector<Bandwidth> bandwidth;
+  std::int64_t rounds_matched_by_time = 0;
 };
 
 struct Traffic {
@@ -112,6 +133,7 @@ struct MetricSummary {
   std::string name, domain, unit, kind;
   std::int64_t series = 0;
   double mean = 0, max = 0;
+  std::map<std::int32_t, double> by_gpu;  // each one's mean, or a counter's last value
 };
 
 struct RankSummary : RankRow {
@@ -160,6 +182,11 @@ struct Report {
   std::optional<Ending> ending;
   std::vector<Note> notes;
   std::map<std::string, std::string> environment;
+
+  // A mean over ranks leaves out those of which nothing is known.
+  [[nodiscard]] std::size_t ranks_with_data() const {
+    return ranks.size() - ranks_without_data.size();
+  }
 };
 
 Report analyse(const Profile& profile, const Progress& progress = {});

@@ -14,18 +14,26 @@ constexpr std::int64_t kStuckNs = 1'000'000'000;
 WaitGraph::WaitGraph(const Profile& profile)
     : profile_(profile),
       ends_(profile.ranks.size()),
+      gpu_work_(profile.ranks.size()),
       stuck_ns_(std::min(kStuckNs, profile.reader.run().wall_ns / 10)),
       everyone_(profile.ranks.size()) {
   std::iota(everyone_.begin(), everyone_.end(), 0);
   read_pending();
+  add_gpu_waits();
   for (const std::int32_t rank : everyone_) {
     if (blocked(rank)) join_group(rank);
   }
 }
 
 std::int64_t WaitGraph::blocked_ns(int rank) const {
-  if (!blocked(rank)) return 0;
+  if (!blocked(rank) || is_undated(rank)) return 0;
   return std::max<std::int64_t>(profile_.ranks[rank].life.end_ns - ends_[rank].call.posted_ns, 0);
+}
+
+Ranks WaitGraph::stuck_ranks() const {
+  Ranks ranks = everyone_;
+  std::erase_if(ranks, [&](int rank) { return !stuck(rank); });
+  return ranks;
 }
 
 Ranks WaitGraph::find_cycle() const {
@@ -50,7 +58,7 @@ Ranks WaitGraph::find_cycle() const {
         ++edge;
         if (marks[target] != Mark::kOnPath) continue;
         Ranks cycle(std::find(path.begin(), path.end(), target), path.end());
-        if (together_ns(cycle) >= stuck_ns_) return cycle;
+        if (together_ns(cycle) >= stuck_ns_ || is_undated(target)) return cycle;
       }
     }
   }
@@ -73,11 +81,39 @@ void WaitGraph::read_pending() {
     const Name& name = profile_.names[open.name];
     if (name.activity == Activity::kRange) continue;
     RankEnd& end = ends_[rank];
-    if (name.mpi.leaves_request) {
+    const bool is_gpu_work =
+        name.category == Category("kernel") || name.activity == Activity::kCopy;
+    if (is_gpu_work) {
+      PendingRow& oldest = gpu_work_[rank];
+      if (oldest.name < 0 || open.posted_ns < oldest.posted_ns) oldest = open;
+    } else if (name.mpi.leaves_request) {
       end.requests.push_back(open);
     } else if (!blocked(rank) || open.posted_ns > end.call.posted_ns) {
       // Of several threads' calls, an old one is more likely a helper's that never returns.
       end.call = open;
+    }
+  }
+}
+
+void WaitGraph::add_gpu_waits() {
+  LastCalls calls(profile_, gpu_work_);
+  mismatch_ = calls.mismatch();
+  for (const std::int32_t rank : everyone_) {
+    RankEnd& end = ends_[rank];
+    std::optional<NcclWait> wait = calls.wait_of(rank);
+    // Hosts run ahead of their GPUs, so a rank that still makes calls is only slower.
+    const auto is_still_calling = [&](std::int32_t other) {
+      return profile_.ranks[rank].life.end_ns - calls.last_call_ns(other) < stuck_ns_;
+    };
+    if (wait && wait->call.finished != 0 && std::ranges::any_of(wait->ranks, is_still_calling))
+      wait.reset();
+    // The host may have gone on from there, into a call that waits in turn.
+    if (wait && (!blocked(rank) || !wait->ranks.empty())) {
+      const NcclCallRow& call = wait->call;
+      end.call = {.rank = rank, .name = call.name, .comm = call.comm, .posted_ns = call.queued_ns};
+      end.nccl = std::move(wait);
+    } else if (!blocked(rank)) {
+      end.call = gpu_work_[rank];
     }
   }
 }
@@ -151,7 +187,15 @@ void WaitGraph::join_group(std::int32_t rank) {
       if (end.requests.size() > 1) detail += fmt::format(" and {} more", end.requests.size() - 1);
     }
   }
-  add_targets(rank, end.call, targets);
+  if (end.nccl) {
+    const NcclCallRow& call = end.nccl->call;
+    targets = end.nccl->ranks;
+    detail =
+        fmt::format(", {}{}", call.sequence >= 0 ? fmt::format("number {}, ", call.sequence) : "",
+                    describe_comm(profile_, call.comm));
+  } else {
+    add_targets(rank, end.call, targets);
+  }
   std::sort(targets.begin(), targets.end());
   targets.erase(std::unique(targets.begin(), targets.end()), targets.end());
   detail.erase(0, 2);

@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "runtime/analysis/last_calls.hpp"
 #include "runtime/analysis/ranking.hpp"
 
 namespace rankscope::analysis {
@@ -25,9 +26,24 @@ class WaitGraph {
   // A blocked rank ended inside a call; a stuck one had been there for a long time.
   [[nodiscard]] bool blocked(int rank) const { return ends_[rank].call.name >= 0; }
   [[nodiscard]] bool stuck(int rank) const {
-    return blocked(rank) && blocked_ns(rank) >= stuck_ns_;
+    return blocked(rank) && (blocked_ns(rank) >= stuck_ns_ || is_undated(rank));
   }
+  [[nodiscard]] bool is_stuck_on_gpu(int rank) const {
+    return rank >= 0 && stuck(rank) && (nccl_wait(rank) || gpu_work(rank).name >= 0);
+  }
+  [[nodiscard]] Ranks stuck_ranks() const;
   [[nodiscard]] std::int64_t blocked_ns(int rank) const;
+  // A flight recorder says that a call had not finished, but not when it said so.
+  [[nodiscard]] bool is_undated(int rank) const {
+    const std::optional<NcclWait>& wait = ends_[rank].nccl;
+    return wait && wait->call.finished == 0;
+  }
+  [[nodiscard]] const std::optional<NcclWait>& nccl_wait(int rank) const {
+    return ends_[rank].nccl;
+  }
+  // The oldest that never finished. It has no name if there is none, or none is known.
+  [[nodiscard]] const PendingRow& gpu_work(int rank) const { return gpu_work_[rank]; }
+  [[nodiscard]] const std::optional<Finding>& mismatch() const { return mismatch_; }
   // How long all of them were in their last calls at once.
   [[nodiscard]] std::int64_t together_ns(const Ranks& ranks) const;
   // Ranks killed in mid-exchange also point at each other, so a cycle counts only if its ranks were
@@ -38,10 +54,12 @@ class WaitGraph {
   struct RankEnd {
     PendingRow call;
     std::vector<PendingRow> requests;
+    std::optional<NcclWait> nccl;
     std::size_t group = 0;
   };
 
   void read_pending();
+  void add_gpu_waits();
   [[nodiscard]] const Ranks& members(std::int32_t comm) const;
   [[nodiscard]] bool is_collective(const PendingRow& open) const;
   const Ranks& absent_from(const PendingRow& collective);
@@ -52,6 +70,8 @@ class WaitGraph {
 
   const Profile& profile_;
   std::vector<RankEnd> ends_;
+  std::vector<PendingRow> gpu_work_;
+  std::optional<Finding> mismatch_;
   std::int64_t stuck_ns_;
   Ranks everyone_;
   std::unordered_map<std::uint64_t, Ranks> absent_;  // by name and communicator

@@ -69,10 +69,10 @@ void Waits::add_arrival(const Event& event) {
   const auto entry = rounds_.try_emplace(pair_key(event.comm, event.sequence)).first;
   Round& round = entry->second;
   round.arrivals.push_back(
-      {event.start_ns, event.end_ns, event.rank, event.track, event.name, event.phase});
+      {event.start_ns, event.end_ns, event.rank, event.track, event.name, event.phase, event.name});
   round.latest_end_ns = std::max(round.latest_end_ns, event.end_ns);
   if (round.arrivals.size() != expected) return;
-  close(event.comm, round);
+  close(event.comm, round.arrivals);
   rounds_.erase(entry);
 }
 
@@ -85,13 +85,40 @@ void Waits::close_rounds_before(std::int64_t now_ns) {
     if (round.latest_end_ns + profile_.clock_error_ns >= now_ns || (request && !crowded)) {
       return false;
     }
-    close(first_of(entry.first), round);
+    close(first_of(entry.first), round.arrivals);
     return true;
   });
 }
 
-void Waits::close(std::int32_t comm, const Round& round) {
-  const std::vector<Arrival>& arrivals = round.arrivals;
+void Waits::add_round(std::int32_t comm, std::span<const Arrival> arrivals) {
+  for (const Arrival& arrival : arrivals) count_arrival(arrival, false);
+  close(comm, arrivals);
+}
+
+void Waits::count_arrival(const Arrival& arrival, bool is_last) {
+  ++arrivals_[pair_key(arrival.rank, arrival.name)];
+  ++ranks_[arrival.rank].gpu_rounds;
+  if (is_last)
+    ++causes_[cause_of({WaitKind::kLateArrival, arrival.rank, arrival.name, arrival.phase})].count;
+}
+
+std::int64_t Waits::count_transfer(std::int32_t source, std::int32_t dest, std::int64_t time_ns) {
+  ++ranks_[source].sent;
+  ++ranks_[dest].received;
+  return std::max(exchange_last_send(source, dest, time_ns), all_met_ns_);
+}
+
+void Waits::add_wait(const Arrival& early, const Arrival& late, WaitKind kind,
+                     std::int64_t last_met_ns) {
+  const std::int64_t wait_ns = std::min(late.start_ns, early.end_ns) - early.start_ns;
+  if (wait_ns <= 0) return;
+  const Release release{kind, late.rank, late.name, late.phase, late.start_ns, last_met_ns};
+  const std::size_t cause = cause_of(release);
+  if (kind != WaitKind::kLateArrival) ++causes_[cause].count;
+  charge(early.rank, early.waits_in, wait_ns, release, cause);
+}
+
+void Waits::close(std::int32_t comm, std::span<const Arrival> arrivals) {
   const std::int64_t last_met_ns = std::max(comm_met_ns_[comm], all_met_ns_);
   const auto release_by = [&](const Arrival& late) {
     return Release{WaitKind::kLateArrival, late.rank,  late.name, late.phase,
@@ -104,7 +131,7 @@ void Waits::close(std::int32_t comm, const Round& round) {
 
   bool all_met = true;
   for (auto early = arrivals.begin(); early + 1 != arrivals.end(); ++early) {
-    if (profile_.names[early->name].mpi.leaves_request) {
+    if (profile_.names[early->waits_in].mpi.leaves_request) {
       Call& call = calls_[early->track];
       const bool waiting = call.polling || (call.mpi.role == "wait" && call.end_ns > last.start_ns);
       if (waiting && early->rank != last.rank) {
@@ -124,11 +151,11 @@ void Waits::close(std::int32_t comm, const Round& round) {
     const std::int64_t wait_ns = std::min(late->start_ns, early->end_ns) - early->start_ns;
     if (wait_ns <= 0 || late->rank == early->rank) continue;
     const Release release = release_by(*late);
-    charge(early->rank, early->name, wait_ns, release,
+    charge(early->rank, early->waits_in, wait_ns, release,
            &*late == &last ? last_cause : cause_of(release));
   }
   if (!all_met) return;
-  comm_met_ns_[comm] = std::max(comm_met_ns_[comm], last.start_ns);
+  if (comm >= 0) comm_met_ns_[comm] = std::max(comm_met_ns_[comm], last.start_ns);
   if (arrivals.size() == profile_.traced_ranks) all_met_ns_ = std::max(all_met_ns_, last.start_ns);
 }
 
@@ -148,10 +175,7 @@ void Waits::add_message(const MessageRow& message) {
   const std::int32_t source = profile_.tracks[message.send_track].rank;
   const std::int32_t dest = profile_.tracks[message.recv_track].rank;
   if (source < 0 || dest < 0 || source == dest) return;
-  ++ranks_[source].sent;
-  ++ranks_[dest].received;
-  const std::int64_t last_met_ns =
-      std::max(exchange_last_send(source, dest, message.send_ns), all_met_ns_);
+  const std::int64_t last_met_ns = count_transfer(source, dest, message.send_ns);
   Call& sender = calls_[message.send_track];
   Call& receiver = calls_[message.recv_track];
 
@@ -252,7 +276,7 @@ void Waits::charge(std::int32_t victim, std::int32_t call_name, std::int64_t wai
 }
 
 void Waits::finish() {
-  for (const auto& [key, round] : rounds_) close(first_of(key), round);
+  for (const auto& [key, round] : rounds_) close(first_of(key), round.arrivals);
   rounds_.clear();
   for (std::size_t track = 0; track < calls_.size(); ++track) {
     if (calls_[track].release.rank >= 0) settle(calls_[track], profile_.tracks[track].rank);

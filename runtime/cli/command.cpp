@@ -42,7 +42,8 @@ std::shared_ptr<CLI::App> make_app(std::span<char*> words) {
       "Profiles MPI, CUDA and NVTX activity of every rank into one HDF5 file.", "rankscope");
   app->set_version_flag("--version", "rankscope " RANKSCOPE_VERSION);
   app->require_subcommand(0, 1);
-  for (const auto add : {add_compare, add_doctor, add_export, add_merge, add_record, add_report})
+  for (const auto add :
+       {add_compare, add_doctor, add_export, add_import, add_merge, add_record, add_report})
     add(*app);
   add_run(*app, words);
   add_stage(*app);

@@ -53,6 +53,7 @@ CLI::Option* add_repeated(CLI::App& app, const std::string& name, std::vector<st
 void add_compare(CLI::App& parent);
 void add_doctor(CLI::App& parent);
 void add_export(CLI::App& parent);
+void add_import(CLI::App& parent);
 void add_merge(CLI::App& parent);
 void add_record(CLI::App& parent);
 void add_report(CLI::App& parent);

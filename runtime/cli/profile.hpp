@@ -1,10 +1,10 @@
 // Reading a profile in a command: safely, with progress, and with a clean stop on a signal.
 #pragma once
 
-#include <functional>
 #include <string>
 
 #include "hdf5io/model/scan.hpp"
+#include "runtime/os/progress.hpp"
 
 namespace rankscope::cli {
 
@@ -14,9 +14,6 @@ Reader open_profile(const std::string& path);
 
 using model::Progress;
 
-// Runs `work`, showing "rankscope: ACTIVITY, 42%" if standard error is a terminal and the activity
-// is not empty. A signal unwinds the work from its next call of the Progress, so that it can remove
-// its unfinished files, and then ends the program.
-void with_progress(std::string_view activity, const std::function<void(const Progress&)>& work);
+using os::with_progress;
 
 }  // namespace rankscope::cli

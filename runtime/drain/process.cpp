@@ -200,6 +200,12 @@ bool Process::has_called(std::string_view name) const {
   });
 }
 
+bool Process::has_category(Category category) const {
+  return std::ranges::any_of(totals_, [&](const SummaryRow& sums) {
+    return recording_.catalog().names[sums.name].category == category;
+  });
+}
+
 void Process::publish() const {
   spool::Catalog& catalog = recording_.catalog();
   for (SummaryRow sums : totals_) {

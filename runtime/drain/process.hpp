@@ -102,6 +102,7 @@ class Process {
   [[nodiscard]] std::int64_t aborted_ns() const { return aborted_ns_; }  // 0 if it did not
   [[nodiscard]] bool has_events() const { return !totals_.empty(); }
   [[nodiscard]] bool has_called(std::string_view name) const;
+  [[nodiscard]] bool has_category(Category category) const;
   void forget_history_before(std::int64_t time_ns);
   void fold_totals();  // of the names that may no longer have their own
 

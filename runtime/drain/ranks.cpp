@@ -257,8 +257,11 @@ void Ranks::publish_losses(const std::vector<std::int64_t>& spool_losses) {
   for (const auto& [key, loss] : by_rank_and_code) {
     const auto row = std::ranges::find(catalog.ranks, key.first, &spool::Rank::rank);
     (row == catalog.ranks.end() ? catalog.node.lost_events : row->lost_events) += loss.events;
-    catalog.notes.push_back(spool::make_note(
-        key.second, os::format_count(loss.events) + " events were lost: " + loss.why, key.first));
+    catalog.notes.push_back(
+        spool::make_note(key.second,
+                         os::counted(loss.events, "event") +
+                             (loss.events == 1 ? " was lost: " : " were lost: ") + loss.why,
+                         key.first));
   }
 }
 

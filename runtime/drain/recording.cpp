@@ -8,7 +8,7 @@
 namespace rankscope::drain {
 namespace {
 
-constexpr std::size_t kMaxNameBytes = 32UL << 20;
+constexpr std::size_t kMaxNameBytes = 16UL << 20;
 constexpr const char* kOtherNames = "(other names)";
 constexpr std::size_t kMaxNotes = 4096;
 
@@ -24,16 +24,17 @@ std::size_t Recording::NameHash::operator()(const NameRow& name) const {
 int Recording::name(const NameRow& name) {
   if (const auto found = names_.find(name); found != names_.end()) return found->second;
   const std::size_t bytes = name.text.size() + name.domain.size() + name.nvtx_category.size();
-  const bool is_fixed = describe_category(name.category).has_fixed_names;
-  const std::size_t cap = is_fixed ? 2 * kMaxNames : kMaxNames;
-  const bool fits = names_.size() < cap && (is_fixed || name_bytes_ < kMaxNameBytes);
-  if (!fits && name.text != kOtherNames) note_cap("names", catalog_.names.size());
+  NameUsage& usage = name_usage_[name.category];
+  const bool fits = usage.names < kMaxNames && usage.bytes < kMaxNameBytes;
+  if (!fits && name.text != kOtherNames) note_cap(name.category + " names", usage.names);
   const NameRow key = fits ? name : NameRow{kOtherNames, name.category};
   const auto [entry, is_new] = names_.emplace(key, last_row(catalog_.names) + 1);
   if (is_new) {
-    name_bytes_ += bytes;
+    usage = {usage.names + 1, usage.bytes + bytes};
     catalog_.names.push_back({os::valid_utf8(key.text), key.category, os::valid_utf8(key.domain),
                               key.unit, os::valid_utf8(key.nvtx_category), key.metric_kind});
+    if (key.category == Category("kernel") && holds_any<std::string>(key.text, comm_kernels_))
+      catalog_.names.back().domain = kCommunicationDomain;
   }
   return entry->second;
 }

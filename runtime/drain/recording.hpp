@@ -17,7 +17,7 @@
 namespace rankscope::drain {
 
 // Past these, new entries share one row, and a note says so.
-constexpr std::size_t kMaxNames = 65'536;
+constexpr std::size_t kMaxNames = 65'536;  // of one category
 constexpr std::size_t kMaxPhases = 65'536;
 constexpr std::size_t kMaxStacks = 1'000'000;
 constexpr std::size_t kMaxKernelConfigs = 65'536;
@@ -46,6 +46,8 @@ class Recording {
   void use_gpu(int gpu) { newly_used_gpus_.insert(gpu); }
   std::set<int> take_newly_used_gpus() { return std::exchange(newly_used_gpus_, {}); }
 
+  // Kernels whose names hold one of these are marked as communication.
+  void set_comm_kernels(std::vector<std::string> patterns) { comm_kernels_ = std::move(patterns); }
   void set_version(const std::string& component, std::string_view version);
   std::int64_t new_correlation() { return next_correlation_++; }
 
@@ -85,7 +87,11 @@ class Recording {
   spool::Sink& sink_;
   spool::Catalog catalog_;
   std::unordered_map<NameRow, int, NameHash> names_;
-  std::size_t name_bytes_ = 0;
+  struct NameUsage {
+    std::size_t names = 0, bytes = 0;
+  };
+  std::map<std::string, NameUsage> name_usage_;  // by category, so that no flood crowds out another
+  std::vector<std::string> comm_kernels_;
   Sizes sizes_;
   std::vector<bool> has_own_totals_;  // by name
   std::vector<int> names_with_totals_;

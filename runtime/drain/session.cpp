@@ -38,6 +38,7 @@ Session::Session(const SessionFolder& folder, Recording& recording,
       settings_(settings),
       ranks_(recording, clock_, settings) {
   if (struct stat link{}; stat("/proc/self/ns/pid", &link) == 0) own_pid_namespace_ = link.st_ino;
+  recording.set_comm_kernels(settings.comm_kernels);
   read_clocks();
 }
 
@@ -221,6 +222,10 @@ std::int64_t Session::pass() {
       live.process->row().end_ns = end_image(live, now_ns_);
     } else if (live.reader) {
       live.reader->pass(until_ticks);
+      auto& page = *live.page.as<wire::ProcessPage>();
+      page.window = live.process->window().state();
+      page.window_ranges = live.process->window().ranges_seen();
+      page.window_ticks = until_ticks;
       count_losses(live);
       live.process->forget_history_before(now_ns_ - kPhaseHistoryNs);
     }

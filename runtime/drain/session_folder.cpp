@@ -8,7 +8,7 @@
 
 namespace rankscope::drain {
 
-SessionFolder::SessionFolder(std::filesystem::path path)
+SessionFolder::SessionFolder(std::filesystem::path path, const options::Settings& settings)
     : path_(std::move(path)), ticks_are_cycles_(TickClock::cycles_are_usable()) {
   const os::UniqueFd file = os::open_file(path_ / wire::kControlFile, O_RDWR | O_CREAT | O_EXCL);
   if (file && (errno = posix_fallocate(file.get(), 0, wire::kPageBytes)) == 0) {
@@ -16,6 +16,11 @@ SessionFolder::SessionFolder(std::filesystem::path path)
   }
   if (!control_) os::throw_errno("cannot write in " + path_.parent_path().string());
   control().ticks_are_cycles = ticks_are_cycles_ ? 1 : 0;
+  control().gpu = {.stall_ns = settings.gpu_stall_ns.value_or(0),
+                   .buffer_bytes = settings.cupti_buffer_bytes,
+                   .trigger = settings.capture.trigger,
+                   .skipped_ranges = settings.capture.skip};
+  settings.capture.range.copy(control().gpu.range, sizeof(control().gpu.range) - 1);
   control().magic = wire::kMagic;
 }
 

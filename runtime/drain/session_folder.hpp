@@ -2,6 +2,7 @@
 
 #include <filesystem>
 
+#include "runtime/options/settings.hpp"
 #include "runtime/os/file.hpp"
 #include "runtime/wire/layout.hpp"
 
@@ -11,7 +12,7 @@ namespace rankscope::drain {
 class SessionFolder {
  public:
   // `path` is an existing private folder. Throws if the control page cannot be made there.
-  explicit SessionFolder(std::filesystem::path path);
+  SessionFolder(std::filesystem::path path, const options::Settings& settings);
 
   [[nodiscard]] const std::filesystem::path& path() const { return path_; }
   [[nodiscard]] wire::Control& control() const { return *control_.as<wire::Control>(); }

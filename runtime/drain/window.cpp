@@ -45,6 +45,12 @@ void Window::set_capturing(bool on, std::int64_t time_ns) {
   }
 }
 
+wire::WindowState Window::state() const {
+  if (!captured_.empty() && captured_.back().end_ns == kOpen) return wire::WindowState::kOpen;
+  const bool is_over = ranges_seen_ - capture_.skip >= capture_.count.value_or(kOpen);
+  return is_over ? wire::WindowState::kOver : wire::WindowState::kClosed;
+}
+
 bool Window::is_captured(std::int64_t start_ns, std::int64_t end_ns) const {
   if (captured_.empty()) return false;
   if (end_ns >= captured_.back().start_ns) return start_ns <= captured_.back().end_ns;

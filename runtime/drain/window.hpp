@@ -43,6 +43,8 @@ class Window {
 
   // The kept times that lie within `life`.
   [[nodiscard]] std::vector<Interval> intervals(Interval life) const;
+  [[nodiscard]] wire::WindowState state() const;  // of the capture
+  [[nodiscard]] std::int64_t ranges_seen() const { return ranges_seen_; }
   [[nodiscard]] bool was_triggered() const { return !captured_.empty(); }
 
  private:

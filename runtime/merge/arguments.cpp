@@ -15,6 +15,7 @@ Request parse_request(int count, char** words) {
   app.add_option("--memory", request.memory);
   app.add_option("--expect-writers", request.expected_writers);
   app.add_option("--agent-fd", request.agent_fd);
+  app.add_flag("--temporary-parts", request.parts_are_temporary);
   app.add_option("--part", part);
   app.add_option("--partition", piece)->delimiter('/');
   app.add_option("parts", request.places);

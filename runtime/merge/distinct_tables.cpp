@@ -93,9 +93,11 @@ std::int32_t DistinctTables::comm(const spool::Comm& comm, const Renumbering& pr
   member_count = std::max(member_count, comm.member_count);
   if (label == "MPI_COMM_WORLD") world_size_ = std::max(world_size_, member_count);
   for (const spool::CommMember& member : comm.members) {
+    if (member.parent_rank >= 0)
+      splits_[entry->second].emplace_back(member.key, member.parent_rank, members_.size());
     members_.push_back({.comm = entry->second,
                         .comm_rank = member.comm_rank,
-                        .rank = process_ranks(member.process)});
+                        .rank = member.process < 0 ? member.rank : process_ranks(member.process)});
   }
   return entry->second;
 }
@@ -112,7 +114,25 @@ void DistinctTables::add(const spool::Catalog& catalog, Mapping& mapping) {
   }
 }
 
-std::vector<CommMemberRow> DistinctTables::finish() {
+void DistinctTables::number_split_members() {
+  std::vector<std::int32_t> counts(comms_.size());
+  for (const CommMemberRow& member : members_) ++counts[member.comm];
+  for (auto& [comm, members] : splits_) {
+    if (std::ssize(members) != counts[comm] || comms_[comm].member_count > counts[comm]) continue;
+    std::ranges::sort(members);
+    for (std::int32_t number = 0; number < counts[comm]; ++number)
+      members_[std::get<2>(members[number])].comm_rank = number;
+  }
+  for (std::size_t comm = 0; comm < comms_.size(); ++comm) {
+    if (comms_[comm].member_count == 0) comms_[comm].member_count = counts[comm];
+  }
+}
+
+std::vector<CommMemberRow> DistinctTables::finish(std::int32_t rank_count) {
+  number_split_members();
+  for (CommMemberRow& member : members_) {
+    if (member.rank < 0 || member.rank >= rank_count) member.rank = kNone;
+  }
   name_rows_ = decltype(name_rows_)();
   phases_ = stacks_ = comm_rows_ = decltype(comm_rows_)();
   kernel_config_rows_.clear();

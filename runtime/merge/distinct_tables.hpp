@@ -21,7 +21,7 @@ class DistinctTables {
   void add(const spool::Catalog& catalog, Mapping& mapping);
 
   // After the last add(). Gives the members that events may need to name their peers, sorted.
-  std::vector<CommMemberRow> finish();
+  std::vector<CommMemberRow> finish(std::int32_t rank_count);
 
   [[nodiscard]] std::int32_t world_size() const { return world_size_; }
 
@@ -39,6 +39,7 @@ class DistinctTables {
                        const Renumbering& names);
   std::int32_t kernel_config(const spool::KernelConfig& config);
   std::int32_t comm(const spool::Comm& comm, const Renumbering& process_ranks);
+  void number_split_members();
   void note_cap(std::string_view what, std::size_t cap);
 
   Notes& notes_;
@@ -50,6 +51,9 @@ class DistinctTables {
   std::vector<CommRow> comms_;
   std::unordered_map<std::uint64_t, std::int32_t> comm_rows_;
   std::vector<CommMemberRow> members_;
+  // By communicator: the key, the rank in the parent and the place in members_ of each that has
+  // one.
+  std::map<std::int32_t, std::vector<std::tuple<std::int32_t, std::int32_t, std::size_t>>> splits_;
   std::int32_t world_size_ = 0;
 };
 

@@ -262,7 +262,7 @@ class Merge {
     if (const std::string moves = tables_.moves(); !moves.empty())
       lines.insert(lines.begin(), moves);
     lines.insert(lines.begin(), line);
-    if (!console_.has_agent() && !overview_.partial)
+    if (!console_.has_agent() && !request_.parts_are_temporary && !overview_.partial)
       lines.emplace_back("the parts are no longer needed, and can be deleted");
     return lines;
   }

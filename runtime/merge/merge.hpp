@@ -18,7 +18,8 @@ struct Request {
   int expected_writers = 0;
   std::optional<Partition> partition;  // of a part that only this node's writers see
   std::vector<std::string> places;     // or where all of them see all parts
-  int agent_fd = -1;                   // a channel to the agent that started it
+  bool parts_are_temporary = false;
+  int agent_fd = -1;  // a channel to the agent that started it
 };
 
 Request parse_request(int count, char** words);  // Throws.

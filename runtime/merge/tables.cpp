@@ -106,6 +106,10 @@ void Tables::add_processes(const spool::Catalog& catalog, Mapping& mapping, Cloc
     process.node = mapping.node;
     process.start_ns = clock(process.start_ns);
     process.end_ns = clock(process.end_ns);
+    if (process.gpu_until_ns != kNone) {
+      process.gpu_until_ns = std::max<std::int64_t>(clock(process.gpu_until_ns), 0);
+      partial_ = true;
+    }
     mapping.process_ranks.rows.push_back(process.rank);
     processes.rows.push_back(rows_.add(process));
   }
@@ -178,7 +182,7 @@ std::vector<CommMemberRow> Tables::finish() {
     notes_.add(
         spool::make_note("rank-missing", "nothing was recorded of " + os::format_ranks(missing)));
   }
-  return distinct_.finish();
+  return distinct_.finish(rank_count_);
 }
 
 std::string Tables::moves() const {

@@ -76,6 +76,23 @@ constexpr std::array kOptions{
              settings.max_size_bytes =
                  is_none(text) ? std::nullopt : std::optional(parse_size_bytes(text));
            }},
+    Option{"comm-kernels", "TEXT,...", nullptr,
+           "Count kernels whose names hold one of these as communication", Scope::kUser,
+           [](Settings& settings, Text text) { settings.comm_kernels = parse_patterns(text); }},
+    Option{"gpu-stall", "TIME", nullptr,
+           "Ask CUPTI for unfinished GPU work once none has finished for this long (default: 5m)",
+           Scope::kUser,
+           [](Settings& settings, Text text) {
+             settings.gpu_stall_ns =
+                 is_none(text) ? std::nullopt : std::optional(parse_time_of_at_least(text, "1s"));
+           }},
+    Option{"cupti-buffer", "SIZE", nullptr, "The smallest buffer that CUPTI gets (default: 32K)",
+           Scope::kUser,
+           [](Settings& settings, Text text) {
+             settings.cupti_buffer_bytes = parse_size_bytes(text);
+             if (settings.cupti_buffer_bytes < 32 << 10 || settings.cupti_buffer_bytes > 64 << 20)
+               throw BadValue("it must be from 32K to 64M");
+           }},
     Option{"name", "NAME", nullptr, "The run's name (default: the job's)", Scope::kUser,
            [](Settings& settings, Text text) {
              if (os::trimmed(text).empty()) throw BadValue("it needs some text");

@@ -37,6 +37,9 @@ struct Settings {
   RankList ranks;
   std::int64_t interval_ns = 0;
   std::optional<std::int64_t> max_size_bytes = 1 << 30;
+  std::optional<std::int64_t> gpu_stall_ns = 300'000'000'000;
+  std::int64_t cupti_buffer_bytes = 32 << 10;
+  std::vector<std::string> comm_kernels;
   std::string name;
   std::vector<std::pair<std::string, std::string>> tags;
 

@@ -182,4 +182,19 @@ Capture Capture::parse(std::string_view text) {
   return capture;
 }
 
+std::vector<std::string> parse_patterns(std::string_view text) {
+  std::vector<std::string> patterns;
+  for (std::string_view pattern : os::split(text, ',')) {
+    // Any part of a name matches, so stars at the ends add nothing.
+    pattern = os::trimmed(pattern);
+    while (pattern.starts_with('*')) pattern.remove_prefix(1);
+    while (pattern.ends_with('*')) pattern.remove_suffix(1);
+    if (pattern.find('*') != std::string_view::npos)
+      throw BadValue("'" + os::valid_utf8(pattern) + "' is taken as it is, so it can have no *");
+    if (!pattern.empty()) patterns.emplace_back(pattern);
+  }
+  if (patterns.empty()) throw BadValue("it needs part of a kernel's name");
+  return patterns;
+}
+
 }  // namespace rankscope::options

@@ -9,6 +9,8 @@
 #include <utility>
 #include <vector>
 
+#include "runtime/wire/layout.hpp"
+
 namespace rankscope::options {
 
 class BadValue : public std::runtime_error {
@@ -43,7 +45,10 @@ class RankList {
   std::vector<std::pair<int, int>> ranges_;  // first and last
 };
 
-enum class Trigger : std::uint8_t { kNone, kNvtx, kCuda, kPcontrol };
+// Parts of names, between commas.
+std::vector<std::string> parse_patterns(std::string_view text);
+
+using wire::Trigger;
 
 // "nvtx:RANGE[@DOMAIN][:SKIP[:COUNT]]", "cuda" or "pcontrol"
 struct Capture {

@@ -29,6 +29,14 @@ void count_lost(std::uint64_t events);
 // A line for the profile's notes. The agent folds repeats.
 void note(NoteCode code, std::string_view text);
 
+// What the CUDA source wants to hear from the others. Each is null unless it does.
+struct GpuListener {
+  std::atomic<void (*)(std::string_view name)> range_opened = nullptr;
+  std::atomic<void (*)()> pcontrol_started = nullptr;
+  std::atomic<void (*)(const char* name)> cupti_looked_up = nullptr;
+};
+extern constinit GpuListener gpu_listener;
+
 // One thread's end of its ring.
 class Thread {
  public:

@@ -21,6 +21,7 @@ namespace rankscope::recorder {
 
 std::uint32_t fork_generation = 1;
 bool ticks_are_cycles = false;
+constinit GpuListener gpu_listener;
 
 namespace {
 
@@ -170,6 +171,8 @@ std::uint32_t attach_process() {
 }
 
 wire::Control& control() { return *session.control; }
+
+wire::ProcessPage& process_page() { return *session.page.load(); }
 
 void ring_doorbell() {
   control().doorbell.fetch_add(1);

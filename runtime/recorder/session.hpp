@@ -39,6 +39,7 @@ std::uint32_t attach_process();
 
 // Valid after attach_process() succeeded.
 wire::Control& control();
+wire::ProcessPage& process_page();
 void ring_doorbell();
 
 // Makes and maps a locked file of `bytes`, of which only `reserved_bytes` take space yet. It

@@ -17,7 +17,10 @@ RANKSCOPE_TO_JSON(Efficiency, parallel, load_balance, communication, time_ns)
 RANKSCOPE_TO_JSON(NameTime, category, domain, text, calls, bytes, total, self)
 RANKSCOPE_TO_JSON(PhaseTime, path, calls, total, work, mpi_ns)
 RANKSCOPE_TO_JSON(WaitTime, kind, rank, name, phase, count, rounds, direct_ns, indirect_ns)
-RANKSCOPE_TO_JSON(GpuUse::Device, label, ranks, compute_ns, active_ns, idle_ns)
+RANKSCOPE_TO_JSON(GpuUse::Device, label, ranks, compute_ns, active_ns, idle_ns, unknown_ns)
+RANKSCOPE_TO_JSON(GpuUse::Late, rank, last, rounds, caused_ns)
+RANKSCOPE_TO_JSON(GpuUse::Bandwidth, comm, name, ranks, nodes, bytes, count, time_ns,
+                  algorithm_bytes_per_s, bus_bytes_per_s, is_lower_bound)
 RANKSCOPE_TO_JSON(GpuUse::Idle, host, name, idle_ns)
 RANKSCOPE_TO_JSON(GpuUse::Overlap, what, total_ns, overlapped_ns)
 RANKSCOPE_TO_JSON(Traffic::SizeClass, up_to_bytes, messages, collectives)
@@ -120,8 +123,12 @@ Json json_of(const Report& report, std::size_t top) {
              {"ending", nullptr},
              {"notes", report.notes}};
   if (const auto& gpu = report.gpu) {
-    value["gpu"] = {
-        {"devices", gpu->devices}, {"idle", head(gpu->idle, top)}, {"overlap", gpu->overlap}};
+    value["gpu"] = {{"devices", gpu->devices},
+                    {"idle", head(gpu->idle, top)},
+                    {"overlap", gpu->overlap},
+                    {"late", head(gpu->late, top)},
+                    {"bandwidth", head(gpu->bandwidth, top)},
+                    {"rounds_matched_by_time", gpu->rounds_matched_by_time}};
   }
   if (const auto& hot = report.samples) {
     value["samples"] = {{"total_ns", hot->total_ns},

@@ -80,7 +80,7 @@ class TextReport {
 
   // The row's mean, then its extremes where there is more than one rank.
   void add_spread(Layout::Row& row, const Spread& spread) const {
-    const bool many = report_.ranks.size() > 1;
+    const bool many = report_.ranks_with_data() > 1;
     row.insert(row.end(),
                {os::format_duration(spread.mean_ns), many ? os::format_duration(spread.min_ns) : "",
                 many ? os::format_duration(spread.max_ns) : "",
@@ -146,7 +146,8 @@ class TextReport {
     if (!report_.ending) return;
     table("Where ranks were at the end", "llrll", {"ranks", "in", "for", "waiting for", "on"},
           report_.ending->blocked, [](const Ending::Blocked& group) -> Layout::Row {
-            return {os::format_list(group.ranks), group.name, os::format_duration(group.blocked_ns),
+            return {os::format_list(group.ranks), group.name,
+                    unless_zero(group.blocked_ns, os::format_duration),
                     os::format_list(group.waits_for), group.detail};
           });
   }
@@ -228,8 +229,8 @@ class TextReport {
                                            ? os::without_parameters(name->text)
                                            : name->text;
               Layout::Row row{name->domain.empty() ? text : text + "@" + name->domain,
-                              per_rank(name->calls, os::format_count, report_.ranks.size()),
-                              per_rank(name->bytes, os::format_bytes, report_.ranks.size()),
+                              per_rank(name->calls, os::format_count, report_.ranks_with_data()),
+                              per_rank(name->bytes, os::format_bytes, report_.ranks_with_data()),
                               os::format_percent(ratio(name->total.mean_ns, report_.run.wall_ns))};
               add_spread(row, name->total);
               return row;
@@ -249,12 +250,16 @@ class TextReport {
     std::vector<GpuUse::Device> devices = gpu.devices;
     keep_largest(
         devices, [](const GpuUse::Device& device) { return device.idle_ns + 1; }, devices.size());
-    table("GPUs, most idle first", "llrrr", {"GPU", "ranks", "computing", "moving data", "idle"},
-          devices, [&](const GpuUse::Device& device) -> Layout::Row {
-            return {device.label, os::format_list(device.ranks),
-                    os::format_percent(ratio(device.compute_ns, time_ns)),
-                    os::format_percent(ratio(device.active_ns - device.compute_ns, time_ns)),
-                    os::format_percent(ratio(device.idle_ns, time_ns))};
+    table("GPUs, most idle first", "llrrrr",
+          {"GPU", "ranks", "computing", "communicating", "idle", "unknown"}, devices,
+          [&](const GpuUse::Device& device) -> Layout::Row {
+            return {
+                device.label,
+                os::format_list(device.ranks),
+                os::format_percent(ratio(device.compute_ns, time_ns)),
+                os::format_percent(ratio(device.active_ns - device.compute_ns, time_ns)),
+                os::format_percent(ratio(device.idle_ns, time_ns)),
+                device.unknown_ns > 0 ? os::format_percent(ratio(device.unknown_ns, time_ns)) : ""};
           });
     table("GPU idle time, by what the host was doing", "lrr", {"host", "in all", "GPU time"},
           gpu.idle, [&](const GpuUse::Idle& idle) -> Layout::Row {
@@ -271,6 +276,39 @@ class TextReport {
           [](const GpuUse::Overlap& overlap) -> Layout::Row {
             return {overlap.what, os::format_duration(overlap.total_ns),
                     os::format_percent(ratio(overlap.overlapped_ns, overlap.total_ns))};
+          });
+    collectives(gpu);
+  }
+
+  void collectives(const GpuUse& gpu) {
+    constexpr std::size_t kMostLateRanks = 3;
+    if (!gpu.late.empty()) layout_.heading("Collectives on GPUs");
+    for (std::size_t index = 0; index < std::min({gpu.late.size(), top_, kMostLateRanks});
+         ++index) {
+      const GpuUse::Late& late = gpu.late[index];
+      if (late.caused_ns < gpu.late[0].caused_ns / 100) break;
+      layout_.paragraph(
+          fmt::format("Rank {} is last in {} of {}, and the others wait {} for it.", late.rank,
+                      os::format_count(late.last), os::counted(late.rounds, "round"),
+                      os::format_duration(late.caused_ns)),
+          "  ");
+    }
+    table("NCCL bandwidth in GB/s, once all ranks have arrived", "lrlrrrrr",
+          {"call", "comm", "ranks", "size", "times", "each", "algorithm", "bus"}, gpu.bandwidth,
+          [](const GpuUse::Bandwidth& row) -> Layout::Row {
+            const auto speed = [&](double bytes_per_s) {
+              return fmt::format("{}{:.3g}", row.is_lower_bound ? ">" : "", bytes_per_s / 1e9);
+            };
+            const bool is_transfer = classify_nccl(row.name)->kind == NcclRoleInfo::kTransfer;
+            return {row.name,
+                    std::to_string(row.comm),
+                    is_transfer ? fmt::format("{} to {}", row.ranks[0], row.ranks[1])
+                                : os::format_list(row.ranks),
+                    os::format_bytes(row.bytes),
+                    os::format_count(row.count),
+                    os::format_duration(row.time_ns / row.count),
+                    speed(row.algorithm_bytes_per_s),
+                    speed(row.bus_bytes_per_s)};
           });
   }
 
@@ -326,6 +364,7 @@ class TextReport {
     std::vector<std::size_t> order = largest_by(
         all, [&](const RankSummary& rank) { return all.size() > top_ ? rank.work_ns() + 1 : 1; },
         all.size());
+    std::erase_if(order, [&](std::size_t rank) { return all[rank].node < 0 && all.size() > top_; });
     std::string heading = "Ranks";
     if (order.size() > top_) {
       order.erase(order.begin() + (top_ + 1) / 2, order.end() - top_ / 2);

@@ -28,11 +28,19 @@ constexpr MetricType kGpuEnergy = counter("gpu.energy", "joules");
 constexpr MetricType kSmClock = gauge("gpu.sm_clock", "MHz");
 constexpr MetricType kMemoryClock = gauge("gpu.memory_clock", "MHz");
 
+constexpr MetricType kTemperature = gauge("gpu.temperature", "celsius");
+constexpr MetricType kThrottled = gauge("gpu.throttled", "percent");
+constexpr MetricType kEccErrors = counter("gpu.ecc_errors", "count");
+constexpr MetricType kXid = gauge("gpu.xid", "count");
+constexpr MetricType kNvlinkSent = counter("gpu.nvlink_sent", "bytes");
+constexpr MetricType kNvlinkReceived = counter("gpu.nvlink_received", "bytes");
+
 struct Reading {
   std::int64_t time_ns;
   const MetricType* type;
   std::size_t device;
   double value;
+  std::string_view part;
 };
 
 // Once loaded, the library stays: it starts threads of its own.
@@ -44,6 +52,7 @@ class Nvml {
   Nvml(const Nvml&) = delete;
   Nvml& operator=(const Nvml&) = delete;
   ~Nvml() {
+    if (events_ != nullptr) call("nvmlEventSetFree", events_);
     if (started_) call("nvmlShutdown");
   }
 
@@ -72,7 +81,11 @@ class Nvml {
 
   std::vector<Reading> read() {
     std::vector<Reading> readings;
-    for (std::size_t index = 0; index < devices_.size(); ++index) read_device(index, readings);
+    for (std::size_t index = 0; index < devices_.size(); ++index) {
+      read_device(index, readings);
+      read_health(index, readings);
+    }
+    read_xids(readings);
     return readings;
   }
 
@@ -80,6 +93,7 @@ class Nvml {
   struct Device {
     nvml::Device handle;
     SteadyCounter millijoules{};
+    std::array<SteadyCounter, 2> ecc_errors{}, nvlink_kib{};
   };
 
   // An older driver lacks the newer functions.
@@ -106,6 +120,65 @@ class Nvml {
     if (gpu.uuid.empty() && gpu.pci.empty()) return;
     gpus_.push_back(std::move(gpu));
     devices_.push_back({handle});
+    if (events_ != nullptr || call("nvmlEventSetCreate", &events_))
+      call("nvmlDeviceRegisterEvents", handle, nvml::kXidEvent, events_);
+  }
+
+  std::optional<std::int64_t> field(nvml::Device handle, unsigned id, unsigned scope) {
+    nvml::FieldValue asked{.field = id, .scope = scope};
+    if (!call("nvmlDeviceGetFieldValues", handle, 1, &asked) || asked.status != nvml::kSuccess)
+      return std::nullopt;
+    return asked.type == nvml::kUnsignedIntValue ? asked.value & UINT32_MAX : asked.value;
+  }
+
+  void read_health(std::size_t index, std::vector<Reading>& readings) {
+    const std::int64_t time_ns = wire::clock_ns();
+    const auto add = [&](const MetricType& type, auto value, std::string_view part = "") {
+      readings.push_back({time_ns, &type, index, static_cast<double>(value), part});
+    };
+    Device& device = devices_[index];
+    if (unsigned degrees = 0;
+        call("nvmlDeviceGetTemperature", device.handle, nvml::kCoreTemperature, &degrees))
+      add(kTemperature, degrees);
+    unsigned long long value = 0;
+    if (call("nvmlDeviceGetCurrentClocksEventReasons", device.handle, &value) ||
+        call("nvmlDeviceGetCurrentClocksThrottleReasons", device.handle, &value)) {
+      // The hardware's slowdown is also set with its two named causes.
+      if ((value & (nvml::kThermal | nvml::kPowerBrake)) != 0) value &= ~nvml::kHardwareSlowdown;
+      for (const auto& [bits, reason] : {std::pair(nvml::kPowerCap, "power cap"),
+                                         {nvml::kThermal, "thermal"},
+                                         {nvml::kPowerBrake, "power brake"},
+                                         {nvml::kHardwareSlowdown, "hardware"}}) {
+        add(kThrottled, (value & bits) != 0 ? 100 : 0, reason);
+      }
+    }
+    for (const int kind : {nvml::kCorrectedErrors, nvml::kUncorrectedErrors}) {
+      if (!call("nvmlDeviceGetTotalEccErrors", device.handle, kind, nvml::kSinceDriverLoad, &value))
+        continue;
+      add(kEccErrors, device.ecc_errors[kind].advance(static_cast<std::int64_t>(value)),
+          kind == nvml::kCorrectedErrors ? "corrected" : "uncorrected");
+    }
+    for (const bool sends : {true, false}) {
+      const auto kib = field(device.handle, sends ? nvml::kNvlinkSentKib : nvml::kNvlinkReceivedKib,
+                             nvml::kAllLinks);
+      if (kib)
+        add(sends ? kNvlinkSent : kNvlinkReceived,
+            1024 * device.nvlink_kib[sends ? 0 : 1].advance(*kib));
+    }
+  }
+
+  void read_xids(std::vector<Reading>& readings) {
+    constexpr int kMostAtOnce = 16;
+    nvml::Event event{};
+    for (int count = 0; count < kMostAtOnce && events_ != nullptr &&
+                        call("nvmlEventSetWait_v2", events_, &event, 0U);
+         ++count) {
+      const auto device = std::ranges::find(devices_, event.device, &Device::handle);
+      if (device == devices_.end() || event.type != nvml::kXidEvent) continue;
+      readings.push_back({wire::clock_ns(), &kXid,
+                          static_cast<std::size_t>(device - devices_.begin()),
+                          static_cast<double>(event.data)});
+    }
   }
 
   void read_device(std::size_t index, std::vector<Reading>& readings) {
@@ -114,7 +187,7 @@ class Nvml {
     const auto add = [&](const MetricType& type, auto value, double scale = 1) {
       readings.push_back({time_ns, &type, index, static_cast<double>(value) * scale});
     };
-    auto& [handle, energy] = devices_[index];
+    const nvml::Device handle = devices_[index].handle;
     if (nvml::Utilization busy{}; call("nvmlDeviceGetUtilizationRates", handle, &busy)) {
       add(kUtilization, busy.gpu);
       add(kMemoryUtilization, busy.memory);
@@ -125,13 +198,18 @@ class Nvml {
       add(kGpuMemoryUsed, older.used);
     }
     unsigned value = 0;
-    if (call("nvmlDeviceGetPowerUsage", handle, &value)) add(kPower, value, kMilli);
+    // On recent GPUs the older call gives a mean over a second.
+    if (const auto milliwatts = field(handle, nvml::kInstantMilliwatts, 0)) {
+      add(kPower, *milliwatts, kMilli);
+    } else if (call("nvmlDeviceGetPowerUsage", handle, &value)) {
+      add(kPower, value, kMilli);
+    }
     if (call("nvmlDeviceGetClockInfo", handle, nvml::kSmClock, &value)) add(kSmClock, value);
     if (call("nvmlDeviceGetClockInfo", handle, nvml::kMemoryClock, &value)) {
       add(kMemoryClock, value);
     }
     if (unsigned long long raw = 0; call("nvmlDeviceGetTotalEnergyConsumption", handle, &raw)) {
-      add(kGpuEnergy, energy.advance(static_cast<std::int64_t>(raw)), kMilli);
+      add(kGpuEnergy, devices_[index].millijoules.advance(static_cast<std::int64_t>(raw)), kMilli);
     }
   }
 
@@ -139,6 +217,7 @@ class Nvml {
   bool started_;
   std::vector<GpuRow> gpus_;
   std::vector<Device> devices_;
+  nvml::EventSet events_ = nullptr;
 };
 
 }  // namespace
@@ -233,8 +312,12 @@ void GpuSampler::collect(std::int64_t latest_ns) {
   for (const Reading& reading : shared_->readings) {
     recording_.add({.time_ns = std::min(reading.time_ns, latest_ns),
                     .value = reading.value,
-                    .name = recording_.name(reading.type->name()),
+                    .name = recording_.name(reading.type->name(reading.part)),
                     .gpu = gpu_rows_[reading.device]});
+    if (reading.type == &kXid) {
+      recording_.note("gpu-xid", fmt::format("GPU {} reported Xid {}",
+                                             shared_->gpus[reading.device].pci, reading.value));
+    }
   }
   shared_->readings.clear();
 }

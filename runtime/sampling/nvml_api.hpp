@@ -13,6 +13,32 @@ constexpr int kMemoryClock = 2;
 constexpr unsigned kTextBytes = 96;
 constexpr unsigned kMemoryVersion2 = 2U << 24U;
 
+constexpr int kCoreTemperature = 0;
+constexpr int kCorrectedErrors = 0, kUncorrectedErrors = 1, kSinceDriverLoad = 0;
+constexpr unsigned long long kXidEvent = 0x8;
+// Why clocks are held down.
+constexpr unsigned long long kPowerCap = 0x4, kHardwareSlowdown = 0x8, kThermal = 0x20 | 0x40,
+                             kPowerBrake = 0x80;
+constexpr unsigned kNvlinkSentKib = 138, kNvlinkReceivedKib = 139, kInstantMilliwatts = 186;
+constexpr unsigned kAllLinks = ~0U;
+constexpr int kUnsignedIntValue = 1;
+
+using EventSet = void*;
+
+struct Event {
+  Device device;
+  unsigned long long type, data;
+  unsigned gpu_instance, compute_instance;
+};
+
+struct FieldValue {
+  unsigned field, scope;
+  long long timestamp, latency;
+  int type;
+  Status status;
+  unsigned long long value;
+};
+
 struct Utilization {
   unsigned gpu, memory;
 };

@@ -99,6 +99,10 @@ struct KernelConfig {
 
 struct CommMember {
   std::int32_t comm_rank = 0, process = 0;
+  // NCCL does not tell a rank its number after a split. Members are numbered in this order then.
+  std::int32_t key = 0, parent_rank = kNone;
+  std::int32_t rank =
+      kNone;  // in place of a process, for a member that an imported file only lists
 };
 
 struct Comm {
@@ -118,10 +122,11 @@ struct Catalog {
   std::vector<TreeRow> phases, stacks;  // A parent comes before its children.
   std::vector<KernelConfig> kernel_configs;
   std::vector<Comm> comms;
-  // In these three, a row of `processes` stands for `rank` or `source`.
+  // In these four, a row of `processes` stands for `rank` or `source`.
   std::vector<SummaryRow> totals;
   std::vector<TrafficRow> traffic;
   std::vector<PendingRow> pending;
+  std::vector<NcclCallRow> nccl_calls;
   std::vector<WindowRow> windows;  // by rank, before the cuts that the merge makes
   std::vector<NoteRow> notes;
 };
@@ -150,7 +155,8 @@ void fields(auto& io, Rank& it) {
      it.nearest_gpu, it.start_ns, it.end_ns, it.exit_code, it.signal, it.traced, it.lost_events);
 }
 void fields(auto& io, ProcessRow& it) {
-  io(it.rank, it.pid, it.parent_pid, it.command, it.start_ns, it.end_ns, it.exit_code, it.signal);
+  io(it.rank, it.pid, it.parent_pid, it.command, it.start_ns, it.end_ns, it.exit_code, it.signal,
+     it.gpu_until_ns);
 }
 void fields(auto& io, Track& it) {
   io(it.process, it.is_stream, it.id, it.gpu, it.label, it.cpuset);
@@ -159,14 +165,17 @@ void fields(auto& io, TreeRow& it) { io(it.name, it.parent); }
 void fields(auto& io, KernelConfig& it) {
   io(it.grid, it.block, it.registers, it.static_shared_bytes, it.dynamic_shared_bytes, it.graph_id);
 }
-void fields(auto& io, CommMember& it) { io(it.comm_rank, it.process); }
+void fields(auto& io, CommMember& it) {
+  io(it.comm_rank, it.process, it.key, it.parent_rank, it.rank);
+}
 void fields(auto& io, Comm& it) { io(it.id, it.label, it.member_count, it.members); }
 
 void fields(auto& io, WindowRow& it) { io(it.rank, it.start_ns, it.end_ns); }
 void fields(auto& io, NoteRow& it) { io(it.severity, it.code, it.text, it.rank); }
 void fields(auto& io, Catalog& it) {
   io(it.run, it.node, it.ranks, it.processes, it.tracks, it.names, it.phases, it.stacks,
-     it.kernel_configs, it.comms, it.totals, it.traffic, it.pending, it.windows, it.notes);
+     it.kernel_configs, it.comms, it.totals, it.traffic, it.pending, it.windows, it.notes,
+     it.nccl_calls);
 }
 
 // The tables that the merge copies by the schema alone: it renumbers references and shifts times.
@@ -174,6 +183,7 @@ void fields(auto& io, Catalog& it) {
 void each_copied_table(auto& catalog, auto visit) {
   visit(catalog.node.nics);
   visit(catalog.pending);
+  visit(catalog.nccl_calls);
 }
 
 inline NameRow make_name(Category category, std::string text, std::string domain = "") {

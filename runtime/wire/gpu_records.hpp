@@ -11,9 +11,9 @@ namespace rankscope::wire {
 
 enum GpuKind : std::uint8_t {
   kGpuStarted = kFirstGpuKind,  // value: CUPTI's version
-  kGpuFinished,                 // nothing is left in CUPTI's buffers
-  kGpuName,                     // value: a name id; flags: GpuCategory; tail: the text
-  kGpuCall,                     // these four are the structs below; value: a name id
+  kGpuFinished,  // nothing is left in CUPTI's buffers; value: 1 if the process goes on
+  kGpuName,      // value: a name id; flags: GpuCategory; tail: the text
+  kGpuCall,      // these four are the structs below; value: a name id
   kGpuEffect,
   kGpuWork,
   kGpuKernel,
@@ -60,6 +60,9 @@ struct GpuEffect {
   std::int64_t bytes;
   std::uint32_t correlation, unused;
 };
+
+// In the flags of work that a forced flush found unfinished. Its span is the time of that flush.
+constexpr std::uint8_t kGpuUnfinished = 1;
 
 // Something that ran on a GPU.
 struct GpuWork {

@@ -60,6 +60,19 @@ inline std::uint64_t read_ticks([[maybe_unused]] bool cycle_counter) {
   return static_cast<std::uint64_t>(clock_ns());
 }
 
+enum class Trigger : std::uint8_t { kNone, kNvtx, kCuda, kPcontrol };
+
+// What the CUDA source needs of the options.
+struct GpuOptions {
+  std::int64_t stall_ns;  // 0 for never
+  std::int64_t buffer_bytes;
+  Trigger trigger;
+  std::int64_t skipped_ranges;
+  char range[256];  // the start of its name, up to a zero
+};
+
+enum class WindowState : std::uint32_t { kClosed, kOpen, kOver };
+
 struct Control {
   std::uint64_t magic;
   std::uint32_t ticks_are_cycles;        // otherwise nanoseconds of CLOCK_MONOTONIC
@@ -68,7 +81,9 @@ struct Control {
   std::atomic<std::uint32_t> files;      // changes whenever a file appears
   std::atomic<std::uint64_t> heartbeat;  // stands still if the agent is stopped or dead
   std::atomic<std::uint64_t>
-      unattached_events;  // events of processes that could not make their page
+      unattached_events;                  // events of processes that could not make their page
+  std::atomic<std::uint32_t> gpu_aborts;  // how many processes with stalled GPUs have aborted
+  GpuOptions gpu;
 };
 
 // What a process and the children that it waited for had used when it exited. -1 is "unknown".
@@ -91,6 +106,9 @@ struct ProcessPage {
   std::int32_t exit_code;
   std::atomic<std::uint64_t> exit_ticks;  // 0 unless it ended through exit()
   std::atomic<std::uint64_t> lost_events;
+  std::atomic<WindowState> window;          // the agent's: its rank's capture, as of `window_ticks`
+  std::atomic<std::int64_t> window_ranges;  // how many of the range that `capture` names
+  std::atomic<std::uint64_t> window_ticks;
   Usage final_usage;            // valid once exit_ticks is set
   cpu_set_t affinity;           // at the start, then again at the exit
   std::uint64_t pid_namespace;  // its inode: in another one, `pid` means nothing to the agent

@@ -48,8 +48,9 @@ struct NvtxDetails {
   std::int32_t comm_rank = -1;
   std::int32_t comm_size = -1;
   std::int32_t local_devices = -1;  // of ncclCommInitAll
+  std::int32_t split_key = 0, unused = 0;
 };
-static_assert(sizeof(NvtxDetails) == 48);
+static_assert(sizeof(NvtxDetails) == 56);
 
 struct NvtxDefinition {
   RecordHeader header;

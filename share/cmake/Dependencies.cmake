@@ -9,6 +9,9 @@ find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 find_package(ZLIB REQUIRED)
 find_path(PROTOZERO_INCLUDE_DIR protozero/pbf_writer.hpp REQUIRED)
+find_path(RAPIDJSON_INCLUDE_DIR rapidjson/reader.h REQUIRED)
+find_package(LibArchive REQUIRED)
+find_package(SQLite3 REQUIRED)
 
 # The distribution's interpreter is the one that sees its h5py and pytest packages.
 find_program(RANKSCOPE_PYTHON python3 HINTS /usr/bin REQUIRED)

@@ -135,6 +135,7 @@ class Stage {
     add_program("bin/rankscope");
     for (const std::string& name : os::list_folder(source_ / kPrivate)) {
       const fs::path file = fs::path(kPrivate) / name;
+      if (name == "rankscope-import") continue;  // Its libraries are large, and no job needs it.
       if (name.starts_with("rankscope-") && !file.has_extension()) {
         add_program(file);
       } else if (fs::is_regular_file(source_ / file) && !name.starts_with("spank_")) {

@@ -1,5 +1,6 @@
 #include "runtime/cli/profile.hpp"
 #include "runtime/cli/report/shared.hpp"
+#include "runtime/options/values.hpp"
 #include "runtime/report/report.hpp"
 
 namespace rankscope::cli {
@@ -8,6 +9,7 @@ namespace {
 struct ReportOptions {
   std::string file;
   std::optional<std::string> html;
+  std::vector<std::string> comm_kernels;
   Output output;
 };
 
@@ -16,7 +18,11 @@ int show_report(const ReportOptions& given) {
     throw std::runtime_error("give --json or --html, not both");
   const std::size_t top = given.output.max_rows(given.html.has_value());
   const Reader reader = open_profile(given.file);
-  const model::Profile profile(reader);
+  model::Profile profile(reader);
+  for (model::Name& name : profile.names) {
+    if (name.activity == Activity::kKernel && holds_any<std::string>(name.text, given.comm_kernels))
+      name.activity = Activity::kNccl;
+  }
   const analysis::Report report = analyse_with_progress(profile);
   if (given.html) {
     with_progress("drawing the page", [&](const Progress& progress) {
@@ -38,6 +44,9 @@ void add_report(CLI::App& parent) {
   add_text(app, "--html", given.html, "Write a self-contained page, with a timeline")
       ->type_name("OUT");
   add_top_option(app, given.output);
+  add_parsed(app, "--comm-kernels", given.comm_kernels, options::parse_patterns,
+             "Count kernels whose names hold one of these as communication")
+      ->type_name("TEXT,...");
 }
 
 }  // namespace rankscope::cli

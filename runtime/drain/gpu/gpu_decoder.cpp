@@ -7,6 +7,7 @@
 #include "runtime/drain/gpu/devices.hpp"
 #include "runtime/drain/gpu/names.hpp"
 #include "runtime/drain/gpu/recent_calls.hpp"
+#include "runtime/drain/gpu/stall.hpp"
 #include "runtime/drain/nvtx/name_cache.hpp"
 #include "runtime/drain/process.hpp"
 #include "runtime/wire/gpu_records.hpp"
@@ -32,7 +33,7 @@ constexpr std::int64_t kMaxLeadNs = 60'000'000'000;
 struct GpuName {
   int row = kNone;
   GpuCategory category = GpuCategory::kOverhead;
-  bool is_launch = false;
+  bool is_launch = false, is_poll = false;
 };
 
 struct NameSlot {
@@ -48,7 +49,7 @@ struct Consequence {
   std::int64_t arrived_ns = 0;
   std::uint32_t call = 0, device = 0, stream = 0;
   int name = 0, kernel_config = kNone;
-  bool ran_on_gpu = false;
+  bool ran_on_gpu = false, is_unfinished = false, is_wait = false;
 };
 
 // A call lies within its range, but their clocks may differ by a little.
@@ -85,7 +86,7 @@ class ByNumber {
 class GpuDecoder final : public Decoder {
  public:
   explicit GpuDecoder(Process& process)
-      : process_(process), recording_(process.recording()), devices_(recording_) {}
+      : process_(process), recording_(process.recording()), devices_(recording_), stall_(process) {}
 
   bool decode(Track& sender, const RingRecord& record) override {
     const wire::RecordHeader& header = record.header;
@@ -114,6 +115,7 @@ class GpuDecoder final : public Decoder {
         return true;
       case wire::kGpuFinished:
         is_running_ = false;
+        stopped_early_ = header.value != 0;
         return true;
       default:
         return false;
@@ -124,6 +126,7 @@ class GpuDecoder final : public Decoder {
     if (now_ns < next_retry_ns_) return;
     next_retry_ns_ = now_ns + kRetryPeriodNs;
     retry(now_ns - kTimeoutNs);
+    stall_.settle();
   }
 
   void thread_ended(Track& thread, std::span<const std::byte> /*unfinished_calls*/,
@@ -133,7 +136,16 @@ class GpuDecoder final : public Decoder {
 
   void process_ended(std::int64_t /*end_ns*/) override {
     retry(INT64_MAX);
-    if (is_running_) {
+    // A helper that only asked about the GPUs has lost nothing of theirs.
+    const bool was_cut_off = is_running_ && (has_launched_ || !has_called_);
+    if (stall_.finish() || was_cut_off || stopped_early_)
+      process_.row().gpu_until_ns = std::max(stall_.last_work_ns(), process_.row().start_ns);
+    if (has_nccl_kernels_ && !process_.has_category("nccl")) {
+      process_.note("nccl-not-annotated",
+                    "NCCL's kernels ran but no NCCL call was recorded, so a hang cannot be traced "
+                    "to a rank, and kernels are matched across ranks by time");
+    }
+    if (was_cut_off) {
       process_.note("gpu-not-flushed",
                     "a process ended without emptying CUPTI's buffers, so its last CUDA calls and "
                     "GPU work, and any that never finished, are missing");
@@ -167,8 +179,7 @@ class GpuDecoder final : public Decoder {
     };
     constexpr std::array<Reason, 4> kReasons{{
         {"cupti-dropped", "CUPTI dropped them for want of buffer space"},
-        {"cupti-incomplete",
-         "CUPTI gave them without times, as it does for GPU work still running at exit"},
+        {"cupti-incomplete", kWhyIncomplete},
         {"cupti-other-clock", "CUPTI timed them by another clock than the system's"},
         {"cupti-unreadable", "each stands for the rest of a buffer that CUPTI could not read back"},
     }};
@@ -182,7 +193,9 @@ class GpuDecoder final : public Decoder {
     if (category > GpuCategory::kMemset) return false;
     const GpuName name = names_.get(
         record.header.flags, record.text<wire::RecordHeader>(), [&](const std::string& text) {
-          return GpuName{recording_.name(gpu_name(category, text)), category, is_launch(text)};
+          const NameRow row = gpu_name(category, text);
+          has_nccl_kernels_ |= category == GpuCategory::kKernel && row.text.starts_with("nccl");
+          return GpuName{recording_.name(row), category, is_launch(text), is_poll(text)};
         });
     slots_[sender.index()][wire::gpu_name_slot(record.header.value)] = {record.header.value, name};
     return true;
@@ -239,8 +252,15 @@ class GpuDecoder final : public Decoder {
       if (name.category == GpuCategory::kDriverCall) known->name = event.name;
       return known->correlation;
     }
-    CudaCall call{id,          event.name,  event.track,
-                  event.phase, event.phase, recording_.new_correlation()};
+    CudaCall call{id,
+                  event.name,
+                  event.track,
+                  event.phase,
+                  event.phase,
+                  recording_.new_correlation(),
+                  event.start_ns,
+                  name.is_poll};
+    (name.is_launch ? has_launched_ : has_called_) = true;
     // PyTorch launches the backward pass from threads that open no range.
     if (call.phase == kNone && event.track != main_thread().index()) {
       call.work_phase = main_thread().phase_at(middle_of(event));
@@ -257,7 +277,8 @@ class GpuDecoder final : public Decoder {
          .bytes = effect.bytes,
          .arrived_ns = record.time_ns,
          .call = effect.correlation,
-         .name = name->row});
+         .name = name->row,
+         .is_wait = name->category == GpuCategory::kSync});
     return true;
   }
 
@@ -275,7 +296,8 @@ class GpuDecoder final : public Decoder {
          .stream = work.stream,
          .name = name->row,
          .kernel_config = is_kernel ? config_of(kernel, name->row) : kNone,
-         .ran_on_gpu = true});
+         .ran_on_gpu = true,
+         .is_unfinished = (record.header.flags & wire::kGpuUnfinished) != 0});
     return true;
   }
 
@@ -319,6 +341,7 @@ class GpuDecoder final : public Decoder {
   bool emit(const Consequence& what, bool must) {
     const CudaCall* call = find_call(what.call);
     if (call == nullptr && what.call != 0 && !must) return false;
+    if (what.is_wait && call != nullptr && call->is_poll) return true;
     spool::Event event{.start_ns = what.span.start_ns,
                        .duration_ns = what.span.end_ns - what.span.start_ns,
                        .bytes = std::max<std::int64_t>(what.bytes, kNone),
@@ -339,6 +362,12 @@ class GpuDecoder final : public Decoder {
     } else {
       event.track = main_thread().index();
     }
+    if (what.is_unfinished) {
+      if (call != nullptr) event.start_ns = call->start_ns;
+      stall_.add_unfinished(event, what.span.end_ns);
+      return true;
+    }
+    if (what.ran_on_gpu || what.is_wait) stall_.add_finished(event, what.ran_on_gpu);
     process_.emit(event, Nesting::kApart);
     return true;
   }
@@ -346,6 +375,7 @@ class GpuDecoder final : public Decoder {
   Process& process_;
   Recording& recording_;
   Devices devices_;
+  Stall stall_;
   NameCache<GpuName> names_;
   ByNumber<NameSlots> slots_;            // by the track that sent them
   ByNumber<HostThread> threads_;         // by thread id
@@ -357,7 +387,8 @@ class GpuDecoder final : public Decoder {
   std::size_t retry_size_ = kFirstRetry;
   std::int64_t next_retry_ns_ = 0;
   std::int64_t without_launch_ = 0;
-  bool is_running_ = false;
+  bool is_running_ = false, stopped_early_ = false;
+  bool has_called_ = false, has_launched_ = false, has_nccl_kernels_ = false;
 };
 
 }  // namespace

@@ -61,6 +61,11 @@ bool is_launch(std::string_view call) {
   return has("Launch") || has("launch") || has("Memcpy") || has("Memset");
 }
 
+bool is_poll(std::string_view call) {
+  return call.find("Query") != std::string_view::npos ||
+         call.find("StreamWaitEvent") != std::string_view::npos;
+}
+
 std::string cupti_release(std::uint32_t version) {
   using std::to_string;
   if (version >= 130'000) {
@@ -68,8 +73,8 @@ std::string cupti_release(std::uint32_t version) {
            to_string(version % 100);
   }
   constexpr std::uint32_t kFirst = 18;
-  constexpr std::array kReleases{"12.0", "12.0", "12.2", "12.3", "12.4",  "12.5",
-                                 "12.6", "12.7", "12.8", "12.9", "12.9.1"};
+  constexpr std::array kReleases{"12.0-12.1", "12.1", "12.2", "12.3", "12.4",  "12.5",
+                                 "12.6",      "12.7", "12.8", "12.9", "12.9.1"};
   return version - kFirst < kReleases.size() ? kReleases[version - kFirst]
                                              : "API " + to_string(version);
 }

@@ -15,6 +15,8 @@ struct CudaCall {
   std::int32_t phase = kNone;
   std::int32_t work_phase = kNone;  // the main thread's, where the caller has none
   std::int64_t correlation = kNone;
+  std::int64_t start_ns = 0;
+  bool is_poll = false;
 };
 
 // The last `capacity` calls at least, by id. Nothing says when a call's last work has come, since a

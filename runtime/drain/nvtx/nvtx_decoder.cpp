@@ -5,6 +5,7 @@
 #include <cmath>
 #include <map>
 
+#include "runtime/drain/nvtx/counters.hpp"
 #include "runtime/drain/nvtx/name_cache.hpp"
 #include "runtime/drain/nvtx/nccl.hpp"
 #include "runtime/drain/process.hpp"
@@ -58,6 +59,7 @@ struct Range {
   std::uint16_t level = 0;
   int opened_as = 0;  // its name, which a payload may change as it closes
   int inner_phase = kNone;
+  bool borrows_phase = false;  // from the main thread
 };
 
 // One stack for all domains, so that the phase is the innermost range of any.
@@ -94,6 +96,7 @@ class NvtxDecoder final : public Decoder {
       close(range, end_ns, Nesting::kApart);
     }
     started_.clear();
+    nccl_.finish();
   }
 
  private:
@@ -178,7 +181,8 @@ class NvtxDecoder final : public Decoder {
     range.event.start_ns = call.time_ns;
     range.event.track = thread.index();
     range.event.phase = thread.phase();
-    range.event.name = range.opened_as = name(call.domain, range.category, call.message);
+    range.event.name = range.opened_as =
+        name(call.domain, range.category, without_counters(call.message, range.event.payload));
     if (call.has_details) add_details(range, call.details);
     return range;
   }
@@ -200,7 +204,8 @@ class NvtxDecoder final : public Decoder {
     spool::Event& event = range.event;
     end_ns = std::max(end_ns, event.start_ns);
     event.duration_ns = end_ns - event.start_ns;
-    process_.emit(event, nesting);
+    process_.emit(event, range.borrows_phase ? Nesting::kApart : nesting);
+    if (is_nccl(range.domain)) nccl_.returned(event);
     process_.window().range_closed(recording_.catalog().names[range.opened_as], end_ns);
   }
 
@@ -223,7 +228,7 @@ class NvtxDecoder final : public Decoder {
   // Ranges of different domains need not nest. Those that outlive the one at `place` move up.
   void remove(Track& thread, Stack& stack, std::size_t place, std::int64_t end_ns) {
     const bool nests = place + 1 == stack.size();
-    int phase = stack[place].event.phase;
+    int phase = stack[place].borrows_phase ? kNone : stack[place].event.phase;
     close(stack[place], end_ns, nests ? Nesting::kInsidePhase : Nesting::kApart);
     stack.erase(stack.begin() + static_cast<std::ptrdiff_t>(place));
     for (; place < stack.size(); ++place) {
@@ -259,6 +264,11 @@ class NvtxDecoder final : public Decoder {
     unwind(thread, stack, call, call.level);
     if (stack.size() >= kMaxDepth) return lose_range();
     Range& range = describe(stack.emplace_back(blank_), thread, call);
+    // PyTorch reduces gradients from a thread that opens no range of its own.
+    if (range.event.phase == kNone && is_nccl(range.domain)) {
+      range.event.phase = process_.main_thread().phase();
+      range.borrows_phase = true;
+    }
     range.inner_phase = recording_.phase(range.event.phase, range.event.name);
     thread.set_phase(range.inner_phase, call.time_ns);
     open(range);
@@ -294,7 +304,7 @@ class NvtxDecoder final : public Decoder {
   Process& process_;
   Recording& recording_;
   const Range blank_{};  // Copying it is cheaper than the string instruction that zeroes a new one.
-  NcclComms nccl_;
+  NcclCalls nccl_;
   NameCache<int> names_;
   std::array<std::string, wire::kMaxNvtxDomains> domains_;
   std::unordered_map<std::uint64_t, std::string> categories_;

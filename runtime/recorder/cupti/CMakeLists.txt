@@ -9,7 +9,8 @@ add_library(rankscope_cupti_headers INTERFACE)
 target_include_directories(rankscope_cupti_headers SYSTEM INTERFACE
   ${CUDAToolkit_INCLUDE_DIRS} "${RANKSCOPE_CUPTI_INCLUDE_DIR}")
 
-add_library(rankscope_cupti OBJECT activity.cpp flusher.cpp injection.cpp library.cpp)
+add_library(rankscope_cupti OBJECT activity.cpp flusher.cpp hooks.cpp injection.cpp kinds.cpp
+  library.cpp)
 target_link_libraries(rankscope_cupti PRIVATE rankscope_recorder_flags rankscope_cupti_headers)
 get_filename_component(toolkit "${CUDAToolkit_BIN_DIR}" DIRECTORY)
 set_source_files_properties(library.cpp PROPERTIES

@@ -22,9 +22,9 @@ using wire::GpuLoss;
 
 // CUPTI withholds a buffer while any record in it is unfinished, so on a GPU that is never idle
 // only full buffers arrive. They are sized to fill within about one flush period.
-constexpr std::size_t kSmallestBuffer = 32 << 10;
+constexpr std::size_t kBufferStep = 32 << 10;
 constexpr std::size_t kLargestBuffer = 4 << 20;
-constinit std::atomic<std::size_t> buffer_bytes = kSmallestBuffer;
+constinit std::atomic<std::size_t> buffer_bytes = kBufferStep;
 
 // CUPTI stamps by CLOCK_REALTIME, and giving it another clock zeroes kernel times in some releases.
 // The two clocks run at one rate, so their difference changes only when the date is set.
@@ -179,7 +179,8 @@ class Translator {
 
   void lose(GpuLoss why) { ++losses_[static_cast<std::size_t>(why)]; }
 
-  void send_losses() const {
+  void finish() const {
+    activity.work_delivered += work_;
     for (std::size_t why = 0; why < std::size(losses_); ++why) {
       if (losses_[why] != 0) send(wire::kGpuLost, losses_[why], static_cast<std::uint8_t>(why));
     }
@@ -252,7 +253,18 @@ class Translator {
             .device = record.deviceId,
             .stream = record.streamId,
             .graph = record.graphId};
+    if (activity.wants_unfinished && (record.start == 0 || record.end < record.start)) {
+      work.span = {now_ns_, now_ns_};
+      work.header.flags = wire::kGpuUnfinished;
+      return true;
+    }
+    ++work_;
     return convert(record.start, record.end, work.span);
+  }
+
+  static void name_work(wire::GpuWork& work, wire::RecordHeader named) {
+    named.flags = work.header.flags;
+    work.header = named;
   }
 
   void add_kernel(const CUpti_ActivityKernel9& kernel) {
@@ -264,7 +276,7 @@ class Translator {
     out.static_shared_bytes = kernel.staticSharedMemory;
     out.dynamic_shared_bytes = kernel.dynamicSharedMemory;
     const char* name = kernel.name != nullptr ? kernel.name : "(unnamed kernel)";
-    out.header = header(wire::kGpuKernel, name, GpuCategory::kKernel);
+    name_work(out, header(wire::kGpuKernel, name, GpuCategory::kKernel));
     thread_.append(out);
   }
 
@@ -274,7 +286,7 @@ class Translator {
     wire::GpuWork out;
     if (!describe_work(record, call, out)) return;
     out.bytes = static_cast<std::int64_t>(record.bytes);
-    out.header = header(wire::kGpuWork, name, category);
+    name_work(out, header(wire::kGpuWork, name, category));
     thread_.append(out);
   }
 
@@ -332,6 +344,7 @@ class Translator {
   std::int64_t now_ns_ = wire::clock_ns();
   std::uint32_t flusher_thread_ = activity.flusher_thread.load();
   std::uint32_t losses_[static_cast<std::size_t>(GpuLoss::kUnreadable) + 1] = {};
+  std::uint64_t work_ = 0;
   std::uint64_t sent_names_[wire::kGpuNameSlots] = {};
 };
 
@@ -358,7 +371,7 @@ void translate_buffer(std::uint8_t* buffer, std::size_t bytes) {
     translator.translate(*record);
   }
   if (result != CUPTI_ERROR_MAX_LIMIT_REACHED) translator.lose(GpuLoss::kUnreadable);
-  translator.send_losses();
+  translator.finish();
 }
 
 void CUPTIAPI take_buffer(CUcontext context, std::uint32_t stream, std::uint8_t* buffer,
@@ -376,6 +389,7 @@ void CUPTIAPI take_buffer(CUcontext context, std::uint32_t stream, std::uint8_t*
 
 CUptiResult register_buffer_callbacks() {
   wall_clock.start();
+  adapt_buffer_size();
   return library.register_callbacks(give_buffer, take_buffer);
 }
 
@@ -387,7 +401,10 @@ void disable_trivial_calls() {
 
 void adapt_buffer_size() {
   const std::size_t wanted = activity.bytes_delivered.exchange(0) / 4;
-  buffer_bytes = std::clamp(wanted - wanted % kSmallestBuffer, kSmallestBuffer, kLargestBuffer);
+  constexpr std::int64_t kMostAsked = 64 << 20;
+  const std::size_t asked = std::clamp<std::int64_t>(control().gpu.buffer_bytes, 0, kMostAsked);
+  buffer_bytes =
+      std::max({std::min(wanted, kLargestBuffer), asked, kBufferStep}) / kBufferStep * kBufferStep;
 }
 
 void count_dropped_records(CUcontext context, std::uint32_t stream) {

@@ -9,9 +9,11 @@
 #include <array>
 #include <csignal>
 #include <cstdlib>
+#include <utility>
 
 #include "runtime/recorder/cupti/absence.hpp"
 #include "runtime/recorder/cupti/activity.hpp"
+#include "runtime/recorder/cupti/kinds.hpp"
 #include "runtime/recorder/recorder.hpp"
 #include "runtime/recorder/session.hpp"
 
@@ -21,8 +23,14 @@ namespace {
 constexpr std::int64_t kPeriodNs = kSecondNs / 5;
 constexpr std::int64_t kExitTimeoutNs = 10 * kSecondNs;
 
-enum Stage : std::uint32_t { kRunning, kExiting, kDone };
-constinit std::atomic<std::uint32_t> stage = kRunning;
+// Where one process aborts, the others are about to be killed.
+constexpr std::int64_t kStallBeforeAbortNs = kSecondNs;
+// So that a program with long kernels is soon left alone.
+constexpr std::int64_t kPatienceFactor = 4;
+
+enum Stage : std::uint32_t { kNotStarted, kRunning, kExiting, kDone };
+constinit std::atomic<std::uint32_t> stage = kNotStarted;
+constinit std::atomic<Farewell> farewell = Farewell::kExit;
 constinit bool has_thread = false;
 constinit bool started_on_realtime = false;
 
@@ -109,6 +117,8 @@ class Flusher {
       probe();
       library.flush_all(0);
       adapt_buffer_size();
+      follow_window();
+      watch_for_stall();
     }
     if (stage.load() == kExiting) finish();
   }
@@ -116,26 +126,69 @@ class Flusher {
   void finish() {
     if (clock_was_replaced()) return give_way();
     if (has_thread) list_devices();
-    const CUptiResult result = library.flush_all(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    if (farewell == Farewell::kAnotherProfiler) return hand_over();
+    const bool warns_others = farewell == Farewell::kAbort && stalled_ns() >= kStallBeforeAbortNs;
+    if (warns_others) ++control().gpu_aborts;
+    const CUptiResult result = flush_unfinished();
     count_dropped_records(nullptr, 0);
     const std::uint64_t delivered = activity.probes_delivered.load();
     if (result != CUPTI_SUCCESS) {
       note_formatted("cupti-failed",
                      "the last GPU data may be missing: CUPTI's final flush gave %s",
                      describe(result));
-    } else if (delivered > 0 && delivered + 1 < probes_ && !activity.has_dropped) {
+    } else if (delivered > 0 && delivered + 1 < probes_ && !activity.has_dropped &&
+               control().gpu.trigger == wire::Trigger::kNone) {
       return give_way();
     }
-    send(wire::kGpuFinished);
+    send(wire::kGpuFinished, result != CUPTI_SUCCESS ? 1 : 0);
+    if (warns_others) wait_in(kExiting, 2 * kPeriodNs);
   }
 
  private:
+  static CUptiResult flush_unfinished() {
+    activity.wants_unfinished = true;
+    const CUptiResult result = library.flush_all(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    activity.wants_unfinished = false;
+    return result;
+  }
+
+  [[nodiscard]] std::int64_t stalled_ns() const { return wire::clock_ns() - moved_ns_; }
+
+  // A forced flush names the work that a GPU is stuck in, but costs the times of all that is
+  // queued.
+  void watch_for_stall() {
+    if (const std::uint64_t work = activity.work_delivered; std::exchange(work_, work) != work) {
+      moved_ns_ = wire::clock_ns();
+      is_forced_ = false;
+    }
+    const std::uint32_t aborts = control().gpu_aborts;
+    const bool is_warned = std::exchange(aborts_, aborts) != aborts;
+    const bool is_overdue = patience_ns_ > 0 && stalled_ns() >= patience_ns_;
+    if (is_forced_ || !(is_overdue || (is_warned && stalled_ns() >= kStallBeforeAbortNs))) return;
+    const std::size_t bytes = activity.bytes_delivered;
+    flush_unfinished();
+    if (activity.bytes_delivered != bytes && patience_ns_ < INT64_MAX / kPatienceFactor)
+      patience_ns_ *= kPatienceFactor;
+    work_ = activity.work_delivered;
+    is_forced_ = true;
+  }
+
+  static void hand_over() {
+    end_kinds();
+    library.flush_all(CUPTI_ACTIVITY_FLAG_FLUSH_FORCED);
+    count_dropped_records(nullptr, 0);
+    library.unsubscribe(library.subscriber);
+    note("cupti-taken-over",
+         "GPU data stops early: CUPTI was handed to another profiler, such as torch.profiler");
+    send(wire::kGpuFinished, 1);
+  }
+
   static bool clock_was_replaced() { return started_on_realtime && !clock_is_realtime(); }
 
   static void give_way() {
     note("cupti-taken-over",
          "GPU data stops early: another profiler, such as torch.profiler, took CUPTI over");
-    send(wire::kGpuFinished);
+    send(wire::kGpuFinished, 1);
   }
 
   void list_devices() {
@@ -154,8 +207,10 @@ class Flusher {
     return version;
   }
 
-  bool has_listed_ = false;
-  std::uint64_t probes_ = 0;
+  bool has_listed_ = false, is_forced_ = false;
+  std::uint64_t probes_ = 0, work_ = 0;
+  std::uint32_t aborts_ = control().gpu_aborts;
+  std::int64_t moved_ns_ = wire::clock_ns(), patience_ns_ = control().gpu.stall_ns;
 };
 
 void* flush_until_exit(void* /*unused*/) {
@@ -166,20 +221,29 @@ void* flush_until_exit(void* /*unused*/) {
   return nullptr;
 }
 
-// The exiting thread only waits. If it exits from a signal handler that interrupted CUPTI, a flush
-// of its own would never return.
-void flush_at_exit() {
-  const ErrnoGuard guard;
-  std::uint32_t expected = kRunning;
-  if (getpid() != activity.pid || !stage.compare_exchange_strong(expected, kExiting)) return;
-  if (!has_thread) return Flusher().finish();
-  wake();
-  wait_in(kExiting, kExitTimeoutNs);
-}
-
 }  // namespace
 
+// The calling thread only waits. In a signal handler that interrupted CUPTI, a flush of its own
+// would never return.
+void end_flusher(Farewell why) {
+  if (stage.load() == kNotStarted) return;
+  const ErrnoGuard guard;
+  const bool is_flusher = syscall(SYS_gettid) == activity.flusher_thread;
+  if (getpid() != activity.pid || is_flusher) return;
+  if (std::uint32_t expected = kRunning; stage.load() == expected) {
+    farewell = why;
+    if (stage.compare_exchange_strong(expected, kExiting) && !has_thread) {
+      if (why != Farewell::kAbort) Flusher().finish();
+      stage = kDone;
+    }
+    wake();
+  }
+  if (wait_in(kExiting, kExitTimeoutNs)) stage = kDone;
+}
+
 void start_flusher() {
+  if (std::uint32_t expected = kNotStarted; !stage.compare_exchange_strong(expected, kRunning))
+    return;
   find_driver();
   started_on_realtime = clock_is_realtime();
   sigset_t all;
@@ -190,8 +254,8 @@ void start_flusher() {
   has_thread = pthread_create(&thread, nullptr, flush_until_exit, nullptr) == 0;
   pthread_sigmask(SIG_SETMASK, &before, nullptr);
   if (has_thread) pthread_detach(thread);
-  // Registered now, it runs before the handlers with which CUPTI and the driver end.
-  std::atexit(flush_at_exit);
+  // It runs before the handlers that CUPTI and the driver have registered so far.
+  std::atexit([] { end_flusher(Farewell::kExit); });
 }
 
 void abandon_flusher() {

@@ -3,9 +3,13 @@
 #include <cupti_runtime_cbid.h>
 #include <unistd.h>
 
+#include <cstdlib>
+
 #include "runtime/recorder/cupti/absence.hpp"
 #include "runtime/recorder/cupti/activity.hpp"
 #include "runtime/recorder/cupti/flusher.hpp"
+#include "runtime/recorder/cupti/hooks.hpp"
+#include "runtime/recorder/cupti/kinds.hpp"
 #include "runtime/recorder/recorder.hpp"
 #include "runtime/recorder/session.hpp"
 
@@ -35,8 +39,10 @@ void CUPTIAPI on_callback(void* /*user*/, CUpti_CallbackDomain domain, CUpti_Cal
   }
   const bool enters = static_cast<const CUpti_CallbackData*>(data)->callbackSite == CUPTI_API_ENTER;
   if (domain == CUPTI_CB_DOMAIN_DRIVER_API) {
-    // Activity stays on, and the agent keeps what lies between: turning it off can deadlock.
-    if (id == CUPTI_DRIVER_TRACE_CBID_cuProfilerStart && !enters) send(wire::kGpuProfiler, 1);
+    if (id == CUPTI_DRIVER_TRACE_CBID_cuProfilerStart && !enters) {
+      send(wire::kGpuProfiler, 1);
+      if (control().gpu.trigger == wire::Trigger::kCuda) open_window();
+    }
     if (id == CUPTI_DRIVER_TRACE_CBID_cuProfilerStop && enters) send(wire::kGpuProfiler, 0);
   } else if (id == CUPTI_RUNTIME_TRACE_CBID_cudaDeviceReset_v3020 && enters) {
     library.flush_all(0);
@@ -53,34 +59,15 @@ void enable_callbacks() {
   enable(kStateDomain, kFatalError);
 }
 
-void enable_activity() {
-  struct Kind {
-    CUpti_ActivityKind kind;
-    const char* what;  // nullptr where the profile can do without it
-  };
-  constexpr Kind kKinds[] = {
-      {CUPTI_ACTIVITY_KIND_DEVICE, nullptr},
-      {CUPTI_ACTIVITY_KIND_CONCURRENT_KERNEL, "kernels"},  // KERNEL would serialise them.
-      {CUPTI_ACTIVITY_KIND_MEMCPY, "copies"},
-      {CUPTI_ACTIVITY_KIND_MEMCPY2, "peer copies"},
-      {CUPTI_ACTIVITY_KIND_MEMSET, "memsets"},
-      {CUPTI_ACTIVITY_KIND_RUNTIME, "runtime calls"},
-      {CUPTI_ACTIVITY_KIND_DRIVER, "driver calls"},
-      {CUPTI_ACTIVITY_KIND_INTERNAL_LAUNCH_API, nullptr},  // by libraries such as cuBLAS
-      {CUPTI_ACTIVITY_KIND_SYNCHRONIZATION, "waits"},
-      {CUPTI_ACTIVITY_KIND_MEMORY2, "allocations"},
-      {CUPTI_ACTIVITY_KIND_OVERHEAD, "its own overhead"},
-  };
-  for (const Kind& kind : kKinds) {
-    const CUptiResult result = library.enable(kind.kind);
-    if (result != CUPTI_SUCCESS && kind.what != nullptr) {
-      note_formatted("cupti-refused", "CUPTI refused to record %s: %s", kind.what,
-                     describe(result));
-    }
-  }
+// Nsight's launchers mark the processes that they start.
+bool is_under_nsight() {
+  return getenv("NSYS_PROFILING_SESSION_ID") != nullptr ||
+         getenv("NV_NSIGHT_INJECTION_TRANSPORT_TYPE") != nullptr;
 }
 
 void start() {
+  if (attach_process() == 0) return;
+  if (is_under_nsight() || another_profiler_came()) return note_in_use();
   activity.pid = getpid();
   if (!subscribe(on_callback)) return;
   CUptiResult result = library.set_thread_id_type(CUPTI_ACTIVITY_THREAD_ID_TYPE_SYSTEM);
@@ -96,9 +83,9 @@ void start() {
   }
   send(wire::kGpuStarted, library.version);
   enable_callbacks();
-  enable_activity();
-  disable_trivial_calls();
+  start_kinds();
   start_flusher();
+  watch_for_other_profilers();
 }
 
 }  // namespace

@@ -8,6 +8,7 @@
 #include <initializer_list>
 
 #include "runtime/recorder/cupti/absence.hpp"
+#include "runtime/recorder/recorder.hpp"
 
 namespace rankscope::recorder::cupti {
 
@@ -16,6 +17,8 @@ constinit Library library{};
 namespace {
 
 bool find_functions(void* handle) {
+  find_function(handle, "cuptiActivityDisable", library.disable);
+  find_function(handle, "cuptiActivityEnableAllSyncRecords", library.enable_poll_records);
   find_function(handle, "cuptiActivityEnableRuntimeApi", library.enable_runtime_call);
   find_function(handle, "cuptiActivityEnableDriverApi", library.enable_driver_call);
   return find_function(handle, "cuptiGetVersion", library.get_version) &&
@@ -53,9 +56,9 @@ class Search {
     }
     result_ = library.subscribe(&library.subscriber, callback_, nullptr);
     if (result_ == CUPTI_SUCCESS || is_taken()) return true;
-    snprintf(refusal_.data(), refusal_.size(),
-             "%.500s did not start (%s); the driver may be older than it needs", path,
-             describe(result_));
+    snprintf(
+        refusal_.data(), refusal_.size(), "%.500s did not start (%s)%s", path, describe(result_),
+        result_ == CUPTI_ERROR_NOT_INITIALIZED ? "; the driver may be older than it needs" : "");
     return false;
   }
 
@@ -74,9 +77,7 @@ class Search {
   [[nodiscard]] bool conclude(const char* where) const {
     if (result_ == CUPTI_SUCCESS) return true;
     if (is_taken()) {
-      note_formatted("cupti-in-use",
-                     "no GPU data: another profiler, such as torch.profiler or Nsight, already "
-                     "uses CUPTI, which serves only one");
+      note_in_use();
     } else if (refusal_[0] != '\0') {
       note_formatted("cupti-failed", "no GPU data: %s", refusal_.data());
     } else {
@@ -98,6 +99,18 @@ class Search {
   std::array<char, 700> refusal_{};
 };
 
+// The driver may not be called yet, but its file is named after its release.
+bool driver_predates_cuda13() {
+  constexpr long kFirstRelease = 580;
+  constexpr std::string_view kPrefix = "/libcuda.so.";
+  const char* link = loaded_library("libcuda.so");
+  std::array<char, PATH_MAX> path{};
+  if (link == nullptr || realpath(link, path.data()) == nullptr) return false;
+  const char* name = strstr(path.data(), kPrefix.data());
+  const long release = name != nullptr ? strtol(name + kPrefix.size(), nullptr, 10) : 0;
+  return release > 1 && release < kFirstRelease;
+}
+
 bool attempt_major(Search& search, int major, const char* runtime) {
   const char* slash = runtime != nullptr ? strrchr(runtime, '/') : nullptr;
   if (slash != nullptr && search.attempt_near({runtime, slash}, major)) return true;
@@ -111,6 +124,11 @@ bool attempt_major(Search& search, int major, const char* runtime) {
 
 }  // namespace
 
+void note_in_use() {
+  note("cupti-in-use",
+       "no GPU data: CUPTI is left to another profiler, such as torch.profiler or Nsight");
+}
+
 bool subscribe(CUpti_CallbackFunc callback) {
   Search search(callback);
   // Two copies in one process would fight over the driver, so the application's comes first.
@@ -121,7 +139,8 @@ bool subscribe(CUpti_CallbackFunc callback) {
     return search.conclude(chosen);
   }
   // The driver is new enough for the application's own CUDA, but perhaps not for the next.
-  const int first = loaded_library("libcudart.so.12") != nullptr ? 12 : 13;
+  const int first =
+      loaded_library("libcudart.so.12") != nullptr || driver_predates_cuda13() ? 12 : 13;
   const char* runtime = loaded_library("libcudart");
   if (!attempt_major(search, first, runtime)) attempt_major(search, first == 12 ? 13 : 12, runtime);
   return search.conclude("libcupti.so.13 or libcupti.so.12");

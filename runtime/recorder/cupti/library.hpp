@@ -10,11 +10,14 @@
 
 #include <cstdint>
 
+#include "runtime/recorder/mpi/lookup.hpp"
+
 namespace rankscope::recorder::cupti {
 
 // Numbers that cuptiGetVersion gives.
 constexpr std::uint32_t kCuda12_0 = 18;
 constexpr std::uint32_t kCuda12_4 = 22;
+constexpr std::uint32_t kCuda13_0_1 = 130001;
 constexpr std::uint32_t kCuda13_3 = 130300;
 
 struct Library {
@@ -31,7 +34,9 @@ struct Library {
   decltype(&cuptiActivityFlushAll) flush_all;
   decltype(&cuptiActivityGetNextRecord) get_next_record;
   decltype(&cuptiActivityGetNumDroppedRecords) get_dropped_records;
-  // Null in the first releases of CUDA 12.
+  // These may be null, as the later ones are in the first releases of CUDA 12.
+  decltype(&cuptiActivityDisable) disable;
+  CUptiResult (*enable_poll_records)(std::uint8_t);
   CUptiResult (*enable_runtime_call)(CUpti_CallbackId, std::uint8_t);
   CUptiResult (*enable_driver_call)(CUpti_CallbackId, std::uint8_t);
   std::uint32_t version;
@@ -44,6 +49,8 @@ extern Library library;
 // Loads CUPTI and becomes its one subscriber. If it cannot, a note says why.
 bool subscribe(CUpti_CallbackFunc callback);
 
+void note_in_use();
+
 const char* describe(CUptiResult result);
 
 // The time on the clock of CUPTI's records.
@@ -51,8 +58,7 @@ std::int64_t timestamp_ns();
 
 template <typename Function>
 bool find_function(void* handle, const char* name, Function& function) {
-  function = reinterpret_cast<Function>(dlsym(handle, name));
-  if (function == nullptr) dlerror();  // The application must not find our error there.
+  function = reinterpret_cast<Function>(mpi::find_symbol(handle, name));
   return function != nullptr;
 }
 

@@ -44,6 +44,8 @@ RANKSCOPE_RECIPE int finalize(Call& call, auto forward) {
 
 RANKSCOPE_RECIPE int pcontrol(Call& call, auto forward, int level) {
   if (level != 0) mark(kPcontrol, level);
+  if (const auto listener = gpu_listener.pcontrol_started.load(); level != 0 && listener != nullptr)
+    listener();
   const int result = plain(call, forward, {});
   if (level == 0) mark(kPcontrol, level);
   return result;

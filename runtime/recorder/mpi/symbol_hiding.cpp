@@ -209,6 +209,7 @@ extern "C" [[gnu::visibility("default")]] void __gmon_start__() {
 
 extern "C" [[gnu::used]] Dlsym rankscope_choose_dlsym(void* handle, const char* name,
                                                       const void* caller) {
+  if (const auto listener = gpu_listener.cupti_looked_up.load()) listener(name);
   // Sanitizers come here before their own strncmp() works.
   const char* rest = name[0] == 'P' ? name + 1 : name;
   const bool may_be_mpi = rest[0] == 'M' && rest[1] == 'P' && rest[2] == 'I';

@@ -57,10 +57,18 @@ struct RangeEdge {
 
 std::uint32_t number(Domain domain) { return domain % wire::kMaxNvtxDomains; }
 
+[[gnu::always_inline]] inline void tell_of_range(const Content& content) {
+  if (const auto listener = gpu_listener.range_opened.load(std::memory_order_relaxed))
+      [[unlikely]] {
+    listener(content.message);
+  }
+}
+
 [[gnu::always_inline]] inline int push(Domain domain, const Content& content) {
   const std::uint16_t level = state.depths[number(domain)]++;
   append(Event{{.kind = wire::kNvtxPush, .value = wire::nvtx_place(number(domain), level)}},
          content);
+  tell_of_range(content);
   return level;
 }
 
@@ -90,6 +98,7 @@ std::uint64_t start(Domain domain, const Content& content) {
   const std::uint64_t id = next_range_id.fetch_add(1, std::memory_order_relaxed);
   append(RangeEdge{{.kind = wire::kNvtxStart, .value = wire::nvtx_place(number(domain))}, id},
          content);
+  tell_of_range(content);
   return id;
 }
 

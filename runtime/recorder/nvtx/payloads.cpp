@@ -19,6 +19,7 @@ enum class Meaning : std::uint8_t {
   kCommRank,
   kCommSize,
   kLocalDevices,
+  kSplitKey,
   kCount,
 };
 
@@ -138,6 +139,7 @@ Meaning nccl_meaning(std::string_view name) {
       {"Rank", Meaning::kCommRank},
       {"No. of ranks", Meaning::kCommSize},
       {"No. of devices", Meaning::kLocalDevices},
+      {"Key", Meaning::kSplitKey},
   };
   for (const Known& known : kKnown) {
     if (known.name == name) return known.meaning;
@@ -217,6 +219,7 @@ void read_payload(const Schema& schema, const abi::Payload& payload, wire::NvtxD
   read(Meaning::kCommRank, details.comm_rank);
   read(Meaning::kCommSize, details.comm_size);
   read(Meaning::kLocalDevices, details.local_devices);
+  read(Meaning::kSplitKey, details.split_key);
 }
 
 }  // namespace

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include <atomic>
+#include <cstddef>
 #include <cstdio>
 #include <cstdlib>
 #include <cstring>
@@ -23,7 +24,29 @@ static_assert(ours::kTextBytes >= NVML_DEVICE_NAME_V2_BUFFER_SIZE);
 static_assert(sizeof(ours::Utilization) == sizeof(nvmlUtilization_t) &&
               sizeof(ours::Memory) == sizeof(nvmlMemory_t) &&
               sizeof(ours::PciInfo) == sizeof(nvmlPciInfo_t));
+static_assert(sizeof(ours::Event) == sizeof(nvmlEventData_t) &&
+              sizeof(ours::FieldValue) == sizeof(nvmlFieldValue_t));
+static_assert(offsetof(ours::FieldValue, status) == offsetof(nvmlFieldValue_t, nvmlReturn));
+static_assert(ours::kCoreTemperature == NVML_TEMPERATURE_GPU &&
+              ours::kSinceDriverLoad == NVML_VOLATILE_ECC &&
+              ours::kUncorrectedErrors == NVML_MEMORY_ERROR_TYPE_UNCORRECTED &&
+              ours::kXidEvent == nvmlEventTypeXidCriticalError &&
+              ours::kUnsignedIntValue == NVML_VALUE_TYPE_UNSIGNED_INT);
+static_assert(ours::kPowerCap == nvmlClocksEventReasonSwPowerCap &&
+              ours::kHardwareSlowdown == nvmlClocksThrottleReasonHwSlowdown &&
+              ours::kPowerBrake == nvmlClocksThrottleReasonHwPowerBrakeSlowdown &&
+              ours::kThermal == (nvmlClocksEventReasonSwThermalSlowdown |
+                                 nvmlClocksThrottleReasonHwThermalSlowdown));
+static_assert(ours::kNvlinkSentKib == NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX &&
+              ours::kNvlinkReceivedKib == NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX &&
+              ours::kInstantMilliwatts == NVML_FI_DEV_POWER_INSTANT);
 #else
+using nvmlTemperatureSensors_t = int;
+using nvmlMemoryErrorType_t = int;
+using nvmlEccCounterType_t = int;
+using nvmlEventSet_t = ours::EventSet;
+using nvmlEventData_t = ours::Event;
+using nvmlFieldValue_t = ours::FieldValue;
 using nvmlReturn_t = ours::Status;
 using nvmlDevice_t = ours::Device;
 using nvmlClockType_t = int;
@@ -40,13 +63,15 @@ constexpr auto kUnsupported = static_cast<nvmlReturn_t>(3);
 constexpr auto kNoPermission = static_cast<nvmlReturn_t>(4);
 constexpr auto kNoDriver = static_cast<nvmlReturn_t>(9);
 
-std::atomic<int> users = 0;
+std::atomic<int> users = 0, xids_to_come = 0;
 unsigned devices[] = {0, 1, 2};
 
 bool has_fault(const char* name) {
   const char* fault = std::getenv("SIMULATED_NVML");
   return fault != nullptr && std::strcmp(fault, name) == 0;
 }
+
+nvmlReturn_t if_sick() { return has_fault("sick") ? kOk : kUnsupported; }
 
 unsigned index_of(nvmlDevice_t device) {
   if (users <= 0) std::abort();  // a query outside nvmlInit and nvmlShutdown
@@ -137,6 +162,63 @@ nvmlReturn_t nvmlDeviceGetTotalEnergyConsumption(nvmlDevice_t device, unsigned l
   static std::atomic<unsigned long long> millijoules = 9'000'000'000;
   if (unless_old(device) == kOk) *energy = millijoules += 2000;
   return unless_old(device);
+}
+
+// With the fault "sick", the first GPU is hot, throttled and failing. Otherwise these are
+// unsupported.
+
+nvmlReturn_t nvmlDeviceGetTemperature(nvmlDevice_t device, nvmlTemperatureSensors_t /*sensor*/,
+                                      unsigned* temp) {
+  *temp = index_of(device) == 0 ? 91 : 60;
+  return if_sick();
+}
+
+nvmlReturn_t nvmlDeviceGetCurrentClocksEventReasons(nvmlDevice_t device,
+                                                    unsigned long long* reasons) {
+  *reasons = index_of(device) == 0 ? 0x48 : 0x1;
+  return if_sick();
+}
+
+// One corrected error more at every query.
+nvmlReturn_t nvmlDeviceGetTotalEccErrors(nvmlDevice_t device, nvmlMemoryErrorType_t type,
+                                         nvmlEccCounterType_t /*counter*/,
+                                         unsigned long long* count) {
+  static std::atomic<unsigned long long> corrected = 40;
+  *count = index_of(device) == 0 && type == ours::kCorrectedErrors ? ++corrected : 7;
+  return if_sick();
+}
+
+// Three KiB more at every query of a link.
+nvmlReturn_t nvmlDeviceGetFieldValues(nvmlDevice_t device, int /*count*/,
+                                      nvmlFieldValue_t* values) {
+  static std::atomic<unsigned long long> sent_kib = 1000;
+  ours::FieldValue asked{};
+  std::memcpy(&asked, values, sizeof asked);
+  const bool is_power = asked.field == ours::kInstantMilliwatts;
+  const bool sends = asked.field == ours::kNvlinkSentKib && asked.scope == ours::kAllLinks;
+  asked.status = index_of(device) == 0 && (is_power || sends) ? kOk : kUnsupported;
+  asked.type = is_power ? ours::kUnsignedIntValue : 3;
+  if (asked.status == kOk) asked.value = is_power ? 0xdeadULL << 32U | 300'000U : sent_kib += 3;
+  std::memcpy(values, &asked, sizeof asked);
+  return if_sick();
+}
+
+nvmlReturn_t nvmlEventSetCreate(nvmlEventSet_t* set) {
+  if (has_fault("sick")) *set = reinterpret_cast<nvmlEventSet_t>(&xids_to_come);
+  return if_sick();
+}
+
+nvmlReturn_t nvmlDeviceRegisterEvents(nvmlDevice_t device, unsigned long long types,
+                                      nvmlEventSet_t /*set*/) {
+  if (index_of(device) == 0 && types == ours::kXidEvent) xids_to_come = 1;
+  return kOk;
+}
+
+nvmlReturn_t nvmlEventSetWait_v2(nvmlEventSet_t /*set*/, nvmlEventData_t* data, unsigned timeout) {
+  if (timeout != 0) std::abort();
+  const ours::Event event{&devices[0], ours::kXidEvent, 79};
+  std::memcpy(data, &event, sizeof event);
+  return xids_to_come.exchange(0) > 0 ? kOk : kUnsupported;
 }
 
 }  // extern "C"

@@ -19,7 +19,7 @@ namespace {
 struct TestSession {
   TestSession() {
     std::string name = "/dev/shm/rankscope-test-XXXXXX";
-    folder = std::make_unique<drain::SessionFolder>(mkdtemp(name.data()));
+    folder = std::make_unique<drain::SessionFolder>(mkdtemp(name.data()), options::Settings());
     setenv(wire::kSessionVariable, ("0,1," + name).c_str(), 1);
   }
   ~TestSession() { os::remove_tree(folder->path()); }

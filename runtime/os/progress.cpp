@@ -1,10 +1,10 @@
-#include "runtime/cli/profile.hpp"
+#include "runtime/os/progress.hpp"
 
 #include <csignal>
 
 #include "runtime/os/console.hpp"
 
-namespace rankscope::cli {
+namespace rankscope::os {
 namespace {
 
 constexpr int kEndingSignals[] = {SIGINT, SIGTERM, SIGHUP};
@@ -42,7 +42,7 @@ class SignalCatcher {
 void with_progress(std::string_view activity, const std::function<void(const Progress&)>& work) {
   try {
     const SignalCatcher catcher;
-    os::ProgressLine line(activity);
+    ProgressLine line(activity);
     work([&line](double share) {
       if (caught_signal != 0) throw Interrupted{};
       line.show(static_cast<int>(100 * share));
@@ -53,4 +53,4 @@ void with_progress(std::string_view activity, const std::function<void(const Pro
   if (caught_signal != 0) std::raise(caught_signal);
 }
 
-}  // namespace rankscope::cli
+}  // namespace rankscope::os
