@@ -103,7 +103,8 @@ class TimelinePass {
                                            &Row::name, &Row::phase, &Row::bytes, &Row::comm,
                                            &Row::sequence, &Row::calls, &Row::flag_bits)};
     if (gpu.has_devices()) {
-      for (const std::string& column : columns(&Row::correlation, &Row::peer, &Row::kernel_config))
+      for (const std::string& column :
+           columns(&Row::correlation, &Row::peer, &Row::tag, &Row::kernel_config))
         selection.columns.push_back(column);
     }
     std::int64_t now_ns = 0;
@@ -143,8 +144,7 @@ class TimelinePass {
     } else if (kind == Activity::kRange) {
       host.add_range(event);
     }
-    if (event.sequence >= 0 && profile_.names[event.name].nccl->kind != NcclRoleInfo::kTransfer)
-      sizes.add(event.bytes, &Traffic::SizeClass::collectives);
+    if (event.sequence >= 0) sizes.add(event.bytes, &Traffic::SizeClass::collectives);
     if (!gpu.has_devices()) return;
     gpu.add_host_event(event);
     gpu_waits.add_host_event(event);

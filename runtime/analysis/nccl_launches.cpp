@@ -37,7 +37,9 @@ void NcclLaunches::add_call(const Event& event) {
   if (role == "groupstart") ++thread.group_depth;
   if (ends_group) thread.group_depth = std::max(thread.group_depth - 1, 0);
   if (has_data && thread.grouped.size() < kMaxGroupedCalls)
-    thread.grouped.push_back({event.name, event.comm, event.sequence, event.peer, event.bytes});
+    thread.grouped.push_back({event.name, event.comm,
+                              role->kind == NcclRoleInfo::kTransfer ? event.tag : event.sequence,
+                              event.peer, event.bytes});
   if (thread.group_depth > 0 || thread.grouped.empty()) return;
 
   thread.batch = std::make_shared<Batch>(Batch{std::exchange(thread.grouped, {})});

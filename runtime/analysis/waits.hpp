@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "runtime/analysis/ranking.hpp"
+#include "runtime/os/format.hpp"
 
 namespace rankscope::analysis {
 

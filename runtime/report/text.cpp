@@ -251,7 +251,7 @@ class TextReport {
     keep_largest(
         devices, [](const GpuUse::Device& device) { return device.idle_ns + 1; }, devices.size());
     table("GPUs, most idle first", "llrrrr",
-          {"GPU", "ranks", "computing", "communicating", "idle", "unknown"}, devices,
+          {"GPU", "ranks", "computing", "moving data", "idle", "unknown"}, devices,
           [&](const GpuUse::Device& device) -> Layout::Row {
             return {
                 device.label,

@@ -93,7 +93,8 @@ class Nvml {
   struct Device {
     nvml::Device handle;
     SteadyCounter millijoules{};
-    std::array<SteadyCounter, 2> ecc_errors{}, nvlink_kib{};
+    std::array<SteadyCounter, 2> ecc_errors{SteadyCounter(), SteadyCounter()},
+        nvlink_kib = ecc_errors;
   };
 
   // An older driver lacks the newer functions.

@@ -1,6 +1,6 @@
 // What the report says: the heading, the findings and the tables behind them.
 
-const ENDING_KINDS = ["deadlock", "hang", "ended-early"];
+const ENDING_KINDS = ["deadlock", "hang", "mismatch", "ended-early"];
 
 const tile = (label, value, detail, tone = "") =>
   h(`.tile.${tone}`, {}, h(".hint", {}, label), h("b", {}, value), h(".hint", {}, detail));
@@ -186,7 +186,25 @@ const waitsTable = (rows) =>
     rows,
   );
 
-const gpuTables = ({ devices, idle, overlap }) => [
+const gigabytes = (bytesPerSecond) => `${digits(bytesPerSecond / 1e9)} GB/s`;
+
+const bandwidthTable = (rows) => [
+  h("h3", {}, "NCCL bandwidth, once all ranks have arrived"),
+  table(
+    [
+      ["Call", (row) => row.name + (row.is_lower_bound ? " (with waits)" : "")],
+      ["Ranks", (row) => numberList(row.ranks)],
+      ["Size", (row) => row.bytes, size],
+      ["Times", (row) => row.count, count],
+      ["Algorithm", (row) => row.algorithm_bytes_per_s, gigabytes],
+      ["Bus", (row) => row.bus_bytes_per_s, gigabytes],
+    ],
+    rows,
+    8,
+  ),
+];
+
+const gpuTables = ({ devices, idle, overlap, bandwidth }) => [
   table(
     [
       ["GPU", (row) => row.label],
@@ -233,6 +251,7 @@ const gpuTables = ({ devices, idle, overlap }) => [
       ),
     ),
   ),
+  bandwidth.length > 0 && bandwidthTable(bandwidth),
 ];
 
 function timeSection({ names = [], phases = [], waits = [], gpu }) {

@@ -5,6 +5,7 @@ there in order, then its inline commands that start `./app`, then its `python` b
 program. A block with #SBATCH lines is submitted. test_manual_checkout.py runs the other blocks.
 """
 
+import json
 import re
 import shutil
 
@@ -13,6 +14,7 @@ import pytest
 from cluster import Cluster
 from harness import BUILD, PRIVATE, SOURCE
 from manual import DOCS, PAGES, blocks, cluster_blocks, inline_code
+from other_tools import pytorch_trace
 
 EXAMPLE = PRIVATE / "examples" / "stencil"
 PARTS = SOURCE / "tests" / "fixtures" / "parts-1"
@@ -34,6 +36,9 @@ def furnished_folder(cluster, name):
     shutil.copy(SOURCE / "tests/programs/mpi/ring.py", folder / "train.py")
     for copy in ("rankscope-42.0.h5.parts", "copied"):
         shutil.copytree(PARTS, folder / copy)
+    (folder / "traces").mkdir()
+    for rank in range(2):
+        (folder / "traces" / f"{rank}.json").write_text(json.dumps(pytorch_trace(rank)))
     return folder
 
 

@@ -22,3 +22,7 @@ add_dependencies(simulated_workload simulated_cupti)
 add_test(NAME gpu.check COMMAND "${RANKSCOPE_PYTHON}" "${CMAKE_CURRENT_SOURCE_DIR}/check"
   --rankscope "${PROJECT_BINARY_DIR}/bin/rankscope" --workload "$<TARGET_FILE:gpu_workload>")
 set_tests_properties(gpu.check PROPERTIES LABELS gpu TIMEOUT 900 SKIP_RETURN_CODE 77)
+
+# The check compiles its own on a GPU machine. This one keeps the source built and linted.
+add_library(bare_cupti OBJECT bare_cupti.cpp)
+target_link_libraries(bare_cupti PRIVATE rankscope_cupti_headers)

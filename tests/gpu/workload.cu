@@ -1,5 +1,6 @@
 // Known CUDA work for tests/gpu/check: workload SCENE. It prints lines of "KEY VALUE".
 #include <cuda_runtime.h>
+#include <dlfcn.h>
 #include <nvtx3/nvToolsExt.h>
 #include <signal.h>
 #include <stdio.h>
@@ -156,6 +157,46 @@ static void window() {
   run_ticks(100);
 }
 
+// As PyTorch's watchdog ends a rank whose GPU is stuck.
+static void hang() {
+  run_ticks(100);
+  spin<<<1, 1>>>(60000000000ULL);
+  tick<<<1, 1>>>(0);
+  sleep(2);
+  abort();
+}
+
+// One GPU is enough for a communicator, and a send to itself makes NCCL launch a kernel. NCCL is
+// loaded by name, so that the rest needs none.
+static void nccl() {
+  void* library = dlopen("libnccl.so.2", RTLD_NOW);
+  void* comm = nullptr;
+  const auto call = [&](const char* name, auto... arguments) {
+    return reinterpret_cast<int (*)(decltype(arguments)...)>(dlsym(library, name))(arguments...);
+  };
+  const bool works = library != nullptr && call("ncclCommInitAll", &comm, 1, nullptr) == 0;
+  printf("nccl %d\n", works);
+  if (!works) return;
+  const size_t count = 1 << 18;
+  const int float32 = 7, sum = 0;
+  void* source = nullptr;
+  void* target = nullptr;
+  cudaStream_t stream;
+  CHECK(cudaMalloc(&source, count * sizeof(float)));
+  CHECK(cudaMalloc(&target, count * sizeof(float)));
+  CHECK(cudaStreamCreate(&stream));
+  for (int step = 0; step < 10; ++step) {
+    const Range range("step");
+    call("ncclAllReduce", source, target, count, float32, sum, comm, stream);
+    call("ncclGroupStart");
+    call("ncclSend", source, count, float32, 0, comm, stream);
+    call("ncclRecv", target, count, float32, 0, comm, stream);
+    call("ncclGroupEnd");
+  }
+  CHECK(cudaDeviceSynchronize());
+  call("ncclCommDestroy", comm);
+}
+
 static void launches() {
   const int count = 20000;
   run_ticks(1000);
@@ -178,9 +219,10 @@ int main(int argc, char** argv) {
   const struct {
     const char* name;
     void (*play)();
-  } scenes[] = {{"known", known}, {"killed", killed},    {"unsynchronised", unsynchronised},
-                {"reset", reset}, {"forks", forks},      {"window", window},
-                {"probe", probe}, {"launches", launches}};
+  } scenes[] = {{"known", known},      {"killed", killed}, {"unsynchronised", unsynchronised},
+                {"reset", reset},      {"forks", forks},   {"window", window},
+                {"hang", hang},        {"nccl", nccl},     {"probe", probe},
+                {"launches", launches}};
   for (const auto& scene : scenes) {
     if (argc != 2 || strcmp(scene.name, argv[1]) != 0) continue;
     scene.play();

@@ -1,5 +1,7 @@
 """Findings on synthetic profiles, where the right answer is known exactly. GPUs are simulated."""
 
+import itertools
+
 import pytest
 from pytest import approx
 
@@ -252,6 +254,83 @@ def test_a_rank_with_two_gpus_does_not_wait_for_itself(analyse):
         planted.kernel(0, "ncclDevKernel", ready, 95 * MS - ready, stream=stream, comm=comm,
                        sequence=0)
     assert analyse(planted)["waits"] == []
+
+
+def three_kernels_a_step(slowdowns):
+    """`slowdowns` is for each of rank 2's kernels."""
+    planted = Synthetic(4, gpus_per_node=4)
+    for rank, step, kernel in itertools.product(range(4), range(5), range(3)):
+        length = 10 * MS * (slowdowns[kernel] if rank == 2 else 1)
+        planted.kernel(rank, f"kernel{kernel}", (3 * step + kernel) * 13 * MS, length)
+    return planted
+
+
+def test_a_gpu_that_is_slow_at_most_kernels_is_named_with_the_reason(analyse):
+    planted = three_kernels_a_step([1.2, 1.2, 1.2])
+    for gpu in range(4):
+        planted.metric("gpu.throttled", [(0, 0), (MS, 100 * (gpu == 2))], part="thermal", gpu=gpu)
+        planted.metric("gpu.sm_clock", [(0, 1200 if gpu == 2 else 1500)], gpu=gpu)
+    [finding] = [it for it in analyse(planted)["findings"] if it["kind"] == "gpu-slow"]
+    assert finding["ranks"] == [2] and "takes 20% longer" in finding["text"]
+    assert finding["evidence"][:2] == [
+        "It was throttled (thermal) in 50% of samples; the others in 0%.",
+        "Its clock averaged 1200 MHz; the others' 1500 MHz."]
+
+
+def test_a_gpu_with_more_work_in_one_kernel_is_not_slow(analyse):
+    assert "gpu-slow" in kinds(analyse(three_kernels_a_step([1.2, 1.2, 1.2])))
+    assert "gpu-slow" not in kinds(analyse(three_kernels_a_step([1.3, 1, 1])))
+
+
+@pytest.mark.parametrize("ranks, nodes, found", [(8, 1, [[2, 3]]), (6, 2, [])])
+def test_a_slow_link_stands_out_unless_it_alone_leaves_its_node(analyse, ranks, nodes, found):
+    planted = Synthetic(ranks, nodes, gpus_per_node=ranks // nodes)
+    for first in range(0, ranks, 2):
+        comm = planted.comm("NCCL", [first, first + 1])
+        for rank, step in itertools.product([first, first + 1], range(5)):
+            start = step * 10 * MS
+            planted.event(rank, "ncclAllGather", "nccl", start, 9 * US, comm=comm, sequence=step,
+                          bytes=10**7)
+            planted.kernel(rank, "ncclDevKernel", start + 10 * US, (8 if first == 2 else 2) * MS,
+                           launch=start + US)
+    result = analyse(planted)
+    assert [it["ranks"] for it in result["findings"] if it["kind"] == "slow-link"] == found
+    slowest = result["gpu"]["bandwidth"][0]
+    assert (slowest["bytes"], slowest["algorithm_bytes_per_s"], slowest["bus_bytes_per_s"]) == (
+        2 * 10**7, 2.5e9, 1.25e9)
+
+
+def test_unnumbered_kernels_of_separate_groups_do_not_wait_for_each_other(analyse):
+    planted = Synthetic(4, gpus_per_node=4)
+    for rank, (start, end) in enumerate([(0, 10), (0, 10), (1, 18), (8, 18)]):
+        planted.kernel(rank, "ncclDevKernel", start * MS, (end - start) * MS)
+    assert [rank["waited_ns"] for rank in analyse(planted)["ranks"]] == [0, 0, 7 * MS, 0]
+
+
+def test_a_wait_behind_computing_is_no_loss(analyse):
+    planted = Synthetic(2, gpus_per_node=2)
+    for rank, start in enumerate([0, 90 * MS]):
+        planted.kernel(rank, "layer", 0, 100 * MS)
+        planted.kernel(rank, "ncclDevKernel", start, 95 * MS - start, stream=8, comm=0, sequence=0)
+    result = analyse(planted)
+    assert result["ranks"][0]["waited_ns"] == 90 * MS and kinds(result) == []
+
+
+def test_a_kernel_that_seems_to_start_before_its_launch_keeps_its_call(analyse):
+    planted = Synthetic(2, gpus_per_node=2)
+    for rank, ready in enumerate([10 * MS, 90 * MS]):
+        planted.event(rank, "ncclAllReduce", "nccl", ready, MS, comm=0, sequence=0)
+        planted.kernel(rank, "ncclDevKernel", ready + US, 95 * MS - ready, launch=ready + 9 * US)
+    assert analyse(planted)["waits"][0]["name"] == "ncclAllReduce"
+
+
+def test_a_report_can_count_more_kernels_as_communication(tmp_path):
+    planted = Synthetic(1, gpus_per_node=1)
+    planted.kernel(0, "layer", 0, MS)
+    planted.kernel(0, "our_exchange", MS, MS)
+    path = planted.write(tmp_path / "planted.h5")
+    assert [report(path, *options)["gpu"]["devices"][0]["compute_ns"]
+            for options in ([], ["--comm-kernels", "exchange"])] == [2 * MS, MS]
 
 
 def hung(ranks, outcome="timeout"):

@@ -181,10 +181,59 @@ def test_a_takeover_is_noted(tmp_path, with_own_clock):
     assert "cupti-taken-over" in recorded.notes()
 
 
+@pytest.mark.parametrize("arguments, code, kernels", [
+    ([], "cupti-taken-over", ["before"] * 10), (["first"], "cupti-in-use", [])])
+def test_the_applications_own_profiler_gets_all_of_its_data(tmp_path, arguments, code, kernels):
+    recorded, result = profile(tmp_path, program("simulated_rival", NO_TOOLKIT), *arguments)
+    assert result.stdout == "7\n" and code in recorded.notes()
+    assert list(of(recorded.events(), "kernel")["text"]) == kernels
+    assert recorded.attrs["status"] == ("partial" if kernels else "complete")
+
+
+def test_cupti_is_left_to_nsight(tmp_path):
+    recorded, events = play(tmp_path, "many", 10, env={"NSYS_PROFILING_SESSION_ID": "1"})
+    assert "cupti-in-use" in recorded.notes() and set(events["category"]) == {"nvtx"}
+
+
+def test_polls_are_not_waits(tmp_path):
+    recorded, events = play(tmp_path, "queries", 50, faults="disorder")
+    assert recorded.calls(0)["cudaStreamQuery"] == 50 and len(of(events, "sync")) == 1
+
+
+@pytest.mark.parametrize("capture", ["cuda", "nvtx:chosen:1:1"])
+def test_cupti_is_off_outside_a_capture(tmp_path, capture):
+    recorded, _ = play(tmp_path, "thirds", 20, options=["--capture", capture])
+    totals = of(recorded.named("summary"), "kernel")
+    assert dict(zip(totals["text"], totals["calls"])) == {"inside": 20}
+    assert recorded.calls(0)["inside"] == 20 and recorded.attrs["status"] == "complete"
+
+
+@pytest.mark.parametrize("options, error", [([], 0), (["--gpu-stall", "1s"], 0.05)])
+def test_a_slow_kernel_keeps_its_length(tmp_path, options, error):
+    recorded, events = play(tmp_path, "slow-kernel", 2500, options=options)
+    kernels = of(events, "kernel")
+    assert list(kernels["text"]) == ["before", "slow", "after"]
+    assert kernels["duration_ns"].iloc[1] == pytest.approx(2.5e9, rel=error)
+    assert recorded.attrs["status"] == "complete"
+    assert ("gpu-stalled" in recorded.notes()) == bool(options)
+
+
+def test_a_stall_names_its_kernel_before_the_process_is_killed(tmp_path):
+    recorded, events = play(tmp_path, "killed-while-busy", 1000, status=None,
+                            options=["--gpu-stall", "1s"])
+    assert list(recorded.named("pending")["text"]) == ["endless"]
+    assert (len(of(events, "kernel")), lost(recorded)) == (1000, 1)
+
+
+def test_a_process_that_runs_no_exit_handler_loses_nothing(tmp_path):
+    recorded, events = play(tmp_path, "leaves-abruptly", 10)
+    assert len(of(events, "kernel")) == 10 and recorded.attrs["status"] == "complete"
+
+
 def test_a_process_killed_on_a_busy_gpu_loses_one_small_buffer(tmp_path):
     recorded, events = play(tmp_path, "killed-while-busy", 1000, status=None)
     assert 1000 - 128 <= len(of(events, "kernel")) <= 1000
-    assert "gpu-not-flushed" in recorded.notes()
+    assert "gpu-not-flushed" in recorded.notes() and recorded.attrs["status"] == "partial"
 
 
 def test_a_forked_child_repeats_none_of_its_parents_records(tmp_path):

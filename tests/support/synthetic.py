@@ -208,10 +208,11 @@ class Synthetic:
         self.event(rank, text, category, start, duration, track=self.stream(rank, stream),
                    correlation=correlation, **columns)
 
-    def metric(self, text, points, *, unit="", kind="gauge", rank=-1, node=None, **columns):
+    def metric(self, text, points, *, unit="", kind="gauge", part="", rank=-1, node=None,
+               **columns):
         """`points` are (time, value) pairs."""
         node = self.tables["ranks"][max(rank, 0)]["node"] if node is None else node
-        name = self.name(text, "metric", unit=unit, metric_kind=kind)
+        name = self.name(text, "metric", part, unit=unit, metric_kind=kind)
         for time, value in points:
             self.add("metrics", time_ns=time, node=node, rank=rank, name=name, value=value,
                      **columns)

@@ -34,7 +34,8 @@ void NcclCalls::describe(const wire::NvtxDetails& details, spool::Event& call) {
   const NcclRole role = role_of(call);
   // A split and a shrink give the parent's size and rank.
   const bool is_derived = role == "commsplit" || role == "commshrink";
-  Place place{.size = std::min(std::max(details.comm_size, details.local_devices), kMaxMembers)};
+  Place place{.size =
+                  std::clamp(std::max(details.comm_size, details.local_devices), 0, kMaxMembers)};
   if (details.comm_rank >= 0 && details.comm_rank < place.size) place.rank = details.comm_rank;
   if (is_derived) place = {.key = details.split_key, .parent_rank = place.rank};
 
@@ -99,10 +100,11 @@ void NcclCalls::number(NcclRole role, spool::Event& call) {
   if (channels_.size() >= kMaxNcclChannels && !channels_.contains(key))
     return process_.recording().note_cap("peers of a process in NCCL", kMaxNcclChannels);
   Channel& channel = channels_[key];
-  call.sequence = static_cast<std::int32_t>(channel.calls++ / gpus & INT32_MAX);
+  const auto sequence = static_cast<std::int32_t>(channel.calls++ / gpus & INT32_MAX);
+  (is_transfer ? call.tag : call.sequence) = sequence;
   channel.newest = {.name = call.name,
                     .comm = call.comm,
-                    .sequence = call.sequence,
+                    .sequence = sequence,
                     .comm_peer = std::get<1>(key),
                     .bytes = call.bytes,
                     .queued_ns = call.start_ns};
@@ -116,7 +118,7 @@ void NcclCalls::number(NcclRole role, spool::Event& call) {
 void NcclCalls::returned(const spool::Event& call) {
   const NcclRole role = role_of(call);
   const bool ends_group = role == "groupend" || role == "groupsimulateend";
-  if (role != "groupstart" && !ends_group && call.sequence == kNone) return;
+  if (role != "groupstart" && !ends_group && call.sequence == kNone && call.tag == kNone) return;
   Group& group = groups_[call.track];
   if (role == "groupstart" && group.depth++ == 0) group.first_call = calls_;
   if (ends_group) group.depth = std::max(group.depth - 1, 0);

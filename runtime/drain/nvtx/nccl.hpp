@@ -19,7 +19,7 @@ class NcclCalls {
  public:
   explicit NcclCalls(Process& process);
 
-  // Fills in the call's bytes, communicator, peer and sequence.
+  // Fills in the call's bytes, communicator, peer and sequence. A transfer's number is its tag.
   void describe(const wire::NvtxDetails& details, spool::Event& call);
   void returned(const spool::Event& call);
   // Adds the last operations to the catalog, from which a hang is explained.

@@ -13,6 +13,9 @@
 #include <string_view>
 #include <thread>
 
+extern "C" cudaError_t cudaProfilerStart();
+extern "C" cudaError_t cudaProfilerStop();
+
 namespace {
 
 void launch(const char* name, std::uint64_t ns, cudaStream_t stream = nullptr, dim3 grid = 1,
@@ -94,7 +97,7 @@ void idle(int count) {
 void killed_while_busy(int count) {
   for (int index = 0; index < count; ++index) launch("busy", 1000);
   launch("endless", 100'000'000'000);
-  usleep(1'500'000);
+  sleep(3);
   raise(SIGKILL);
 }
 
@@ -113,13 +116,16 @@ void forks(int count) {
   cudaDeviceSynchronize();
 }
 
-// As torch.profiler does, without subscribing. With a count of 1 it also brings its own clock.
+// As a profiler with a copy of CUPTI linked into it does, unseen by the recorder's dlsym().
+// With a count of 1 it also brings its own clock.
 void takes_over(int count) {
   launch("before", 1000);
   usleep(1'000'000);
   void* cupti = dlopen(std::getenv("RANKSCOPE_CUPTI_LIBRARY"), RTLD_NOW | RTLD_NOLOAD);
+  const auto unseen =
+      reinterpret_cast<decltype(&dlsym)>(dlsym(dlopen("libc.so.6", RTLD_NOW), "dlsym"));
   const auto register_callbacks = reinterpret_cast<decltype(&cuptiActivityRegisterCallbacks)>(
-      dlsym(cupti, "cuptiActivityRegisterCallbacks"));
+      unseen(cupti, "cuptiActivityRegisterCallbacks"));
   register_callbacks(
       [](std::uint8_t** buffer, std::size_t* bytes, std::size_t* max_records) {
         *buffer = static_cast<std::uint8_t*>(std::malloc(*bytes = 65536));
@@ -129,20 +135,63 @@ void takes_over(int count) {
         std::free(buffer);
       });
   const auto register_clock = reinterpret_cast<decltype(&cuptiActivityRegisterTimestampCallback)>(
-      dlsym(cupti, "cuptiActivityRegisterTimestampCallback"));
+      unseen(cupti, "cuptiActivityRegisterTimestampCallback"));
   if (count == 1) register_clock([]() -> std::uint64_t { return 1; });
   launch("after", 1000);
   usleep(1'000'000);
+}
+
+void queries(int count) {
+  for (int index = 0; index < count; ++index) cudaStreamQuery(nullptr);
+  cudaStreamSynchronize(nullptr);
+}
+
+void slow_kernel(int milliseconds) {
+  launch("before", 1000);
+  launch("slow", milliseconds * 1'000'000ULL);
+  cudaDeviceSynchronize();
+  launch("after", 1000);
+  cudaDeviceSynchronize();
+}
+
+void leaves_abruptly(int count) {
+  many(count);
+  std::puts("played leaves-abruptly");
+  std::fflush(stdout);
+  _exit(0);
+}
+
+// The middle third is the second range "chosen", and lies between cudaProfilerStart and
+// cudaProfilerStop.
+void thirds(int count) {
+  const auto work = [count](const char* name) {
+    for (int index = 0; index < count; ++index) launch(name, 1000);
+    cudaDeviceSynchronize();
+  };
+  in_range("chosen", [&] { work("skipped"); });
+  cudaProfilerStart();
+  in_range("chosen", [&] { work("inside"); });
+  cudaProfilerStop();
+  sleep(2);
+  work("afterwards");
 }
 
 struct Scene {
   std::string_view name;
   void (*play)(int count);
 };
-constexpr Scene kScenes[] = {{"fields", fields},   {"many", many},
-                             {"threads", threads}, {"polling", polling},
-                             {"idle", idle},       {"killed-while-busy", killed_while_busy},
-                             {"forks", forks},     {"takes-over", takes_over}};
+constexpr Scene kScenes[] = {{"fields", fields},
+                             {"many", many},
+                             {"threads", threads},
+                             {"polling", polling},
+                             {"idle", idle},
+                             {"killed-while-busy", killed_while_busy},
+                             {"forks", forks},
+                             {"takes-over", takes_over},
+                             {"queries", queries},
+                             {"slow-kernel", slow_kernel},
+                             {"leaves-abruptly", leaves_abruptly},
+                             {"thirds", thirds}};
 
 }  // namespace
 

@@ -59,7 +59,8 @@ struct State {
   CUpti_BuffersCallbackRequestFunc request = nullptr;
   CUpti_BuffersCallbackCompleteFunc complete = nullptr;
   CUpti_TimestampCallbackFunc clock = nullptr;
-  bool has_system_thread_ids = false, has_delivered = false, has_shut_down = false;
+  bool has_system_thread_ids = false, has_delivered = false, has_shut_down = false,
+       was_released = false;
   std::bitset<128> kinds;
   std::set<std::pair<Activity::Kind, CUpti_CallbackId>> disabled_calls;
   std::list<Buffer> buffers;
@@ -260,6 +261,7 @@ CUptiResult cuptiSubscribe(CUpti_SubscriberHandle* handle, CUpti_CallbackFunc ca
 
 CUptiResult cuptiUnsubscribe(CUpti_SubscriberHandle /*handle*/) {
   state().subscriber = nullptr;
+  state().was_released = true;
   state().callbacks.clear();
   return CUPTI_SUCCESS;
 }
@@ -294,7 +296,14 @@ CUptiResult cuptiActivityEnable(CUpti_ActivityKind kind) {
   if (kind == CUPTI_ACTIVITY_KIND_MEMSET && has_fault("no-memsets")) {
     return CUPTI_ERROR_NOT_COMPATIBLE;
   }
+  const std::lock_guard lock(state().mutex);
   state().kinds.set(kind);
+  return CUPTI_SUCCESS;
+}
+
+CUptiResult cuptiActivityDisable(CUpti_ActivityKind kind) {
+  const std::lock_guard lock(state().mutex);
+  state().kinds.reset(kind);
   return CUPTI_SUCCESS;
 }
 
@@ -325,7 +334,7 @@ CUptiResult cuptiActivityGetNumDroppedRecords(CUcontext /*context*/, std::uint32
 CUptiResult cuptiActivityFlushAll(std::uint32_t flags) {
   require(getpid() == state().pid, "a forked child may not flush");
   require(simulated::may_flush, "only an API callback may flush");
-  require(simulated::in_callback || !simulated::takes_signals(),
+  require(simulated::in_callback || state().was_released || !simulated::takes_signals(),
           "the tool's thread must leave signals to the application");
   const std::lock_guard lock(state().mutex);
   if (state().has_shut_down) return CUPTI_ERROR_NOT_INITIALIZED;

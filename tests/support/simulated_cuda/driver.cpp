@@ -21,7 +21,8 @@ std::atomic<bool> is_initialised = false;
 Device device_of_node(int number) {
   std::array<char, 256> host{};
   gethostname(host.data(), host.size() - 1);
-  Device device{.pci = number == 0 ? "0000:3B:00.0" : "0000:AF:00.0"};
+  Device device{.pci =
+                    number == 0 ? "0000:3B:00.0" : "0000:AF:0" + std::to_string(number - 1) + ".0"};
   device.uuid.fill('\xab');
   device.uuid[14] = std::string(host.data()).back();
   device.uuid[15] = static_cast<char>(number);
@@ -131,7 +132,7 @@ CUresult cuDeviceGetUuid_v2(CUuuid* uuid, CUdevice device) {
 
 CUresult cuDeviceGetPCIBusId(char* text, int bytes, CUdevice device) {
   return query(CUPTI_DRIVER_TRACE_CBID_cuDeviceGetPCIBusId, device,
-               [&](const Device& it) { std::snprintf(text, bytes, "%s", it.pci); });
+               [&](const Device& it) { std::snprintf(text, bytes, "%s", it.pci.c_str()); });
 }
 
 CUresult cuDeviceGetName(char* text, int bytes, CUdevice device) {

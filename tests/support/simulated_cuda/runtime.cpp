@@ -237,6 +237,13 @@ cudaError_t cudaDeviceSynchronize() {
   return cudaSuccess;
 }
 
+// CUPTI gives a query the record of a wait.
+cudaError_t cudaStreamQuery(cudaStream_t /*stream*/) {
+  RUNTIME_CALL(cudaStreamQuery_v3020);
+  spend(Activity::kWait, CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_STREAM_SYNCHRONIZE, 0, call);
+  return cudaSuccess;
+}
+
 cudaError_t cudaDeviceReset() {
   RUNTIME_CALL(cudaDeviceReset_v3020);
   return cudaSuccess;

@@ -19,7 +19,7 @@ std::uint64_t now_ns(clockid_t clock = CLOCK_REALTIME);
 
 struct Device {
   std::array<char, 16> uuid;
-  const char* pci;
+  std::string pci;
 };
 constexpr const char* kModel = "Simulated GPU";
 

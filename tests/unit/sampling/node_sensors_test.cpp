@@ -184,6 +184,20 @@ TEST_F(SimulatedNvml, SamplesAtBothEndsAndMatchesByUuid) {
   EXPECT_EQ(values("gpu.energy", "", old), Values{});
 }
 
+TEST_F(SimulatedNvml, ASickGpuSaysWhy) {
+  setenv("SIMULATED_NVML", "sick", 1);
+  GpuSampler(recording, {.is_all = true}, kHourNs, SIMULATED_NVML).finish(1, kHourNs);
+  EXPECT_EQ(values("gpu.temperature", "", 0), Values(2, 91));
+  EXPECT_EQ(values("gpu.power", "", 0), Values(2, 300));
+  EXPECT_EQ(values("gpu.throttled", "thermal", 0), Values(2, 100));
+  EXPECT_EQ(values("gpu.throttled", "hardware", 0), Values(2, 0));
+  EXPECT_EQ(values("gpu.throttled", "thermal", 1), Values(2, 0));
+  EXPECT_EQ(values("gpu.ecc_errors", "corrected", 0), (Values{0, 1}));
+  EXPECT_EQ(values("gpu.nvlink_sent", "", 0), (Values{0, 3072}));
+  EXPECT_EQ(values("gpu.xid", "", 0), Values{79});
+  EXPECT_EQ(note("gpu-xid"), "GPU 0004:a0:00.0 reported Xid 79");
+}
+
 TEST_F(SimulatedNvml, ADriverThatHangsIsLeftBehindWithANote) {
   setenv("SIMULATED_NVML", "slow", 1);
   GpuSampler(recording, {.is_all = true}, kHourNs, SIMULATED_NVML).finish(1, 50'000'000);
