@@ -47,7 +47,8 @@ def main():
         trace = Path(folder) / "trace.json"
         events = write_trace(trace, size)
         load = "import json, os, sys; kept = json.load(open(sys.argv[1])); os._exit(0)"
-        results = [(timed(RANKSCOPE, "import", trace, "-o", folder), timed(sys.executable, "-c", load, trace))
+        results = [(timed(RANKSCOPE, "import", trace, "-o", folder),
+                    timed(sys.executable, "-c", load, trace))
                    for _ in range(rounds)]
     assert all(f"{events:,} events" in ours[2] for ours, _ in results)
     print(f"a generated trace of {size / 1e6:,.0f} MB and {events:,} events; {rounds} rounds")

@@ -43,7 +43,8 @@ def cause(recorded, *keys):
 def test_pytorch_traces_become_an_ordinary_profile(tmp_path):
     recorded = imported(tmp_path, *two_ranks(tmp_path))
     assert cause(recorded, "name", "cost_ns") == ("late-arrival", [1], "nccl:all_reduce", 20 * MS)
-    assert (recorded.attrs["status"], recorded.attrs["epoch_unix_ns"]) == ("complete", EPOCH_US * US)
+    assert recorded.attrs["status"] == "complete"
+    assert recorded.attrs["epoch_unix_ns"] == EPOCH_US * US
     events = recorded.events().query("rank == 0")
     assert events.groupby(["category", "path"]).size().to_dict() == {
         ("nvtx", ""): 5, ("operator", "ProfilerStep"): 5, ("nccl", "ProfilerStep"): 5,
@@ -57,7 +58,8 @@ def test_pytorch_traces_become_an_ordinary_profile(tmp_path):
     [row] = report(recorded.path)["gpu"]["bandwidth"]
     assert (row["ranks"], row["bytes"], row["bus_bytes_per_s"]) == ([0, 1], 4_000_000, 2e9)
     for command in (["report", "--html", tmp_path / "page.html"], ["compare", recorded.path],
-                    *(["export", "--format", kind, "-o", tmp_path / kind] for kind in ("csv", "perfetto"))):
+                    *(["export", "--format", kind, "-o", tmp_path / kind]
+                      for kind in ("csv", "perfetto"))):
         run(RANKSCOPE, command[0], recorded.path, *command[1:])
 
 
@@ -70,9 +72,10 @@ def test_every_way_of_packing_and_saving_gives_the_same_events(tmp_path):
     (tmp_path / "traces" / "._a.json").write_bytes(b"\0\5\26\7")
     archives = [shutil.make_archive(tmp_path / "all", kind, tmp_path, "traces")
                 for kind in ("tar", "gztar", "xztar", "zip")]
+    ids = ["name", "track", "phase", "correlation"]
     for given in [tmp_path / "traces", *archives]:
-        assert imported(tmp_path, given).events().drop(columns=["name", "track", "phase", "correlation"]).equals(
-            wanted.drop(columns=["name", "track", "phase", "correlation"]))
+        events = imported(tmp_path, given).events()
+        assert events.drop(columns=ids).equals(wanted.drop(columns=ids))
 
 
 def test_times_keep_their_nanoseconds_and_older_names_are_read(tmp_path):
@@ -103,7 +106,8 @@ def test_means_are_of_the_ranks_that_were_given(tmp_path):
     recorded = imported(tmp_path, save(tmp_path / "t.json", pytorch_trace(5, ranks=8)))
     result = report(recorded.path)
     assert (result["run"]["status"], result["findings"][0]["kind"]) == ("partial", "no-data")
-    assert [name["total"]["mean_ns"] for name in result["names"] if name["text"] == "gemm"] == [9500 * US]
+    assert [name["total"]["mean_ns"] for name in result["names"]
+            if name["text"] == "gemm"] == [9500 * US]
     assert result["gpu"]["bandwidth"][0]["is_lower_bound"]
 
 
@@ -114,13 +118,14 @@ def test_an_nsight_export_of_two_processes(tmp_path):
         recorded = imported(tmp_path, given)
         assert cause(recorded, "name", "cost_ns") == ("late-arrival", [1], "ncclAllReduce", 20 * MS)
         assert report(recorded.path)["gpu"]["bandwidth"][0]["bus_bytes_per_s"] == approx(2e9)
-        assert set(recorded.events().query("category == 'kernel'")["path"]) == {"step/ncclAllReduce"}
+        kernels = recorded.events().query("category == 'kernel'")
+        assert set(kernels["path"]) == {"step/ncclAllReduce"}
 
 
 def test_an_nsight_export_for_each_rank_and_host(tmp_path):
     recorded = imported(tmp_path, *(
-        write_nsight_export(tmp_path / f"{name}.sqlite", [11], slow=11 if rank == 0 else None, host=name,
-                            epoch_ns=10**18 + rank * 7 * MS,
+        write_nsight_export(tmp_path / f"{name}.sqlite", [11], slow=11 if rank == 0 else None,
+                            host=name, epoch_ns=10**18 + rank * 7 * MS,
                             environment=[f'SLURM_PROCID="{rank}"', 'TOKEN="secret"'])
         for name, rank in (("a", 1), ("b", 0))))
     assert cause(recorded, "cost_ns") == ("late-arrival", [0], 20 * MS)
@@ -150,7 +155,8 @@ def test_flight_records_name_the_rank_that_never_came(tmp_path, write):
 @pytest.mark.parametrize("by_rank, expected", [
     ({0: WAITING, 2: WAITING}, ("hang", [1])),
     ({0: WAITING, 1: WAITING, 2: WAITING}, ("hang", [])),
-    ({0: WAITING, 1: [*DONE, ("all_to_all", True)], 2: [*DONE, ("all_to_all", True)]}, ("hang", [0])),
+    ({0: WAITING, 1: [*DONE, ("all_to_all", True)], 2: [*DONE, ("all_to_all", True)]},
+     ("hang", [0])),
     ({0: [("recv 0<-1", False)], 1: [("recv 1<-2", False)], 2: []}, ("hang", [2])),
     ({0: [("send 0->1", False)], 1: [("send 1->0", False)], 2: []}, ("deadlock", [0, 1])),
     ({0: WAITING, 1: WAITING, 2: [*DONE, ("broadcast", False)]}, ("mismatch", [2])),

@@ -58,7 +58,8 @@ def without_blocking(script, rank, ready, done):
 
 
 def in_a_graph(script, rank, ready, done):
-    script.work("ncclDevKernel_AllReduce", ready, done, call=script.call("cudaGraphLaunch"), graph=3)
+    script.work("ncclDevKernel_AllReduce", ready, done, call=script.call("cudaGraphLaunch"),
+                graph=3)
 
 
 def expert_parallel(script, rank, ready, done):
@@ -251,7 +252,8 @@ def test_a_gpu_that_is_stuck_in_its_own_kernel_is_the_cause(tmp_path):
             script.work("_Z8convergev", time, NEVER)
         script.all_reduce(WORLD, time, NEVER)
 
-    kind, ranks, text = first_finding(replay(tmp_path, hung(spins), status=1), "kind", "ranks", "text")
+    path = replay(tmp_path, hung(spins), status=1)
+    kind, ranks, text = first_finding(path, "kind", "ranks", "text")
     assert (kind, ranks) == ("hang", [1]) and "The GPU of rank 1 never finished converge" in text
 
 

@@ -12,7 +12,8 @@ from reporting import report
 # Each trace's files, and the keys of its GPUs in expected.json where those differ.
 TRACES = {
     "dlrm": ("dlrm-8-ranks/*.tar.gz", [f"dlrm-8-ranks#rank{rank}" for rank in range(8)]),
-    "nsight": ("nsys-2-ranks/*.xz", [f"nsys-2-ranks/mfu_2gpu_before.sqlite#gpu{gpu}" for gpu in "01"]),
+    "nsight": ("nsys-2-ranks/*.xz",
+               [f"nsys-2-ranks/mfu_2gpu_before.sqlite#gpu{gpu}" for gpu in "01"]),
     "two-of-128": ("hta/trace_filter/*.gz", None),
     "with-details": ("hta/nccl_parser_config/*.gz", None),
     "vllm": ("vllm/*.gz", None),
@@ -40,8 +41,9 @@ def assert_as_expected(trace, result):
         expected, rank = known[key], result["ranks"][device["ranks"][0]]
         for figure in ("compute_ns", "active_ns"):
             assert device[figure] == approx(expected[figure], rel=1e-3), key
-        assert rank["waited_ns"] == approx(expected.get("waited_for_peer_ns", rank["waited_ns"]), rel=0.05)
-        assert rank["caused_ns"] == approx(expected.get("made_others_wait_ns", rank["caused_ns"]), rel=0.05)
+        for ours, theirs in (("waited_ns", "waited_for_peer_ns"),
+                             ("caused_ns", "made_others_wait_ns")):
+            assert rank[ours] == approx(expected.get(theirs, rank[ours]), rel=0.05)
 
 
 @pytest.mark.parametrize("trace", TRACES)
@@ -59,11 +61,13 @@ def test_a_replay_has_the_known_figures(tmp_path, trace):
 
 def test_the_last_rank_of_a_real_step_is_the_first_finding(tmp_path):
     finding = imported(tmp_path, *files_of("dlrm"))["findings"][0]
-    assert (finding["kind"], finding["ranks"], finding["cost_ns"]) == ("late-arrival", [7], 35_552_000)
+    assert (finding["kind"], finding["ranks"]) == ("late-arrival", [7])
+    assert finding["cost_ns"] == 35_552_000
     assert "last in 5 of 8 rounds, costing the other 7 ranks 35.6 ms" in finding["text"]
 
 
-@pytest.mark.parametrize("dumps, culprits", [("lock_gil_1st", [9, 14]), ("gpu_error_1st", [12, 14])])
+@pytest.mark.parametrize("dumps, culprits",
+                         [("lock_gil_1st", [9, 14]), ("gpu_error_1st", [12, 14])])
 def test_a_real_hang_names_its_culprits(tmp_path, dumps, culprits):
     finding = imported(tmp_path, real_traces() / "hangs" / f"{dumps}.json.gz")["findings"][0]
     assert (finding["kind"], finding["ranks"]) == ("hang", culprits)

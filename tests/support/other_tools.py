@@ -27,8 +27,8 @@ def pytorch_trace(rank, *, ranks=2, steps=5, ahead_us=0, **members):
                 "Group size": ranks, "Process Group Name": "0",
                 "Process Group Description": "default_pg",
                 "Process Group Ranks": str(list(range(ranks)))})
-        add("gpu_memcpy", "Memcpy DtoH (Device -> Pinned)", start + 8000, 500, 7, device=0, stream=7,
-            bytes=64, correlation=call + 3)
+        add("gpu_memcpy", "Memcpy DtoH (Device -> Pinned)", start + 8000, 500, 7, device=0,
+            stream=7, bytes=64, correlation=call + 3)
         add("user_annotation", f"ProfilerStep#{step}", start, 9900)
         add("cpu_op", "aten::mm", start + 10, 50)
         add("cuda_runtime", "cudaLaunchKernel", start + 20, 10, correlation=call + 1)
@@ -40,7 +40,8 @@ def pytorch_trace(rank, *, ranks=2, steps=5, ahead_us=0, **members):
             add("cuda_sync", "Event Sync", start + 100 * number + 5, 20, -1, device=0,
                 correlation=call + number)
     return {"schemaVersion": 1, "deviceProperties": [{"id": 0, "name": "Planted GPU"}],
-            "distributedInfo": {"rank": rank, "world_size": ranks}, "traceEvents": events, **members}
+            "distributedInfo": {"rank": rank, "world_size": ranks}, "traceEvents": events,
+            **members}
 
 
 def flight_record(calls, *, ranks=3):
@@ -57,7 +58,8 @@ def flight_record(calls, *, ranks=3):
             "state": "completed" if has_finished else "scheduled", "retired": has_finished,
             "time_discovered_started_ns": None, **(more[0] if more else {})})
     return {"version": "2.9", "entries": entries, "pg_status": {},
-            "pg_config": {"0": {"name": "0", "desc": "default_pg", "ranks": str(list(range(ranks)))}}}
+            "pg_config": {"0": {"name": "0", "desc": "default_pg",
+                                "ranks": str(list(range(ranks)))}}}
 
 
 def write_nsight_export(path, pids, *, slow=None, host="node1", epoch_ns=10**18, environment=()):
@@ -75,16 +77,19 @@ def write_nsight_export(path, pids, *, slow=None, host="node1", epoch_ns=10**18,
               [(1, KERNEL), (2, "cudaLaunchKernel_v7000"), (3, "ncclAllReduce")])
         table("CUPTI_ACTIVITY_KIND_KERNEL",
               "start, end, globalPid, deviceId, streamId, correlationId, demangledName",
-              [(time + (6 if pid == slow else 2) * 10**6, time + 8 * 10**6, process, device, 7, step, 1)
+              [(time + (6 if pid == slow else 2) * 10**6, time + 8 * 10**6, process, device, 7,
+                step, 1)
                for process, pid, device, step, time in steps])
         table("CUPTI_ACTIVITY_KIND_RUNTIME", "start, end, globalTid, correlationId, nameId",
-              [(time + 200, time + 300, process | pid, step, 2) for process, pid, _, step, time in steps])
-        table("NVTX_EVENTS", "start, end, eventType, globalTid, text, textId, domainId, binaryData", [
-            row for process, pid, _, step, time in steps for row in [
-                (time, time + 500, 59, process | pid, f"step, op_id = {step}", None, 0, None),
-                (time + 100, time + 400, 59, process | pid, None, 3, 1, payload)]])
+              [(time + 200, time + 300, process | pid, step, 2)
+               for process, pid, _, step, time in steps])
+        table("NVTX_EVENTS", "start, end, eventType, globalTid, text, textId, domainId, binaryData",
+              [row for process, pid, _, step, time in steps for row in [
+                  (time, time + 500, 59, process | pid, f"step, op_id = {step}", None, 0, None),
+                  (time + 100, time + 400, 59, process | pid, None, 3, 1, payload)]])
         table("NVTX_PAYLOAD_SCHEMA_ENTRIES", "domainId, schemaId, name, offset",
-              [(1, 16777220, "NCCL communicator ID", None), (1, 16777220, "Message size [bytes]", 8)])
+              [(1, 16777220, "NCCL communicator ID", None),
+               (1, 16777220, "Message size [bytes]", 8)])
         table("TARGET_INFO_SESSION_START_TIME", "utcEpochNs", [(epoch_ns,)])
         table("TARGET_INFO_SYSTEM_ENV", "name, value", [("Hostname", host)])
         table("META_DATA_CAPTURE", "name, value",

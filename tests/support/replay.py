@@ -23,7 +23,9 @@ NEVER = 1000 * S
 COPY_KINDS = {"HtoD": 1, "DtoH": 2, "DtoD": 8, "HtoH": 9, "PtoP": 10}
 # As torchrun does: once a worker has failed, the others are stopped.
 LAUNCHER = """ulimit -c 0; pids=
-for rank in $(seq 0 $(($WORLD_SIZE - 1))); do RANK=$rank LOCAL_RANK=$rank "$@" & pids="$pids $!"; done
+for rank in $(seq 0 $(($WORLD_SIZE - 1))); do
+  RANK=$rank LOCAL_RANK=$rank "$@" & pids="$pids $!"
+done
 for pid in $pids; do wait $pid || { kill $pids 2>/dev/null; wait; exit 1; }; done"""
 
 
