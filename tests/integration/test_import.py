@@ -54,7 +54,8 @@ def test_pytorch_traces_become_an_ordinary_profile(tmp_path):
     assert list(events.query("text == 'ProfilerStep'")["payload"]) == list(range(5))
     totals = recorded.named("summary").query("rank == 0").set_index("text")
     assert (totals["self_ns"]["aten::mm"], totals["bytes"]["Memcpy DtoH"]) == (200 * US, 320)
-    assert list(recorded.table("kernel_configs").iloc[0][:4]) == [2, 3, 4, 32]
+    config = recorded.table("kernel_configs").iloc[0]
+    assert list(config[["grid_x", "grid_y", "grid_z", "block_x"]]) == [2, 3, 4, 32]
     [row] = report(recorded.path)["gpu"]["bandwidth"]
     assert (row["ranks"], row["bytes"], row["bus_bytes_per_s"]) == ([0, 1], 4_000_000, 2e9)
     for command in (["report", "--html", tmp_path / "page.html"], ["compare", recorded.path],
@@ -126,11 +127,11 @@ def test_an_nsight_export_for_each_rank_and_host(tmp_path):
     recorded = imported(tmp_path, *(
         write_nsight_export(tmp_path / f"{name}.sqlite", [11], slow=11 if rank == 0 else None,
                             host=name, epoch_ns=10**18 + rank * 7 * MS,
-                            environment=[f'SLURM_PROCID="{rank}"', 'TOKEN="secret"'])
+                            environment=[f'SLURM_PROCID="{rank}"', 'TOKEN="swordfish"'])
         for name, rank in (("a", 1), ("b", 0))))
     assert cause(recorded, "cost_ns") == ("late-arrival", [0], 20 * MS)
     assert list(recorded.table("nodes")["hostname"][recorded.table("ranks")["node"]]) == ["b", "a"]
-    assert b"secret" not in recorded.path.read_bytes()
+    assert b"swordfish" not in recorded.path.read_bytes()
 
 
 def dumps(folder, by_rank, write=pickle.dumps):

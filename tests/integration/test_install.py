@@ -42,7 +42,9 @@ def test_the_recorder_exports_only_entry_points_and_needs_only_libc():
     assert {"MPI_Send", "PMPI_Send", "InitializeInjectionNvtx2", "InitializeInjection"} <= exported
     assert {name for name in exported if not re.match("P?MPI_|InitializeInjection", name)} == {
         "dlsym", "__gmon_start__", "execl", "execle", "execlp", "execv", "execve", "execveat",
-        "execvp", "execvpe", "fexecve", "posix_spawn", "posix_spawnp", "popen", "system"}
+        "execvp", "execvpe", "fexecve", "posix_spawn", "posix_spawnp", "popen", "system",
+        "abort", "_exit", "cuptiSubscribe", "cuptiSubscribe_v2", "cuptiActivitySetAttribute",
+        "cuptiActivityRegisterCallbacks", "cuptiActivityRegisterTimestampCallback"}
     assert needed(RECORDER) <= C_LIBRARY
 
 
