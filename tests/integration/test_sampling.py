@@ -52,13 +52,17 @@ def test_rows_are_in_order_and_counters_never_fall(known):
         assert values["value"].is_monotonic_increasing, key
 
 
-def test_the_manual_gives_every_name_its_unit_and_kind(known):
+def test_the_manual_gives_every_name_its_unit_and_kind(known, tmp_path):
+    sick, _ = profile(tmp_path, "sleep", 0.5, options=[
+        "--interval", "100ms", "--env", f"LD_LIBRARY_PATH={LIBRARIES / 'simulated_nvml'}",
+        "--env", "SIMULATED_NVML=sick"])
     manual = (SOURCE / "share" / "docs" / "metrics.md").read_text()
     documented = set(re.findall(r"(?m)^\| `(\w+\.\w+)` \| (\w+) \| (gauge|counter) \|", manual))
-    names = known.table("names").query("category == 'metric'")
-    recorded = set(zip(names["text"], names["unit"], names["metric_kind"]))
+    recorded = {(name.text, name.unit, name.metric_kind) for each in (known, sick)
+                for name in each.table("names").query("category == 'metric'").itertuples()}
     assert recorded <= documented
-    assert all(re.search("infiniband|energy|network", name[0]) for name in documented - recorded)
+    assert [name for name, _, _ in documented - recorded
+            if not re.search("infiniband|energy|network|nvlink_received", name)] == []
 
 
 def test_the_node_is_sampled(known):

@@ -42,7 +42,8 @@ class Stall {
   // Between passes, when all the records of a buffer have come.
   void settle() {
     if (!oldest_ || resumed_ns_ == INT64_MAX) return;
-    oldest_->start_ns = std::max(oldest_->start_ns, std::min(oldest_start_ns_, flushed_ns_));
+    oldest_->start_ns =
+        std::min({std::max(oldest_->start_ns, oldest_start_ns_), flushed_ns_, resumed_ns_});
     oldest_->duration_ns = resumed_ns_ - oldest_->start_ns;
     process_.emit(*std::exchange(oldest_, {}), Nesting::kApart);
     process_.note("gpu-stalled",
