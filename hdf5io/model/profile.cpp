@@ -52,6 +52,42 @@ Profile::Profile(const Reader& reader) : reader(reader) {
   for (Gpu& gpu : gpus) gpu.number = gpus_on_node[gpu.node]++;
   link_ranks();
   find_windows();
+  span = {0, reader.run().wall_ns};
+  member_ranks = ranks.size();
+}
+
+Profile Profile::narrowed_to(std::int32_t world_comm) const {
+  Profile part = *this;
+  part.world = world_comm;
+  part.span = {span.end_ns, 0};
+  part.traced_ranks = part.member_ranks = 0;
+  for (Rank& rank : part.ranks) rank.is_member = false;
+  for (const ProcessRow& process : processes) {
+    if (process.world != world_comm || process.rank < 0) continue;
+    Rank& rank = part.ranks[process.rank];
+    rank.is_member = true;
+    rank.life = {std::max(process.start_ns, 0L), process.end_ns > 0 ? process.end_ns : span.end_ns};
+    rank.exit_code = process.exit_code;
+    rank.signal = process.signal;
+    part.span = {std::min(part.span.start_ns, rank.life.start_ns),
+                 std::max(part.span.end_ns, rank.life.end_ns)};
+  }
+  for (Rank& rank : part.ranks) {
+    if (!rank.is_member) rank.life = {};
+    rank.traced = rank.is_member ? rank.traced : 0;
+    normalise_windows(rank);
+    part.member_ranks += rank.is_member ? 1 : 0;
+    part.traced_ranks += rank.traced != 0 ? 1 : 0;
+  }
+  for (Track& track : part.tracks) {
+    if (processes[track.process].world != world_comm) track.rank = kNone;
+  }
+  return part;
+}
+
+Selection Profile::select(std::vector<std::string> columns) const {
+  if (world < 0) return {std::move(columns)};
+  return {std::move(columns), span.start_ns, span.end_ns + 1};
 }
 
 void Profile::link_ranks() {

@@ -60,6 +60,7 @@ struct Rank : RankRow {
   Interval life;
   std::vector<Interval> windows;  // ascending, disjoint, and within its life
   std::int32_t first_process = kNone, first_thread = kNone;
+  bool is_member = true;  // of the profile's `world`
 };
 
 struct Track : TrackRow {
@@ -95,6 +96,14 @@ class Profile {
   Tree phases, stacks;
   std::size_t traced_ranks = 0;
   std::int64_t clock_error_ns = 0;  // between any two nodes
+  std::int32_t world = kNone;       // the one that it has been narrowed to
+  Interval span;                    // of that world, or of the run
+  std::size_t member_ranks = 0;
+
+  // The same, with the tracks of other worlds given to no rank.
+  [[nodiscard]] Profile narrowed_to(std::int32_t world_comm) const;
+  // Those columns, for as long as the world lasts.
+  [[nodiscard]] Selection select(std::vector<std::string> columns) const;
 
   // These give empty text for -1.
   [[nodiscard]] std::string name_text(std::int32_t name) const {

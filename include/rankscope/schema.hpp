@@ -183,6 +183,7 @@ inline constexpr Column kProcesses[] = {
     kExitCode,
     kSignal,
     {"gpu_until_ns", Type::kInt64, "When its GPU data stops early; -1 if it does not", "ns"},
+    row("world", "comms", "Its MPI_COMM_WORLD: row in /comms"),
 };
 
 inline constexpr Column kTracks[] = {
@@ -280,7 +281,14 @@ inline constexpr Column kMessages[] = {
 inline constexpr Column kTraffic[] = {kSource, kDest, int64("messages", "Number of messages", 0),
                                       bytes("bytes", "Their total size")};
 inline constexpr Column kPending[] = {
-    kRank, kName, kPeer, kTag, kComm, moment("posted_ns", "When the call or request began")};
+    kRank,
+    kName,
+    kPeer,
+    kTag,
+    kComm,
+    moment("posted_ns", "When the call or request began"),
+    row("track", "tracks", "The thread that was in an MPI call: row in /tracks"),
+};
 inline constexpr Column kNcclCalls[] = {
     kRank,
     kName,
@@ -460,8 +468,9 @@ struct ProcessRow {
   std::int64_t start_ns = 0, end_ns = 0;
   std::int32_t exit_code = kNone, signal = kNone;
   std::int64_t gpu_until_ns = kNone;
+  std::int32_t world = kNone;
   RANKSCOPE_ROW("processes", rank, node, pid, parent_pid, command, start_ns, end_ns, exit_code,
-                signal, gpu_until_ns)
+                signal, gpu_until_ns, world)
 };
 
 struct TrackRow {
@@ -560,7 +569,8 @@ struct TrafficRow {
 struct PendingRow {
   std::int32_t rank = kNone, name = kNone, peer = kNone, tag = kNone, comm = kNone;
   std::int64_t posted_ns = 0;
-  RANKSCOPE_ROW("pending", rank, name, peer, tag, comm, posted_ns)
+  std::int32_t track = kNone;
+  RANKSCOPE_ROW("pending", rank, name, peer, tag, comm, posted_ns, track)
 };
 
 struct NcclCallRow {

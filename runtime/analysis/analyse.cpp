@@ -1,13 +1,14 @@
-// Reads a profile once, and hands each row to the analyses that need it.
+// Reads a profile once to find the losses, and once more to say what fixing them would save.
 #include <bit>
-#include <cmath>
 #include <map>
-#include <tuple>
 #include <utility>
 
-#include "runtime/analysis/findings.hpp"
+#include "runtime/analysis/critical_path.hpp"
 #include "runtime/analysis/gpu_time.hpp"
-#include "runtime/analysis/gpu_waits.hpp"
+#include "runtime/analysis/ranks.hpp"
+#include "runtime/analysis/savings.hpp"
+#include "runtime/analysis/what_if.hpp"
+#include "runtime/analysis/worlds.hpp"
 
 namespace rankscope::analysis {
 namespace {
@@ -35,136 +36,6 @@ class SizeClasses {
   Traffic::SizeClass classes_[kClasses];
 };
 
-// Gives /messages to the waits in step with the timeline.
-class MessageFeed {
- public:
-  MessageFeed(const Reader& reader, Waits& waits, SizeClasses& sizes)
-      : rows_(reader, {.columns = columns(&MessageRow::send_ns, &MessageRow::post_ns,
-                                          &MessageRow::recv_ns, &MessageRow::send_track,
-                                          &MessageRow::recv_track, &MessageRow::bytes)}),
-        waits_(waits),
-        sizes_(sizes) {
-    refill();
-  }
-
-  void deliver_before(std::int64_t time_ns) {
-    while (next_ < batch_.size() && due_ns(batch_[next_]) < time_ns) {
-      waits_.add_message(batch_[next_]);
-      if (++next_ == batch_.size()) refill();
-    }
-  }
-
- private:
-  // Clock error can put a send after its receive, when the receiver has already moved on.
-  static std::int64_t due_ns(const MessageRow& message) {
-    return std::min(message.send_ns, message.recv_ns - 1);
-  }
-
-  void refill() {
-    batch_.clear();
-    next_ = 0;
-    while (batch_.size() < kBatchRows) {
-      const MessageRow* message = rows_.next();
-      if (message == nullptr) break;
-      batch_.push_back(*message);
-      sizes_.add(message->bytes, &Traffic::SizeClass::messages);
-    }
-    const auto earlier = [](const MessageRow& a, const MessageRow& b) {
-      return due_ns(a) < due_ns(b);
-    };
-    if (!std::is_sorted(batch_.begin(), batch_.end(), earlier)) {
-      std::stable_sort(batch_.begin(), batch_.end(), earlier);
-    }
-  }
-
-  static constexpr std::size_t kBatchRows = 1 << 16;
-
-  Scan<MessageRow> rows_;
-  Waits& waits_;
-  SizeClasses& sizes_;
-  std::vector<MessageRow> batch_;
-  std::size_t next_ = 0;
-};
-
-class TimelinePass {
- public:
-  explicit TimelinePass(const Profile& profile)
-      : host(profile),
-        waits(profile),
-        gpu(profile),
-        gpu_waits(profile, waits),
-
-        profile_(profile),
-        messages_(profile.reader, waits, sizes) {}
-
-  void run(const Progress& progress) {
-    using Row = EventRow;
-    Selection selection{.columns = columns(&Row::start_ns, &Row::duration_ns, &Row::track,
-                                           &Row::name, &Row::phase, &Row::bytes, &Row::comm,
-                                           &Row::sequence, &Row::calls, &Row::flag_bits)};
-    if (gpu.has_devices()) {
-      for (const std::string& column :
-           columns(&Row::correlation, &Row::peer, &Row::tag, &Row::kernel_config))
-        selection.columns.push_back(column);
-    }
-    std::int64_t now_ns = 0;
-    Scan<Row> rows(profile_.reader, selection, [&](double share) {
-      waits.close_rounds_before(now_ns);
-      if (progress) progress(share);
-    });
-    while (const Row* row = rows.next()) {
-      now_ns = row->start_ns;
-      Event event{*row, now_ns + std::max<std::int64_t>(row->duration_ns, 0)};
-      event.rank = profile_.tracks[event.track].rank;
-      if (event.name < 0 || event.rank < 0) continue;
-      messages_.deliver_before(now_ns);
-      take(event);
-    }
-    messages_.deliver_before(std::numeric_limits<std::int64_t>::max());
-    gpu_waits.finish();
-    waits.finish();
-  }
-
-  HostTime host;
-  Waits waits;
-  GpuTime gpu;
-  GpuWaits gpu_waits;
-  SizeClasses sizes;
-
- private:
-  void take(const Event& event) {
-    const Activity kind = profile_.names[event.name].activity;
-    if (profile_.tracks[event.track].is_stream) {
-      if (kind == Activity::kKernel || kind == Activity::kNccl) gpu_waits.add_kernel(event);
-      return gpu.add_stream_event(event);
-    }
-    if (kind == Activity::kMpi) {
-      host.add_mpi_call(event);
-      waits.add_mpi_call(event);
-    } else if (kind == Activity::kRange) {
-      host.add_range(event);
-    }
-    if (event.sequence >= 0) sizes.add(event.bytes, &Traffic::SizeClass::collectives);
-    if (!gpu.has_devices()) return;
-    gpu.add_host_event(event);
-    gpu_waits.add_host_event(event);
-  }
-
-  const Profile& profile_;
-  MessageFeed messages_;
-};
-
-std::vector<RankSummary> read_ranks(const Profile& profile) {
-  std::vector<RankSummary> ranks;
-  ranks.reserve(profile.ranks.size());
-  for (const Rank& rank : profile.ranks) {
-    const Gpu& gpu = profile.gpus[rank.nearest_gpu];
-    ranks.push_back({rank, profile.host(rank.node), gpu.pci.empty() ? gpu.uuid : gpu.pci});
-    ranks.back().lost_events = std::max<std::int64_t>(rank.lost_events, 0);
-  }
-  return ranks;
-}
-
 std::vector<Note> read_notes(const Profile& profile) {
   std::vector<Note> notes;
   for (const NoteRow& note : read_rows<NoteRow>(profile.reader))
@@ -174,26 +45,6 @@ std::vector<Note> read_notes(const Profile& profile) {
       [](const Note& note) { return std::size(kSeverities) - severity_of(note.severity).index(); },
       notes.size());
   return notes;
-}
-
-// Those of a lost node, and those that the recorder never entered. A rank that `ranks` left out has
-// no timeline either, but it has totals.
-std::vector<std::int32_t> ranks_without_data(const Profile& profile,
-                                             const std::vector<Note>& notes) {
-  const bool any_unattached = std::ranges::any_of(
-      notes, [](const Note& note) { return note.code == NoteCode("rank-not-attached"); });
-  Rows<char> has_totals(profile.ranks.size());
-  if (any_unattached) {
-    for (Scan<SummaryRow> rows(profile.reader); const SummaryRow* row = rows.next();)
-      has_totals[row->rank] = 1;
-  }
-  std::vector<std::int32_t> ranks;
-  for (std::int32_t rank = 0; profile.ranks.has(rank); ++rank) {
-    const Rank& row = profile.ranks[rank];
-    if (row.node < 0 || (any_unattached && row.traced == 0 && has_totals[rank] == 0))
-      ranks.push_back(rank);
-  }
-  return ranks;
 }
 
 Traffic read_traffic(const Profile& profile) {
@@ -215,42 +66,8 @@ Traffic read_traffic(const Profile& profile) {
   return traffic;
 }
 
-void summarise_metrics(const Profile& profile, Report& report) {
-  struct Series {
-    double last = 0, sum = 0, max = 0, count = 0;
-  };
-
-  std::map<std::tuple<int, int, int, int, int>, Series> all;  // by name, then by what was measured
-  for (Scan<MetricRow> rows(profile.reader); const MetricRow* row = rows.next();) {
-    const double value = row->value;
-    if (row->name < 0 || !std::isfinite(value)) continue;
-    if (row->rank < 0 && profile.names[row->name].text.starts_with("rank."))
-      continue;  // the launcher's
-    Series& series = all[{row->name, row->node, row->rank, row->cpu, row->gpu}];
-    if (series.count == 0) series.max = value;
-    series = {value, series.sum + value, std::max(series.max, value), series.count + 1};
-  }
-  std::vector<MetricSummary>& metrics = report.metrics;
-  std::int32_t previous = -1;
-  for (const auto& [key, series] : all) {
-    const std::int32_t name = std::get<0>(key);
-    const Name& about = profile.names[name];
-    if (std::exchange(previous, name) != name)
-      metrics.push_back({about.text, about.domain, about.unit, about.metric_kind});
-    MetricSummary& metric = metrics.back();
-    if (metric.name == "rank.cpu_wait_time") {
-      report.ranks[std::get<2>(key)].cpu_wait_ns = std::llround(series.last);
-    }
-    const bool counter = about.is_counter();
-    const double typical = counter ? series.last : series.sum / series.count;
-    const double highest = counter ? typical : series.max;
-    if (const std::int32_t gpu = std::get<4>(key); gpu >= 0) metric.by_gpu[gpu] = typical;
-    metric.max = metric.series == 0 ? highest : std::max(metric.max, highest);
-    metric.mean += (typical - metric.mean) / static_cast<double>(++metric.series);
-  }
-}
-
-void list_waits(const Waits& waits, const Profile& profile, Report& report) {
+void list_waits(const Waits& waits, const Setting& setting, Report& report) {
+  const Profile& profile = setting.profile;
   const std::vector<Waits::Cause>& causes = waits.causes();
   for (const Waits::Cause& cause : causes) report.ranks[cause.rank].caused_ns += cause.total_ns();
   for (std::int32_t rank = 0; profile.ranks.has(rank); ++rank) {
@@ -260,14 +77,68 @@ void list_waits(const Waits& waits, const Profile& profile, Report& report) {
        largest_by(causes, [](const Waits::Cause& cause) { return cause.total_ns(); })) {
     const Waits::Cause& cause = causes[index];
     report.waits.push_back({to_string(cause.kind), cause.rank, call_text(profile, cause.name),
-                            profile.phase_path(cause.phase), cause.count, waits.chances(cause),
+                            setting.phases.path(cause.phase), cause.count, waits.chances(cause),
                             cause.direct_ns, cause.indirect_ns});
   }
 }
 
+struct Measured {
+  std::vector<Loss> losses;
+  std::optional<Loss> what_if;
+};
+
+// Fills in all that comes from the timeline, with the findings on how the run ended.
+Measured measure(const Setting& setting, const std::vector<Change>& what_if,
+                 const Progress& progress, Report& report) {
+  const Profile& profile = setting.profile;
+  for (std::int32_t rank = 0; profile.ranks.has(rank); ++rank) {
+    report.recorded_ns =
+        std::max(report.recorded_ns, profile.recorded_ns(rank, profile.ranks[rank].life));
+  }
+  HostTime host(profile);
+  GpuTime gpu(profile, setting.phases);
+  SizeClasses sizes;
+  const auto take_event = [&](const Event& event) {
+    if (profile.tracks[event.track].is_stream) return gpu.add_stream_event(event);
+    const Activity kind = profile.names[event.name].activity;
+    if (kind == Activity::kMpi) host.add_mpi_call(event);
+    if (kind == Activity::kRange) host.add_range(event);
+    if (event.sequence >= 0) sizes.add(event.bytes, &Traffic::SizeClass::collectives);
+    if (gpu.has_devices()) gpu.add_host_event(event);
+  };
+  const auto take_message = [&](const MessageRow& message) {
+    sizes.add(message.bytes, &Traffic::SizeClass::messages);
+  };
+  Replay replay(setting, PathBuilder(PathBuilder::Keep::kSums));
+  replay.run(progress, {take_event, take_message});
+
+  for (std::int32_t rank = 0; profile.ranks.has(rank); ++rank)
+    host.add_idle_polling(rank, replay.standing(rank).polling_ns);
+  host.finish(report);
+  gpu.finish(report);
+  if (report.gpu) replay.gpu_waits().describe(*report.gpu);
+  report.messages.sizes = sizes.used();
+  list_waits(replay.waits(), setting, report);
+  describe_replay(setting, replay, report);
+  const Samples samples(profile);
+  report.samples = samples.hot_functions();
+  explain_ending(profile, host, replay, report);
+  Measured measured{find_losses({setting, host, replay, samples, report})};
+  if (!what_if.empty()) measured.what_if = plan_what_if(what_if, setting, replay);
+  return measured;
+}
+
+// One of `parts` equal parts of the work.
+Progress part_of(const Progress& progress, std::size_t part, std::size_t parts) {
+  return [=](double share) {
+    if (progress) progress((static_cast<double>(part) + share) / static_cast<double>(parts));
+  };
+}
+
 }  // namespace
 
-Report analyse(const Profile& profile, const Progress& progress) {
+Report analyse(const Profile& profile, const std::vector<Change>& what_if,
+               const Progress& progress) {
   const Reader& reader = profile.reader;
   Report report{.file = reader.path(),
                 .run = reader.run(),
@@ -275,29 +146,37 @@ Report analyse(const Profile& profile, const Progress& progress) {
                 .nodes = std::ssize(profile.nodes),
                 .events = reader.rows(EventRow::kTable),
                 .messages = read_traffic(profile),
-                .ranks = read_ranks(profile),
                 .notes = read_notes(profile)};
-  for (std::int32_t rank = 0; profile.ranks.has(rank); ++rank) {
-    report.lost_events += report.ranks[rank].lost_events;
-    report.recorded_ns =
-        std::max(report.recorded_ns, profile.recorded_ns(rank, profile.ranks[rank].life));
-  }
-
+  report.ranks = summarise_ranks(profile, &report.metrics);
+  for (const RankSummary& rank : report.ranks) report.lost_events += rank.lost_events;
   report.ranks_without_data = ranks_without_data(profile, report.notes);
-  summarise_metrics(profile, report);
   for (const auto& [key, value] : read_rows<VariableRow>(reader)) report.environment[key] = value;
 
-  TimelinePass pass(profile);
-  pass.run(progress);
-  pass.host.finish(report);
-  pass.gpu.finish(report);
-  if (report.gpu) pass.gpu_waits.describe(*report.gpu);
-  report.messages.sizes = pass.sizes.used();
-  list_waits(pass.waits, profile, report);
+  const Setting setting{profile, FoldedPhases(profile), find_roles(profile, report.ranks)};
+  const Worlds worlds(profile);
+  const std::size_t passes = 2 + 2 * worlds.analysed().size();
+  const Report unmeasured = worlds.analysed().empty() ? Report() : report;
+  Measured measured = measure(setting, what_if, part_of(progress, 0, passes), report);
+  std::erase_if(measured.losses, [&](const Loss& loss) { return worlds.replace(loss); });
+  Savings savings = predict_savings(setting, std::move(measured.losses), measured.what_if,
+                                    part_of(progress, 1, passes));
+  if (measured.what_if)
+    report.what_if = describe_what_if(what_if, savings.what_if_ns, report.run.wall_ns);
 
-  const Samples samples(profile);
-  report.samples = samples.hot_functions();
-  explain_ending(profile, pass.host, report);
+  std::vector<Report> parts;
+  for (const std::int32_t world : worlds.analysed()) {
+    const Profile narrowed = profile.narrowed_to(world);
+    const Setting its{narrowed, setting.phases, setting.roles};
+    const std::size_t pass = 2 + 2 * parts.size();
+    Report& part = parts.emplace_back(unmeasured);
+    part.ranks_without_data.clear();
+    std::vector<Loss> losses = measure(its, {}, part_of(progress, pass, passes), part).losses;
+    std::erase_if(losses, [&](const Loss& loss) { return worlds.cannot_judge(loss); });
+    std::ranges::move(
+        predict_savings(its, std::move(losses), {}, part_of(progress, pass + 1, passes)).findings,
+        std::back_inserter(part.findings));
+  }
+
   if (const std::vector<std::int32_t>& ranks = report.ranks_without_data; !ranks.empty()) {
     report.findings.push_back(
         {.kind = "no-data",
@@ -307,9 +186,8 @@ Report analyse(const Profile& profile, const Progress& progress) {
                       "for it. The notes say why it is missing."},
          .ranks = ranks});
   }
-  for (Finding& loss : find_losses({profile, pass.host, pass.waits, samples, report})) {
-    report.findings.push_back(std::move(loss));
-  }
+  worlds.combine(std::move(parts), report, savings.findings);
+  std::ranges::move(savings.findings, std::back_inserter(report.findings));
   return report;
 }
 

@@ -13,7 +13,6 @@ namespace rankscope::analysis {
 namespace {
 
 constexpr std::size_t kMaxNamedInCycle = 4;
-constexpr std::int64_t kEndIsSeenWithinNs = 400'000'000;
 
 std::string call_phrase(const Ending::Blocked& group) {
   return group.detail.empty() ? group.name : fmt::format("{} ({})", group.name, group.detail);
@@ -34,11 +33,23 @@ bool may_have_been_stopped(const RankSummary& rank) {
 
 class Explainer {
  public:
-  Explainer(const Profile& profile, const HostTime& host, const Report& report,
-            const WaitGraph& graph)
-      : profile_(profile), host_(host), report_(report), graph_(graph) {}
+  Explainer(const Profile& profile, const HostTime& host, const Replay& replay,
+            const Report& report, const WaitGraph& graph)
+      : profile_(profile), host_(host), replay_(replay), report_(report), graph_(graph) {}
 
   [[nodiscard]] Finding deadlock(const Ranks& cycle) const {
+    if (const Ending::Blocked& group = graph_.group_of(cycle.front());
+        group.ranks.size() > 1 && std::ranges::includes(group.waits_for, group.ranks)) {
+      return {.kind = "deadlock",
+              .text = fmt::format("Deadlock: {} wait in {}, and every rank that could send is "
+                                  "stuck too. Nothing moved for {}{}.",
+                                  os::format_ranks(group.ranks), call_phrase(group),
+                                  os::format_duration(graph_.together_ns(group.ranks)),
+                                  in_phase(cycle[0])),
+              .ranks = group.ranks,
+              .name = group.name,
+              .phase = last_phase(cycle.front())};
+    }
     std::string text = fmt::format("Deadlock: rank {}", cycle.front());
     for (std::size_t step = 0; step < std::min(cycle.size(), kMaxNamedInCycle); ++step) {
       text +=
@@ -93,6 +104,12 @@ class Explainer {
                                   outcome_phrase(report_.run.outcome));
       finding.phase = last_phase(waiter);
       return finding;
+    }
+    if (const std::string why = why_healthy(waiter, culprits); !why.empty()) {
+      Finding ended = early_end(kNone);
+      ended.evidence = {
+          fmt::format("{} for {}, {}.", finding.text, os::format_ranks(culprits), why)};
+      return ended;
     }
     const std::int32_t first = culprits.front();
     finding.text += fmt::format(" for {}{} {}.", os::format_ranks(culprits),
@@ -164,6 +181,25 @@ class Explainer {
   }
 
  private:
+  // Why a long wait in a run that was stopped from outside is no hang, or nothing.
+  [[nodiscard]] std::string why_healthy(int waiter, const Ranks& awaited) const {
+    constexpr std::int64_t kRecentNs = 1'000'000'000;
+    const std::int64_t waited_ns = graph_.blocked_ns(waiter);
+    const auto is_running = [&](int rank) {
+      return profile_.ranks[rank].node >= 0 && !graph_.stuck(rank) && !ended_before(rank, waiter);
+    };
+    const auto goes_on = [&](int rank) {
+      const Replay::Standing& standing = replay_.standing(rank);
+      return end_ns(rank) - standing.progress_ns <
+             std::min(waited_ns / 2, std::max(kRecentNs, 2 * standing.longest_steps_ns[1]));
+    };
+    if (report_.run.outcome == Outcome("node_fail") || !std::ranges::all_of(awaited, is_running))
+      return "";
+    if (std::ranges::all_of(awaited, goes_on)) return "which kept making progress";
+    const std::int64_t usual_ns = replay_.standing(waiter).longest_calls_ns[1];
+    return waited_ns < 2 * usual_ns ? "much as in earlier rounds" : "";
+  }
+
   [[nodiscard]] std::int64_t end_ns(int rank) const { return profile_.ranks[rank].life.end_ns; }
   // Ranks that an inner launcher started are seen to end together, in one of the agent's passes.
   [[nodiscard]] std::pair<std::int64_t, bool> order_of_failing(int rank) const {
@@ -217,22 +253,46 @@ class Explainer {
 
   const Profile& profile_;
   const HostTime& host_;
+  const Replay& replay_;
   const Report& report_;
   const WaitGraph& graph_;
 };
 
+// In a ring each rank waits for another, which would make as many groups as ranks.
+std::vector<Ending::Blocked> joined_alike(const std::vector<Ending::Blocked>& groups) {
+  constexpr std::size_t kMostAlike = 8;
+  std::map<std::pair<std::string, std::string>, std::vector<const Ending::Blocked*>> by_call;
+  for (const Ending::Blocked& group : groups) by_call[{group.name, group.detail}].push_back(&group);
+  std::vector<Ending::Blocked> joined;
+  for (const Ending::Blocked& group : groups) {
+    const std::vector<const Ending::Blocked*>& alike = by_call[{group.name, group.detail}];
+    if (alike.size() > kMostAlike && &group != alike.front()) continue;
+    Ending::Blocked& sum = joined.emplace_back(group);
+    if (alike.size() <= kMostAlike) continue;
+    for (const Ending::Blocked* other : alike) {
+      sum.ranks.insert(sum.ranks.end(), other->ranks.begin(), other->ranks.end());
+      sum.waits_for.insert(sum.waits_for.end(), other->waits_for.begin(), other->waits_for.end());
+      sum.blocked_ns = std::max(sum.blocked_ns, other->blocked_ns);
+    }
+    make_set(sum.ranks);
+    make_set(sum.waits_for);
+  }
+  return joined;
+}
+
 }  // namespace
 
-void explain_ending(const Profile& profile, const HostTime& host, Report& report) {
+void explain_ending(const Profile& profile, const HostTime& host, const Replay& replay,
+                    Report& report) {
   if (report.run.outcome == Outcome("ok") || report.run.outcome.empty()) {
     const std::vector<PendingRow> no_work(profile.ranks.size());
     if (auto mismatch = LastCalls(profile, no_work).mismatch())
       report.findings.push_back(std::move(*mismatch));
     return;
   }
-  const WaitGraph graph(profile);
-  const Explainer explainer(profile, host, report, graph);
-  Ending ending{graph.find_cycle(), graph.groups()};
+  const WaitGraph graph(profile, replay);
+  const Explainer explainer(profile, host, replay, report, graph);
+  Ending ending{graph.find_cycle(), joined_alike(graph.groups())};
   const std::int32_t failed = explainer.first_failure();
   std::optional<Finding> finding;
   if (!explainer.failed_by_itself(failed)) finding = explainer.gpu_hang(ending.cycle);
@@ -245,7 +305,8 @@ void explain_ending(const Profile& profile, const HostTime& host, Report& report
   for (const std::int32_t rank : graph.stuck_ranks()) {
     finding->cost_ns += graph.blocked_ns(rank);
   }
-  finding->share = ratio(finding->cost_ns, 1.0 * report.run.wall_ns * std::ssize(report.ranks));
+  finding->share =
+      Budget{1.0 * std::ssize(report.ranks), report.run.wall_ns}.share(finding->cost_ns);
   report.findings.insert(report.findings.begin(), std::move(*finding));
   if (const auto& mismatch = graph.mismatch())
     report.findings.insert(report.findings.begin(), *mismatch);

@@ -1,26 +1,38 @@
 // Turns measurements into a few sentences on what cost the run the most.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "runtime/analysis/host_time.hpp"
 #include "runtime/analysis/ranking.hpp"
 #include "runtime/analysis/samples.hpp"
-#include "runtime/analysis/waits.hpp"
+#include "runtime/analysis/workloads.hpp"
 #include "runtime/os/format.hpp"
 
 namespace rankscope::analysis {
 
 struct Measurements {
-  const Profile& profile;
+  const Setting& setting;
   const HostTime& host;
-  const Waits& waits;
+  const Replay& replay;
   const Samples& samples;
   const Report& report;  // complete but for its findings
 };
 
-// Largest loss first.
-std::vector<Finding> find_losses(const Measurements& measured);
+// A finding, and how to work out what fixing it would save.
+struct Loss : Finding {
+  std::optional<Scenario> fix;
+  std::optional<StepWatch> watch;
+  bool levels_to_peers = false;
+  std::int64_t extra_ns = 0;  // the work that the fix takes off each of its ranks
+};
+
+// One lane is the run itself, and one is for the user's own question.
+constexpr std::size_t kMaxFindings = kLanes - 2;
+
+// Their savings are still to be predicted.
+std::vector<Loss> find_losses(const Measurements& measured);
 
 // The rest is shared by the files that find each kind of loss.
 
@@ -33,25 +45,31 @@ struct Budget {
   double count;
   std::int64_t time_ns;
 
-  [[nodiscard]] double share(std::int64_t cost_ns) const { return ratio(cost_ns, count * time_ns); }
+  [[nodiscard]] double share(std::int64_t cost_ns) const {
+    return std::min(ratio(cost_ns, count * time_ns), 1.0);
+  }
 };
 
 struct Findings {
   std::int64_t recorded_ns;
-  std::vector<Finding> list;
+  std::vector<Loss> list;
 
   [[nodiscard]] bool matters(std::int64_t cost_ns, Budget budget, double least_share) const;
-  Finding& add(std::string kind, std::int64_t cost_ns, Budget budget);
+  // Until it is given a fix, its saving is the bound that its cost sets.
+  Loss& add(std::string kind, std::int64_t cost_ns, Budget budget);
 };
+
+void find_late_ranks(const Measurements& measured, const Workloads& workloads, Findings& findings);
+// Says where the loss's ranks spend the time that the others do not, and ends its sentence.
+void explain_slowness(const Measurements& measured, const Workloads& workloads, Loss& loss,
+                      std::int64_t extra_ns);
 
 std::int64_t waited_on_gpus_ns(const Measurements& measured);
 void find_gpu_losses(const Measurements& measured, Findings& findings);
 
-// A name, short enough for a sentence.
-inline std::string brief(const std::string& name) { return os::shortened(name, 60); }
-
 // Fills the report's `ending`, and adds the findings that explain it. A run that ended well can
 // still have NCCL calls that do not match.
-void explain_ending(const Profile& profile, const HostTime& host, Report& report);
+void explain_ending(const Profile& profile, const HostTime& host, const Replay& replay,
+                    Report& report);
 
 }  // namespace rankscope::analysis

@@ -32,15 +32,19 @@ void find_gpu_idle(const GpuUse& gpu, Budget budget, Findings& findings) {
       continue;
     }
     ++raised;
-    Finding& finding = findings.add("gpu-idle", idle.idle_ns, budget);
+    Loss& finding = findings.add("gpu-idle", idle.idle_ns, budget);
     for (const std::size_t device : idle.devices) {
       const auto& ranks = gpu.devices[device].ranks;
       finding.ranks.insert(finding.ranks.end(), ranks.begin(), ranks.end());
     }
-    std::sort(finding.ranks.begin(), finding.ranks.end());
-    finding.ranks.erase(std::unique(finding.ranks.begin(), finding.ranks.end()),
-                        finding.ranks.end());
+    make_set(finding.ranks);
     (idle.host == "phase" ? finding.phase : finding.name) = idle.name;
+    if (idle.host == "phase") {
+      finding.fix = {[ranks = finding.ranks, phase = idle.phase](const Piece& piece) {
+        const bool is_it = piece.use == Piece::Use::kHostWork && piece.phase == phase;
+        return is_it && std::ranges::binary_search(ranks, piece.rank) ? 0 : 1;
+      }};
+    }
     const bool single = idle.devices.size() == 1;
     finding.text =
         fmt::format("The GPU{} of {} {} idle for {}{} ({} of GPU time) while the host is {}.",
@@ -88,7 +92,12 @@ void find_gpu_work(const Measurements& measured, Budget budget, Findings& findin
         os::format_percent(finding.share));
   }
   if (!findings.matters(exposed_ns, budget, kInherent)) return;
-  Finding& finding = findings.add("gpu-transfer", exposed_ns, budget);
+  Loss& finding = findings.add("gpu-transfer", exposed_ns, budget);
+  finding.fix = {[&profile = measured.setting.profile](const Piece& piece) {
+    const Activity kind = profile.names[piece.name].activity;
+    const bool is_on_stream = piece.use != Piece::Use::kHostWork;
+    return is_on_stream && (kind == Activity::kNccl || kind == Activity::kCopy) ? 0 : 1;
+  }};
   finding.text =
       fmt::format("GPUs move data with no computing beside it for {} in all ({} of GPU time).",
                   os::format_duration(exposed_ns), os::format_percent(finding.share));
@@ -150,7 +159,12 @@ void find_slow_gpus(const Measurements& measured, Budget budget, Findings& findi
         !findings.matters(extra_ns(device), {1, budget.time_ns}, kWithOneCause / 2)) {
       continue;
     }
-    Finding& finding = findings.add("gpu-slow", cost_ns, budget);
+    Loss& finding = findings.add("gpu-slow", cost_ns, budget);
+    finding.fix = {[rank = device.ranks[0], factor = 1 - ratio(extra_ns(device), device.compute_ns),
+                    &profile = measured.setting.profile](const Piece& piece) {
+      const bool is_kernel = profile.names[piece.name].activity == Activity::kKernel;
+      return is_kernel && piece.rank == rank ? std::max(factor, 0.0) : 1;
+    }};
     finding.ranks = device.ranks;
     finding.text =
         fmt::format("GPU {}{} takes {} longer than its peers for the same kernels: {} against {}.",
@@ -190,6 +204,7 @@ void find_slow_links(const GpuUse& gpu, Budget budget, Findings& findings) {
     const std::int64_t extra_ns = std::llround(slowest.time_ns * (1 - pace));
     if (pace > 0.5 || !findings.matters(extra_ns, {1, budget.time_ns}, kWithOneCause)) continue;
     Finding& finding = findings.add("slow-link", extra_ns * std::ssize(slowest.ranks), budget);
+    finding.saving_ns = extra_ns;
     finding.ranks = slowest.ranks;
     std::ranges::sort(finding.ranks);
     finding.name = slowest.name;
@@ -208,8 +223,9 @@ void find_slow_links(const GpuUse& gpu, Budget budget, Findings& findings) {
 
 std::int64_t waited_on_gpus_ns(const Measurements& measured) {
   std::int64_t waited_ns = 0;
-  for (std::int32_t name = 0; measured.profile.names.has(name); ++name) {
-    if (is_on_gpu(measured.profile, name)) waited_ns += measured.waits.waited_in(name);
+  for (std::int32_t name = 0; measured.setting.profile.names.has(name); ++name) {
+    if (is_on_gpu(measured.setting.profile, name))
+      waited_ns += measured.replay.waits().waited_in(name);
   }
   return waited_ns;
 }

@@ -50,9 +50,9 @@ void GpuTime::Cover::add(const Event& event) {
   until_ns = event.end_ns;
 }
 
-GpuTime::GpuTime(const Profile& profile)
+GpuTime::GpuTime(const Profile& profile, const FoldedPhases& phases)
     : profile_(profile),
-
+      phases_(phases),
       device_of_(profile.tracks.size()),
       ranks_(profile.ranks.size()) {
   // Streams whose GPU is unknown count as one GPU per rank.
@@ -133,7 +133,7 @@ void GpuTime::add_host_event(const Event& event) {
       devices_[device].transfers[kMpiCalls].with_compute.add(event);
     }
   } else if (kind == Activity::kRange) {
-    doing = {Host::kPhase, profile_.phase_opened_by(event)};
+    doing = {Host::kPhase, phases_.fold(profile_.phase_opened_by(event))};
     if (doing.second < 0) return;
     thread.has_ranges = true;
   } else if (kind != Activity::kCuda && kind != Activity::kNccl) {
@@ -188,7 +188,7 @@ void GpuTime::add_stream_event(const Event& event) {
     device.last_launcher = launcher_of(event);
     end_gap(index, device.last_launcher, event.start_ns,
             device.active.total_ns == 0 ? Host::kBefore : Host::kOther,
-            outside_nccl(profile_, event.phase));
+            phases_.fold(outside_nccl(profile_, event.phase)));
   }
   device.active.add(event);
   if (kind == Activity::kKernel) {
@@ -210,9 +210,10 @@ std::vector<GpuUse::Idle> GpuTime::idle_causes(std::int64_t time_ns) const {
     for (const auto& [doing, idle_ns] : devices_[device].idle_ns) {
       const auto [entry, added] = index.try_emplace(doing, causes.size());
       if (added) {
+        const bool is_phase = doing.first == Host::kPhase;
         causes.push_back({kHosts[static_cast<int>(doing.first)],
-                          doing.first == Host::kPhase ? profile_.phase_path(doing.second)
-                                                      : profile_.name_text(doing.second)});
+                          is_phase ? phases_.path(doing.second) : profile_.name_text(doing.second),
+                          is_phase ? doing.second : kNone});
       }
       GpuUse::Idle& cause = causes[entry->second];
       cause.idle_ns += idle_ns;

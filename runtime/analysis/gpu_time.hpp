@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "runtime/analysis/folded_phases.hpp"
 #include "runtime/analysis/kernel_speeds.hpp"
 #include "runtime/analysis/ranking.hpp"
 
@@ -15,7 +16,7 @@ namespace rankscope::analysis {
 // Events are given to it in the order of time.
 class GpuTime {
  public:
-  explicit GpuTime(const Profile& profile);
+  GpuTime(const Profile& profile, const FoldedPhases& phases);
 
   [[nodiscard]] bool has_devices() const { return !devices_.empty(); }
   void add_host_event(const Event& event);
@@ -80,6 +81,7 @@ class GpuTime {
   [[nodiscard]] std::vector<GpuUse::Idle> idle_causes(std::int64_t time_ns) const;
 
   const Profile& profile_;
+  const FoldedPhases& phases_;
   KernelSpeeds speeds_;
   std::vector<Device> devices_;
   std::vector<std::size_t> device_of_;  // by track

@@ -9,8 +9,6 @@
 namespace rankscope::analysis {
 namespace {
 
-// By the GPU's clock, a kernel can start a little before its launch does by the host's.
-constexpr std::int64_t kLaunchSkewNs = 1'000'000;
 // The members of a collective end together: within this, and a tenth of its shortest kernel.
 constexpr std::int64_t kEndsAgreeWithinNs = 30'000, kEndsAgreeToOneIn = 10;
 constexpr std::size_t kMaxOpenEnds = std::size_t{1} << 20;
@@ -22,9 +20,10 @@ Waits::Arrival arrival_of(const Event& kernel, std::int32_t call) {
 
 }  // namespace
 
-GpuWaits::GpuWaits(const Profile& profile, Waits& waits)
+GpuWaits::GpuWaits(const Profile& profile, Waits& waits, Meetings& meetings)
     : profile_(profile),
       waits_(waits),
+      meetings_(meetings),
       launches_(profile),
       bandwidths_(profile),
       last_round_(profile.ranks.size()),
@@ -111,6 +110,8 @@ void GpuWaits::join_round(const Event& kernel, const std::vector<Call>& calls) {
   }
   // Without their peers, sends and receives are best named by the kernel that carries them.
   round.arrivals.push_back(arrival_of(kernel, is_transfer ? kernel.name : first.name));
+  const bool is_rooted = profile_.names[first.name].nccl->kind == NcclRoleInfo::kRooted;
+  meetings_.enter(round.meeting, kernel, is_rooted ? Ticket::Needs::kUnknown : Ticket::Needs::kAll);
   round.shortest_ns = std::min(round.shortest_ns, length_ns);
   round.latest_end_ns = std::max(round.latest_end_ns, kernel.end_ns);
   last_round_[kernel.rank] = id;
@@ -149,6 +150,7 @@ void GpuWaits::close_round(std::size_t id) {
     by_end_.erase(round.by_end);
     rounds_matched_by_time_ += round.arrivals.size() > 1 ? 1 : 0;
   }
+  round.meeting->expected = round.arrivals.size();
   waits_.add_round(transfer.comm, round.arrivals);
   if (transfer.comm < 0) return;
   const Comm& comm = profile_.comms[transfer.comm];
@@ -180,7 +182,7 @@ void GpuWaits::join_exchange(const Event& kernel, const std::vector<Call>& calls
   std::int64_t received = 0;
   std::set<std::int32_t> sources;
   for (const Call& call : calls) {
-    if (call.peer != kernel.rank) comes_last = meet(id, call) && comes_last;
+    if (call.peer != kernel.rank) comes_last = meet(id, kernel, call) && comes_last;
     if (profile_.names[call.name].nccl != "recv") continue;
     received = saturating_sum(received, std::max(call.bytes, 0L));
     sources.insert(call.peer);
@@ -198,7 +200,7 @@ void GpuWaits::join_exchange(const Event& kernel, const std::vector<Call>& calls
 }
 
 // True if the other end had started already.
-bool GpuWaits::meet(std::size_t id, const Call& call) {
+bool GpuWaits::meet(std::size_t id, const Event& kernel, const Call& call) {
   const Exchange& late = exchanges_.at(id);
   const bool sends = profile_.names[call.name].nccl == "send";
   const std::int32_t source = sends ? late.arrival.rank : call.peer;
@@ -206,6 +208,8 @@ bool GpuWaits::meet(std::size_t id, const Call& call) {
   if (open_ends_.size() >= kMaxOpenEnds) open_ends_.clear();
   const auto [end, is_first] =
       open_ends_.try_emplace({call.comm, source, dest, call.sequence}, OpenEnd{id, call.name});
+  meetings_.enter(end->second.meeting, kernel,
+                  sends ? Ticket::Needs::kUnknown : Ticket::Needs::kAll);
   if (is_first) return false;
   const OpenEnd other = end->second;
   open_ends_.erase(end);

@@ -13,6 +13,7 @@
 
 #include "runtime/analysis/bandwidth.hpp"
 #include "runtime/analysis/nccl_launches.hpp"
+#include "runtime/analysis/replay/meetings.hpp"
 #include "runtime/analysis/waits.hpp"
 
 namespace rankscope::analysis {
@@ -20,11 +21,15 @@ namespace rankscope::analysis {
 // Events are given to it in the order of time.
 class GpuWaits {
  public:
-  GpuWaits(const Profile& profile, Waits& waits);
+  // By the GPU's clock, a kernel can start a little before its launch does by the host's. So a
+  // kernel is matched only this long after its start.
+  static constexpr std::int64_t kLaunchSkewNs = 1'000'000;
+
+  GpuWaits(const Profile& profile, Waits& waits, Meetings& meetings);
 
   void add_host_event(const Event& event);
   void add_kernel(const Event& kernel);
-  // Call it before Waits::finish().
+  void advance(std::int64_t now_ns);
   void finish();
   // Fills in `late`, `bandwidth` and `rounds_matched_by_time`.
   void describe(GpuUse& use) const;
@@ -40,6 +45,7 @@ class GpuWaits {
     std::int32_t sequence = kNone;  // none if its kernels are matched by time
     ByEnd::iterator by_end;
     std::int64_t shortest_ns = 0, latest_end_ns = 0;
+    std::shared_ptr<Meeting> meeting;
   };
   // One kernel's sends and receives.
   struct Exchange {
@@ -55,22 +61,23 @@ class GpuWaits {
   struct OpenEnd {
     std::size_t exchange;
     std::int32_t name;
+    std::shared_ptr<Meeting> meeting;
   };
   using Expiry = std::pair<std::int64_t, std::size_t>;
 
-  void advance(std::int64_t now_ns);
   void match(const Event& kernel);
   void join_round(const Event& kernel, const std::vector<Call>& calls);
   std::size_t round_ending_with(const Event& kernel, std::int32_t comm);
   void close_round(std::size_t id);
   void join_exchange(const Event& kernel, const std::vector<Call>& calls);
   [[nodiscard]] bool is_all_to_all(const Event& kernel, const std::vector<Call>& calls) const;
-  bool meet(std::size_t id, const Call& call);
+  bool meet(std::size_t id, const Event& kernel, const Call& call);
   void close_exchange(std::size_t id);
   void expire(std::int64_t now_ns);
 
   const Profile& profile_;
   Waits& waits_;
+  Meetings& meetings_;
   NcclLaunches launches_;
   Bandwidths bandwidths_;
   std::deque<Event> held_;

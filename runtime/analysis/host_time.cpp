@@ -26,6 +26,11 @@ HostTime::InPhase& HostTime::in_phase(const Event& event, std::int32_t phase) {
 void HostTime::add_mpi_call(const Event& event) {
   const std::int64_t length_ns = event.end_ns - event.start_ns;
   if (event.phase >= 0) in_phase(event, event.phase).mpi_ns += length_ns;
+  if (profile_.world >= 0) {
+    SummaryRow& total = totals_[pair_key(event.rank, event.name)];
+    total = {event.rank, event.name, total.calls + event.calls, total.total_ns + length_ns,
+             total.self_ns + length_ns};
+  }
   const MpiRole role = profile_.names[event.name].mpi.role;
   RankState& rank = ranks_[event.rank];
   if (role == "init") {
@@ -61,20 +66,24 @@ std::vector<NameTime> HostTime::read_summary(std::size_t ranks) {
     SpreadBuilder total, self;
   };
   std::vector<Totals> totals(profile_.names.size());
-  for (Scan<SummaryRow> rows(profile_.reader); const SummaryRow* row = rows.next();) {
-    if (row->rank < 0 || row->name < 0) continue;
+  const auto add = [&](const SummaryRow* row) {
+    if (row->rank < 0 || row->name < 0) return;
     Totals& sums = totals[row->name];
     sums.calls += row->calls;
     sums.bytes = saturating_sum(sums.bytes, std::max<std::int64_t>(row->bytes, 0));
     sums.total.add(row->rank, row->total_ns);
     sums.self.add(row->rank, row->self_ns);
     const Name& call = profile_.names[row->name];
-    if (call.activity != Activity::kMpi) continue;
+    if (call.activity != Activity::kMpi) return;
     RankState& state = ranks_[row->rank];
     if (call.mpi.role == "init") state.inits += row->calls;
     (call.mpi.role == "init"       ? state.init_ns
      : call.mpi.role == "finalize" ? state.finalize_ns
                                    : state.mpi_ns) += row->total_ns;
+  };
+  for (const auto& [key, total] : totals_) add(&total);
+  if (profile_.world < 0) {
+    for (Scan<SummaryRow> rows(profile_.reader); const SummaryRow* row = rows.next();) add(row);
   }
   std::vector<NameTime> names;
   for (std::size_t row = 0; row < totals.size(); ++row) {
@@ -148,10 +157,10 @@ std::vector<PhaseTime> HostTime::phase_times() const {
 }
 
 void HostTime::finish(Report& report) {
-  report.names = read_summary(report.ranks_with_data());
+  report.names =
+      read_summary(profile_.world < 0 ? report.ranks_with_data() : profile_.member_ranks);
   report.phases = phase_times();
   const std::vector<double> shares = main_thread_shares();
-  // A rank that never joined MPI has no part in the efficiencies.
   const bool uses_init = std::any_of(ranks_.begin(), ranks_.end(),
                                      [](const RankState& rank) { return rank.init_ns > 0; });
   const bool uses_mpi = std::any_of(ranks_.begin(), ranks_.end(),
@@ -160,50 +169,33 @@ void HostTime::finish(Report& report) {
   SpreadBuilder startup;
   std::int64_t time_ns = 0;
   for (std::int32_t rank = 0; profile_.ranks.has(rank); ++rank) {
-    const RankState& state = ranks_[rank];
+    RankState& state = ranks_[rank];
     RankSummary& summary = report.ranks[rank];
     std::int64_t recorded_ns = 0;
     for (const Interval span : spans_in_mpi(rank)) {
       summary.time_ns += std::max<std::int64_t>(span.end_ns - span.start_ns, 0);
       recorded_ns += profile_.recorded_ns(rank, span);
     }
-    summary.mpi_ns =
-        std::clamp<std::int64_t>(std::llround(shares[rank] * state.mpi_ns), 0, summary.time_ns);
+    if (profile_.world >= 0) summary.time_ns = recorded_ns;
+    summary.mpi_ns = std::clamp<std::int64_t>(
+        std::llround(shares[rank] * state.mpi_ns) + state.polling_ns, 0, summary.time_ns);
     recorded_span_ns_ = std::max(recorded_span_ns_, recorded_ns);
-    if (uses_init ? state.init_ns == 0 : !uses_mpi) continue;
+    state.is_judged = profile_.ranks[rank].is_member && (uses_init ? state.init_ns > 0 : uses_mpi);
+    if (!state.is_judged) continue;
     time_ns = std::max(time_ns, summary.time_ns);
     work.add(rank, summary.work_ns());
     startup.add(rank, state.init_ns + state.finalize_ns);
   }
   startup_ns_ = startup.over(0).mean_ns;
   // The rank that is missing may be the very one that the others waited for.
-  if (time_ns == 0 || !report.ranks_without_data.empty()) return;
+  const bool is_known = profile_.world < 0 || profile_.traced_ranks == profile_.member_ranks;
+  if (time_ns == 0 || !report.ranks_without_data.empty() || !is_known) return;
   const Spread useful = work.over(0);
   report.cpu_efficiency = {
       .parallel = ratio(useful.mean_ns, time_ns),
       .load_balance = useful.max_ns > 0 ? ratio(useful.mean_ns, useful.max_ns) : 1,
       .communication = ratio(useful.max_ns, time_ns),
       .time_ns = time_ns};
-}
-
-HostTime::Excess HostTime::largest_excess(std::span<const std::int32_t> ascending_ranks) const {
-  const auto chosen = static_cast<std::int64_t>(ascending_ranks.size());
-  const std::int64_t others = static_cast<std::int64_t>(profile_.traced_ranks) - chosen;
-  if (chosen == 0 || others <= 0) return {};
-  std::vector<Excess> sums(profile_.phases.size());
-  for (const auto& [key, time] : phases_) {
-    Excess& sum = sums[second_of(key)];
-    const bool own =
-        std::binary_search(ascending_ranks.begin(), ascending_ranks.end(), first_of(key));
-    (own ? sum.own_ns : sum.others_ns) += time.work_ns();
-  }
-  Excess best;
-  for (std::size_t phase = 0; phase < sums.size(); ++phase) {
-    const Excess mean{static_cast<std::int32_t>(phase), sums[phase].own_ns / chosen,
-                      sums[phase].others_ns / others};
-    if (mean.own_ns - mean.others_ns > best.own_ns - best.others_ns) best = mean;
-  }
-  return best;
 }
 
 }  // namespace rankscope::analysis

@@ -2,7 +2,7 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
+#include <map>
 #include <unordered_map>
 #include <vector>
 
@@ -12,16 +12,12 @@ namespace rankscope::analysis {
 
 class HostTime {
  public:
-  // How much longer some ranks work in one phase than the others do, on average.
-  struct Excess {
-    std::int32_t phase = -1;
-    std::int64_t own_ns = 0, others_ns = 0;
-  };
-
   explicit HostTime(const Profile& profile);
 
   void add_mpi_call(const Event& event);
   void add_range(const Event& event);
+  // Time between polls in which the rank only waited.
+  void add_idle_polling(std::int32_t rank, std::int64_t ns) { ranks_[rank].polling_ns = ns; }
   // Fills the report's `names`, `phases`, `cpu_efficiency` and the times in its `ranks`.
   void finish(Report& report);
 
@@ -31,7 +27,8 @@ class HostTime {
   [[nodiscard]] std::int64_t recorded_in(std::int32_t name) const { return recorded_in_[name]; }
   // The mean time of a rank in MPI_Init and MPI_Finalize.
   [[nodiscard]] std::int64_t startup_ns() const { return startup_ns_; }
-  [[nodiscard]] Excess largest_excess(std::span<const std::int32_t> ascending_ranks) const;
+  // Whether it has a part in the efficiencies, which a rank that never joined MPI has not.
+  [[nodiscard]] bool is_judged(std::int32_t rank) const { return ranks_[rank].is_judged; }
   // The innermost range that the rank never left, or -1.
   [[nodiscard]] std::int32_t last_phase(std::int32_t rank) const { return ranks_[rank].last_phase; }
   // When the rank called MPI_Abort, or -1.
@@ -53,6 +50,8 @@ class HostTime {
     std::vector<Interval> launches;
     std::int64_t open_launches = 0, seen_inits = 0, abort_ns = -1;
     std::int64_t inits = 0, init_ns = 0, finalize_ns = 0, mpi_ns = 0;  // over the whole run
+    std::int64_t polling_ns = 0;
+    bool is_judged = false;
     std::int32_t last_phase = -1;
   };
 
@@ -67,6 +66,8 @@ class HostTime {
   std::vector<RankState> ranks_;
   std::unordered_map<std::uint64_t, InPhase> phases_;  // by rank and phase
   std::vector<std::int64_t> recorded_in_;
+  // /summary adds up a rank's worlds, so one world's totals come from the timeline.
+  std::map<std::uint64_t, SummaryRow> totals_;  // by rank and name
   std::int64_t recorded_span_ns_ = 0, startup_ns_ = 0;
 };
 

@@ -28,6 +28,13 @@ class SpreadBuilder {
   std::size_t added_ = 0;
 };
 
+// Sorts, and drops what is repeated.
+template <typename Item>
+void make_set(std::vector<Item>& items) {
+  std::ranges::sort(items);
+  items.erase(std::unique(items.begin(), items.end()), items.end());
+}
+
 // Lists that can grow with the run are cut to this many rows.
 constexpr std::size_t kMaxRows = 10'000;
 

@@ -14,6 +14,8 @@ namespace rankscope::analysis {
 
 using namespace model;
 
+using Ranks = std::vector<std::int32_t>;
+
 inline double ratio(double part, double whole) { return whole > 0 ? part / whole : 0; }
 
 // One quantity across ranks. A rank without it counts as zero.
@@ -29,12 +31,52 @@ struct Finding {
   double share = 0;
   std::vector<std::int32_t> ranks;
   std::string name, phase, function;
+  std::int64_t saving_ns = 0;
+  bool saving_is_bound = false;  // it was not replayed, and may be less
+  std::string pattern;
+  std::int32_t world = kNone;  // an index in Report::worlds
+};
+
+struct PathTime {
+  std::int32_t rank = kNone;
+  std::string phase, name, category, function;
+  std::int64_t time_ns = 0;
+  double share = 0;
+};
+
+struct Replayed {
+  std::int64_t length_ns = 0, error_ns = 0;
+  std::vector<std::int32_t> servers;
+  std::vector<std::string> unseen;
+};
+
+// One thing that --what-if asks for.
+struct Change {
+  enum class Kind : std::uint8_t { kScale, kBalance, kNetwork, kPeers };
+
+  std::string text;  // as it was typed
+  Kind kind = Kind::kScale;
+  std::optional<std::string> phase, name, category;
+  std::vector<std::pair<int, int>> ranks;  // first and last; none for all
+  double factor = 0;
+};
+
+struct WhatIf {
+  std::vector<std::string> changes;
+  std::int64_t saving_ns = 0, length_ns = 0;
+  std::string text;
 };
 
 struct Efficiency {
   double parallel = 0, load_balance = 0, communication = 0;
   std::optional<double> orchestration;  // GPUs only
   std::int64_t time_ns = 0;
+};
+
+struct World {
+  std::string command;
+  std::int64_t ranks = 0, start_ns = 0, end_ns = 0;
+  std::optional<Efficiency> efficiency;
 };
 
 struct NameTime : Name {
@@ -71,6 +113,7 @@ struct GpuUse {
   };
   struct Idle {
     std::string host, name;
+    std::int32_t phase = kNone;
     std::int64_t idle_ns = 0;
     std::vector<std::size_t> devices;  // those that it keeps idle for a notable time
   };
@@ -139,6 +182,7 @@ struct MetricSummary {
 struct RankSummary : RankRow {
   std::string host, gpu;
   std::int64_t time_ns = 0, mpi_ns = 0, waited_ns = 0, caused_ns = 0;
+  std::int64_t cpu_ns = 0;
   std::int64_t cpu_wait_ns = 0;  // ready to run, with no CPU free
 
   [[nodiscard]] std::int64_t work_ns() const { return time_ns - mpi_ns; }
@@ -170,6 +214,10 @@ struct Report {
   std::int64_t recorded_ns = 0, traced_ranks = 0, nodes = 0, events = 0, lost_events = 0;
   std::vector<std::int32_t> ranks_without_data;
   std::vector<Finding> findings;
+  std::vector<PathTime> critical_path;
+  std::optional<Replayed> replay;
+  std::optional<WhatIf> what_if;
+  std::vector<World> worlds;  // only where ranks were launched more than once
   std::optional<Efficiency> cpu_efficiency, gpu_efficiency;
   std::vector<NameTime> names;
   std::vector<PhaseTime> phases;
@@ -189,6 +237,8 @@ struct Report {
   }
 };
 
-Report analyse(const Profile& profile, const Progress& progress = {});
+// Throws std::runtime_error for a change that selects nothing.
+Report analyse(const Profile& profile, const std::vector<Change>& what_if = {},
+               const Progress& progress = {});
 
 }  // namespace rankscope::analysis

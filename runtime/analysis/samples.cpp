@@ -15,10 +15,12 @@ using PlaceTimes = std::unordered_map<std::uint64_t, std::int64_t>;  // by place
 
 template <typename Visit>
 void for_each_sample(const Profile& profile, const std::vector<std::int32_t>& ranks, Visit visit) {
-  const Selection selection{.columns = columns(&SampleRow::rank, &SampleRow::phase,
-                                               &SampleRow::stack, &SampleRow::weight_ns),
-                            .ranks = ranks};
+  Selection selection =
+      profile.select(columns(&SampleRow::rank, &SampleRow::track, &SampleRow::phase,
+                             &SampleRow::stack, &SampleRow::weight_ns));
+  selection.ranks = ranks;
   for (Scan<SampleRow> rows(profile.reader, selection); const SampleRow* row = rows.next();) {
+    if (profile.world >= 0 && profile.tracks[row->track].rank < 0) continue;
     if (row->rank >= 0 && row->stack >= 0) visit(row->rank, row->phase, row->stack, row->weight_ns);
   }
 }
@@ -146,6 +148,31 @@ Samples::Excess Samples::largest_excess(const std::vector<std::int32_t>& ranks) 
     best = *callee;
   }
   return {profile_.names[best].text, profile_.name_text(callers[best]), own(best), others(best)};
+}
+
+std::vector<std::string> hottest_outside_mpi(const Setting& setting,
+                                             const std::vector<std::uint64_t>& places) {
+  const Profile& profile = setting.profile;
+  Rows<char> is_in_mpi(profile.stacks.size());
+  for (std::int32_t frame = 0; profile.stacks.has(frame); ++frame) {
+    const std::string& name = profile.names[profile.stacks[frame].name].text;
+    is_in_mpi[frame] = static_cast<char>(is_in_mpi[profile.stacks[frame].parent] != 0 ||
+                                         name.starts_with("MPI_") || name.starts_with("PMPI_"));
+  }
+  std::unordered_map<std::uint64_t, std::map<std::int32_t, std::int64_t>> times;
+  for (const std::uint64_t place : places) times[place];
+  for_each_sample(profile, {}, [&](int rank, int phase, int stack, std::int64_t ns) {
+    const auto place = times.find(pair_key(rank, setting.phases.fold(phase)));
+    if (place != times.end() && is_in_mpi[stack] == 0)
+      place->second[profile.stacks[stack].name] += ns;
+  });
+  std::vector<std::string> names;
+  for (const std::uint64_t place : places) {
+    const auto& functions = times[place];
+    const auto most = std::ranges::max_element(functions, {}, [](auto& it) { return it.second; });
+    names.push_back(most == functions.end() ? "" : profile.name_text(most->first));
+  }
+  return names;
 }
 
 }  // namespace rankscope::analysis

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "runtime/analysis/ranking.hpp"
+#include "runtime/analysis/replay/replay.hpp"
 
 namespace rankscope::analysis {
 
@@ -38,5 +39,9 @@ class Samples {
   std::size_t sampled_ranks_ = 0;
   std::optional<HotFunctions> hot_;
 };
+
+// For each pair_key(rank, folded phase), the function with the most samples there, or nothing.
+std::vector<std::string> hottest_outside_mpi(const Setting& setting,
+                                             const std::vector<std::uint64_t>& places);
 
 }  // namespace rankscope::analysis

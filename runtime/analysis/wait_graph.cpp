@@ -11,14 +11,14 @@ constexpr std::int64_t kStuckNs = 1'000'000'000;
 
 }  // namespace
 
-WaitGraph::WaitGraph(const Profile& profile)
+WaitGraph::WaitGraph(const Profile& profile, const Replay& replay)
     : profile_(profile),
       ends_(profile.ranks.size()),
       gpu_work_(profile.ranks.size()),
       stuck_ns_(std::min(kStuckNs, profile.reader.run().wall_ns / 10)),
       everyone_(profile.ranks.size()) {
   std::iota(everyone_.begin(), everyone_.end(), 0);
-  read_pending();
+  read_pending(replay);
   add_gpu_waits();
   for (const std::int32_t rank : everyone_) {
     if (blocked(rank)) join_group(rank);
@@ -57,7 +57,13 @@ Ranks WaitGraph::find_cycle() const {
       } else {
         ++edge;
         if (marks[target] != Mark::kOnPath) continue;
-        Ranks cycle(std::find(path.begin(), path.end(), target), path.end());
+        // Ranks that would take any sender's message are among their own targets.
+        const bool is_among_many = target == path.back() && targets.size() > 1;
+        if (is_among_many &&
+            (path.size() < 2 || !std::ranges::binary_search(targets, path.end()[-2]))) {
+          continue;
+        }
+        Ranks cycle(is_among_many ? path.end() - 2 : std::ranges::find(path, target), path.end());
         if (together_ns(cycle) >= stuck_ns_ || is_undated(target)) return cycle;
       }
     }
@@ -74,10 +80,14 @@ std::int64_t WaitGraph::together_ns(const Ranks& ranks) const {
   return shared.end_ns - shared.start_ns;
 }
 
-void WaitGraph::read_pending() {
+void WaitGraph::read_pending(const Replay& replay) {
+  std::vector<PendingRow> polls(ends_.size());
   for (const PendingRow& open : read_rows<PendingRow>(profile_.reader)) {
     const std::int32_t rank = open.rank;
     if (rank < 0 || open.name < 0) continue;
+    const bool is_of_world =
+        open.track >= 0 ? profile_.tracks[open.track].rank >= 0 : profile_.ranks[rank].is_member;
+    if (profile_.world >= 0 && !is_of_world) continue;
     const Name& name = profile_.names[open.name];
     if (name.activity == Activity::kRange) continue;
     RankEnd& end = ends_[rank];
@@ -88,11 +98,38 @@ void WaitGraph::read_pending() {
       if (oldest.name < 0 || open.posted_ns < oldest.posted_ns) oldest = open;
     } else if (name.mpi.leaves_request) {
       end.requests.push_back(open);
-    } else if (!blocked(rank) || open.posted_ns > end.call.posted_ns) {
-      // Of several threads' calls, an old one is more likely a helper's that never returns.
-      end.call = open;
+    } else if (name.mpi.role == "poll") {
+      polls[rank] = open;
+    } else {
+      add_call(open, replay.standing(rank));
     }
   }
+  for (const std::int32_t rank : everyone_) {
+    const Replay::Standing& standing = replay.standing(rank);
+    if (standing.polling_since_ns == kNever) continue;
+    PendingRow& call = ends_[rank].call = polls[rank];
+    if (call.name < 0) call.name = standing.poll;
+    call.posted_ns = standing.polling_since_ns;
+  }
+}
+
+void WaitGraph::add_call(const PendingRow& call, const Replay::Standing& standing) {
+  constexpr std::int64_t kRoundingNs = 1'000;
+  const Track& thread = profile_.tracks[call.track];
+  const bool went_on = standing.progress_ns > call.posted_ns + kRoundingNs;
+  const bool is_helpers = call.track >= 0
+                              ? thread.id != profile_.processes[thread.process].pid
+                              : went_on && profile_.names[call.name].mpi.role != "other";
+  // A thread that listens for a message means nothing, whatever the rest of its rank does.
+  if (is_helpers && !is_collective(call) && (went_on || call.peer == kAny)) return;
+  RankEnd& end = ends_[call.rank];
+  if (blocked(call.rank) &&
+      std::pair(!is_helpers, call.posted_ns) <= std::pair(!end.is_helpers, end.call.posted_ns)) {
+    return;
+  }
+  end.call = call;
+  end.is_helpers = is_helpers;
+  if (is_helpers) end.call.posted_ns = std::max(call.posted_ns, standing.progress_ns);
 }
 
 void WaitGraph::add_gpu_waits() {
@@ -148,19 +185,23 @@ const Ranks& WaitGraph::absent_from(const PendingRow& collective) {
   return entry->second;
 }
 
-void WaitGraph::add_targets(std::int32_t rank, const PendingRow& open, Ranks& targets) {
+// Any sender would do, so a receive depends on the stuck ones only when no other is left.
+const Ranks& WaitGraph::senders_on(std::int32_t comm) {
+  const auto [entry, added] = senders_.try_emplace(comm);
+  if (!added) return entry->second;
+  std::ranges::copy_if(members(comm), std::back_inserter(entry->second),
+                       [&](int sender) { return !stuck(sender); });
+  if (entry->second.empty()) entry->second = members(comm);
+  return entry->second;
+}
+
+void WaitGraph::add_targets(const PendingRow& open, Targets& targets) {
   if (is_collective(open)) {
-    const Ranks& absent = absent_from(open);
-    targets.insert(targets.end(), absent.begin(), absent.end());
+    targets.lists.push_back(&absent_from(open));
   } else if (profile_.ranks.has(open.peer)) {
-    targets.push_back(open.peer);
+    targets.ranks.push_back(open.peer);
   } else if (open.peer == kAny) {
-    // Any sender would do, so it depends on the blocked ones only when no other is left.
-    const Ranks& senders = members(open.comm);
-    const bool all_stuck = std::all_of(senders.begin(), senders.end(),
-                                       [&](int sender) { return sender == rank || stuck(sender); });
-    std::copy_if(senders.begin(), senders.end(), std::back_inserter(targets),
-                 [&](int sender) { return sender != rank && (all_stuck || !stuck(sender)); });
+    targets.lists.push_back(&senders_on(open.comm));
   }
 }
 
@@ -176,11 +217,11 @@ std::string WaitGraph::envelope(const PendingRow& open) const {
 void WaitGraph::join_group(std::int32_t rank) {
   RankEnd& end = ends_[rank];
   const Name& name = profile_.names[end.call.name];
-  Ranks targets;
+  Targets targets;
   std::string detail = envelope(end.call);
   // A wait for one request names that request's peer itself.
   if ((name.mpi.role == "wait" || name.mpi.role == "poll") && end.call.peer == kNone) {
-    for (const PendingRow& request : end.requests) add_targets(rank, request, targets);
+    for (const PendingRow& request : end.requests) add_targets(request, targets);
     if (!end.requests.empty()) {
       const PendingRow& first = end.requests.front();
       detail = ", " + profile_.names[first.name].text + envelope(first);
@@ -189,19 +230,24 @@ void WaitGraph::join_group(std::int32_t rank) {
   }
   if (end.nccl) {
     const NcclCallRow& call = end.nccl->call;
-    targets = end.nccl->ranks;
+    targets = {end.nccl->ranks};
     detail =
         fmt::format(", {}{}", call.sequence >= 0 ? fmt::format("number {}, ", call.sequence) : "",
                     describe_comm(profile_, call.comm));
   } else {
-    add_targets(rank, end.call, targets);
+    add_targets(end.call, targets);
   }
-  std::sort(targets.begin(), targets.end());
-  targets.erase(std::unique(targets.begin(), targets.end()), targets.end());
+  make_set(targets.ranks);
+  make_set(targets.lists);
   detail.erase(0, 2);
   const auto [entry, added] =
       group_index_.try_emplace({name.text + '\n' + detail, targets}, groups_.size());
-  if (added) groups_.push_back({.waits_for = targets, .name = name.text, .detail = detail});
+  if (added) {
+    for (const Ranks* list : targets.lists)
+      targets.ranks.insert(targets.ranks.end(), list->begin(), list->end());
+    make_set(targets.ranks);
+    groups_.push_back({.waits_for = std::move(targets.ranks), .name = name.text, .detail = detail});
+  }
   end.group = entry->second;
   groups_[end.group].ranks.push_back(rank);
   groups_[end.group].blocked_ns = std::max(groups_[end.group].blocked_ns, blocked_ns(rank));

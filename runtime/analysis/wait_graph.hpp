@@ -9,14 +9,13 @@
 
 #include "runtime/analysis/last_calls.hpp"
 #include "runtime/analysis/ranking.hpp"
+#include "runtime/analysis/replay/replay.hpp"
 
 namespace rankscope::analysis {
 
-using Ranks = std::vector<std::int32_t>;
-
 class WaitGraph {
  public:
-  explicit WaitGraph(const Profile& profile);
+  WaitGraph(const Profile& profile, const Replay& replay);
 
   [[nodiscard]] const std::vector<Ending::Blocked>& groups() const { return groups_; }
   // Only for a blocked rank.
@@ -56,14 +55,24 @@ class WaitGraph {
     std::vector<PendingRow> requests;
     std::optional<NcclWait> nccl;
     std::size_t group = 0;
+    bool is_helpers = false;  // the call
   };
 
-  void read_pending();
+  // Single ranks, and lists that many ranks share, which are not copied for each.
+  struct Targets {
+    Ranks ranks;
+    std::vector<const Ranks*> lists;
+    auto operator<=>(const Targets&) const = default;  // NOLINT(modernize-use-nullptr)
+  };
+
+  void read_pending(const Replay& replay);
+  void add_call(const PendingRow& call, const Replay::Standing& standing);
   void add_gpu_waits();
   [[nodiscard]] const Ranks& members(std::int32_t comm) const;
   [[nodiscard]] bool is_collective(const PendingRow& open) const;
   const Ranks& absent_from(const PendingRow& collective);
-  void add_targets(std::int32_t rank, const PendingRow& open, Ranks& targets);
+  const Ranks& senders_on(std::int32_t comm);
+  void add_targets(const PendingRow& open, Targets& targets);
   // Its source, tag and communicator, each after ", ".
   [[nodiscard]] std::string envelope(const PendingRow& open) const;
   void join_group(std::int32_t rank);
@@ -75,7 +84,8 @@ class WaitGraph {
   std::int64_t stuck_ns_;
   Ranks everyone_;
   std::unordered_map<std::uint64_t, Ranks> absent_;  // by name and communicator
-  std::map<std::pair<std::string, Ranks>, std::size_t> group_index_;
+  std::unordered_map<std::int32_t, Ranks> senders_;  // by communicator
+  std::map<std::pair<std::string, Targets>, std::size_t> group_index_;
   std::vector<Ending::Blocked> groups_;
 };
 

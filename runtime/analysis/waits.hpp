@@ -1,5 +1,5 @@
-// Finds the time that ranks spend waiting for each other, and charges it to the rank that caused
-// it.
+// Keeps account of the time that ranks spend waiting for each other, and charges it to the rank
+// that caused it.
 #pragma once
 
 #include <array>
@@ -9,13 +9,17 @@
 #include <unordered_map>
 #include <vector>
 
+#include "runtime/analysis/folded_phases.hpp"
 #include "runtime/analysis/ranking.hpp"
+#include "runtime/analysis/replay/roles.hpp"
 #include "runtime/os/format.hpp"
 
 namespace rankscope::analysis {
 
 enum class WaitKind : std::uint8_t { kLateArrival, kLateSender, kLateReceiver };
 const char* to_string(WaitKind kind);
+
+constexpr std::int64_t kNever = std::numeric_limits<std::int64_t>::min() / 4;
 
 // Stands for a name where a group of NCCL's sends and receives joins every pair of ranks.
 constexpr std::int32_t kAllToAll = -2;
@@ -24,43 +28,59 @@ inline std::string call_text(const Profile& profile, std::int32_t name) {
   return name == kAllToAll ? "all-to-all" : os::without_parameters(profile.name_text(name));
 }
 
+// A name, short enough for a sentence.
+inline std::string brief(const std::string& name) { return os::shortened(name, 60); }
+
 inline bool is_on_gpu(const Profile& profile, std::int32_t name) {
   return name == kAllToAll || profile.names[name].activity == Activity::kNccl;
 }
 
-// Events and messages are given to it in the order of time.
 class Waits {
  public:
   // The waits that one rank caused in one call and phase.
   struct Cause {
     WaitKind kind;
     std::int32_t rank, name, phase;
+    std::int32_t comm = kNone;  // the latest, of a collective
     std::int64_t count = 0, direct_ns = 0, indirect_ns = 0;
 
     [[nodiscard]] std::int64_t total_ns() const { return direct_ns + indirect_ns; }
   };
 
-  // A rank enters a collective or a transfer.
+  // The moment a rank did what another was waiting for.
+  struct Release {
+    WaitKind kind = WaitKind::kLateArrival;
+    std::int32_t rank = kNone, name = kNone, phase = kNone;
+    std::int64_t time_ns = kNever;
+    std::int64_t last_met_ns = kNever;  // when the two were last in step
+    std::int32_t comm = kNone;
+  };
+
+  // A rank's GPU starts a collective or a transfer.
   struct Arrival {
     std::int64_t start_ns = 0, end_ns = 0;
     std::int32_t rank = kNone, track = kNone, name = kNone, phase = kNone;
-    std::int32_t waits_in = kNone;  // the call itself, or the kernel that carries it out
+    std::int32_t waits_in = kNone;  // the kernel that carries it out
   };
 
-  explicit Waits(const Profile& profile);
+  Waits(const Profile& profile, const FoldedPhases& phases, const Rows<Role>& roles);
 
-  void add_mpi_call(const Event& event);
-  void add_message(const MessageRow& message);
-  // These four are for kernels that have been matched already. Arrivals come earliest first.
-  void add_round(std::int32_t comm, std::span<const Arrival> arrivals);
-  void count_arrival(const Arrival& arrival, bool is_last);
+  void count_round(std::int32_t rank, std::int32_t name) { ++arrivals_[pair_key(rank, name)]; }
+  void count_late(const Release& release) { ++causes_[cause_of(release)].count; }
   // Gives when the two ranks met before.
   std::int64_t count_transfer(std::int32_t source, std::int32_t dest, std::int64_t time_ns);
-  void add_wait(const Arrival& early, const Arrival& late, WaitKind kind, std::int64_t last_met_ns);
+  [[nodiscard]] std::int64_t last_met_ns(std::int32_t comm) const {
+    return std::max(comm_met_ns_[comm], all_met_ns_);
+  }
+  // All members of a collective were in it at that time.
+  void note_meeting(std::int32_t comm, std::size_t members, std::int64_t time_ns);
+  void charge(std::int32_t victim, std::int32_t call_name, std::int64_t wait_ns,
+              const Release& release);
 
-  // Settles the collectives that no arrival from now on can have held up.
-  void close_rounds_before(std::int64_t now_ns);
-  void finish();
+  // These three are for kernels that have been matched. Arrivals come earliest first.
+  void add_round(std::int32_t comm, std::span<const Arrival> arrivals);
+  void count_arrival(const Arrival& arrival, bool is_last);
+  void add_wait(const Arrival& early, const Arrival& late, WaitKind kind, std::int64_t last_met_ns);
 
   [[nodiscard]] const std::vector<Cause>& causes() const { return causes_; }
   // How often the rank could have been late in that way.
@@ -72,29 +92,6 @@ class Waits {
   [[nodiscard]] std::vector<std::int64_t> victims_of(std::int32_t culprit) const;
 
  private:
-  static constexpr std::int64_t kNever = std::numeric_limits<std::int64_t>::min();
-
-  // The moment a rank did what another was waiting for.
-  struct Release {
-    WaitKind kind = WaitKind::kLateArrival;
-    std::int32_t rank = -1, name = -1, phase = -1;
-    std::int64_t time_ns = kNever;
-    std::int64_t last_met_ns = kNever;  // when the two were last in step
-  };
-  // A thread's latest MPI call. Consecutive polls count as one.
-  struct Call {
-    std::int64_t start_ns = kNever, end_ns = kNever, inside_ns = 0, calls = 0;
-    std::int32_t name = -1, phase = -1;
-    MpiCall mpi;
-    bool polling = false, collective = false;
-    Release release;
-    std::vector<Release> receives_to_come;  // for the thread's non-blocking sends
-  };
-
-  struct Round {
-    std::vector<Arrival> arrivals;  // earliest first
-    std::int64_t latest_end_ns = kNever;
-  };
   // A wait that makes its rank late for others in turn.
   struct Delay {
     std::int64_t time_ns = kNever, length_ns = 0;
@@ -117,20 +114,13 @@ class Waits {
     std::size_t operator()(const CauseKey& key) const noexcept;
   };
 
-  void add_arrival(const Event& event);
-  static void offer_receives(Call& wait);
-  static void offer(Call& call, Release release);
   std::int64_t exchange_last_send(std::int32_t source, std::int32_t dest, std::int64_t send_ns);
-  void settle(Call& call, std::int32_t rank);
-  void close(std::int32_t comm, std::span<const Arrival> arrivals);
   std::size_t cause_of(const Release& release);
-  void charge(std::int32_t victim, std::int32_t call_name, std::int64_t wait_ns,
-              const Release& release, std::size_t cause);
 
   const Profile& profile_;
-  std::vector<Call> calls_;  // by track
+  const FoldedPhases& phases_;
+  const Rows<Role>& roles_;
   std::vector<RankState> ranks_;
-  std::unordered_map<std::uint64_t, Round> rounds_;  // by communicator and sequence
   Rows<std::int64_t> comm_met_ns_;
   std::int64_t all_met_ns_ = kNever;
   std::vector<Channel> channels_;  // a cache, so that all-to-all traffic stays in bounded memory

@@ -3,6 +3,7 @@
 #include <cstdio>
 
 #include "rankscope/schema.hpp"
+#include "runtime/analysis/critical_path.hpp"
 #include "runtime/cli/command.hpp"
 #include "runtime/cli/profile.hpp"
 #include "runtime/export/export.hpp"
@@ -47,12 +48,29 @@ Selection selection_of(const ExportOptions& given, const Reader& reader) {
   return selection;
 }
 
+// The path needs the whole timeline, whatever part of it is exported.
+void write_perfetto_with_path(const model::Profile& profile, exporting::Request request) {
+  constexpr double kPathShare = 0.25;
+  const Progress progress = request.progress;
+  std::vector<exporting::PathSlice> slices;
+  for (const analysis::PathStretch& part : analysis::trace_critical_path(
+           profile, [&](double share) { progress(kPathShare * share); })) {
+    const bool is_bare_phase = part.name.empty() && !part.phase.empty();
+    slices.push_back({{part.end_ns - part.time_ns, part.end_ns},
+                      part.rank,
+                      is_bare_phase ? part.phase : analysis::path_label(part),
+                      part.phase});
+  }
+  request.progress = [&](double share) { progress(kPathShare + (1 - kPathShare) * share); };
+  exporting::write_perfetto(profile, request, slices);
+}
+
 void write_format(const ExportOptions& given, const model::Profile& profile,
                   const exporting::Request& request) {
   if (given.format == "csv")
     return exporting::write_csv(profile, request, given.table ? *given.table : EventRow::kTable);
   if (given.format == "folded") return exporting::write_folded(profile, request);
-  if (given.format == "perfetto") return exporting::write_perfetto(profile, request);
+  if (given.format == "perfetto") return write_perfetto_with_path(profile, request);
 #ifdef RANKSCOPE_HAVE_OTF2
   if (given.format == "otf2") return exporting::write_otf2(profile, request);
 #endif

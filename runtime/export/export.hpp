@@ -4,10 +4,17 @@
 
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "runtime/export/labels.hpp"
 
 namespace rankscope::exporting {
+
+struct PathSlice {
+  Interval time;
+  std::int32_t rank = kNone;
+  std::string label, phase;
+};
 
 struct Request {
   Selection selection;  // the window and the ranks
@@ -15,7 +22,8 @@ struct Request {
   Progress progress = [](double) {};
 };
 
-void write_perfetto(const Profile& profile, const Request& request);
+void write_perfetto(const Profile& profile, const Request& request,
+                    const std::vector<PathSlice>& critical_path);
 
 // The path is an anchor file, NAME.otf2, or a folder to hold traces.otf2.
 void write_otf2(const Profile& profile, const Request& request);

@@ -126,6 +126,20 @@ class PerfettoWriter final : public Player {
         .add_double(event::kDoubleCounterValue, sample.value);
   }
 
+  void critical(const PathSlice& slice, const Selection& selection) {
+    const std::int64_t start_ns = std::max(slice.time.start_ns, selection.from_ns);
+    const std::int64_t end_ns = std::min(slice.time.end_ns, selection.to_ns);
+    if (start_ns >= end_ns) return;
+    if (path_track_ == 0) path_track_ = add_track(0, "Critical path");
+    const Name name{
+        intern(interned::kEventNames, fmt::format("rank {}: {}", slice.rank, slice.label)),
+        intern(interned::kCategories, "critical_path")};
+    note("rank", slice.rank);
+    if (!slice.phase.empty()) note("phase", slice.phase);
+    write_slice(start_ns, event::kBegin, path_track_, name, 0);
+    Packet(file_).open_event(end_ns, event::kEnd, path_track_);
+  }
+
  private:
   struct Process {
     std::uint64_t uuid = 0;
@@ -284,16 +298,18 @@ class PerfettoWriter final : public Player {
   std::map<unsigned, std::map<std::string, std::uint64_t, std::less<>>> interned_;
   std::set<std::int32_t> ids_, main_threads_;
   std::vector<Note> notes_;  // of the slice about to be written
-  std::uint64_t last_uuid_ = 0;
+  std::uint64_t last_uuid_ = 0, path_track_ = 0;
   std::int32_t replaced_ids_ = 0;
 };
 
 }  // namespace
 
-void write_perfetto(const Profile& profile, const Request& request) {
+void write_perfetto(const Profile& profile, const Request& request,
+                    const std::vector<PathSlice>& critical_path) {
   OutputFile file(request.path, profile.reader.path());
   PerfettoWriter writer(profile, file);
   replay(profile, request, chosen_tracks(profile, request.selection), writer);
+  for (const PathSlice& slice : critical_path) writer.critical(slice, request.selection);
   each_metric_sample(profile, request.selection,
                      [&](const MetricRow& sample) { writer.counter(sample); });
   file.commit();

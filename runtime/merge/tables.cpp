@@ -110,7 +110,7 @@ void Tables::add_processes(const spool::Catalog& catalog, Mapping& mapping, Cloc
       process.gpu_until_ns = std::max<std::int64_t>(clock(process.gpu_until_ns), 0);
       partial_ = true;
     }
-    mapping.process_ranks.rows.push_back(process.rank);
+    process.world = mapping.comms(process.world);
     processes.rows.push_back(rows_.add(process));
   }
   for (const spool::Track& track : catalog.tracks) {
@@ -155,9 +155,11 @@ Mapping Tables::add(const spool::Catalog& catalog) {
   Clock clock(mapping.bursts, mapping.zero_ns);
   add_node(catalog.node, mapping, clock);
   add_ranks(catalog, mapping, clock);
+  for (const ProcessRow& process : catalog.processes)
+    mapping.process_ranks.rows.push_back(checked_rank(process.rank));
+  distinct_.add(catalog, mapping);
   add_processes(catalog, mapping, clock);
   add_windows(catalog, clock);
-  distinct_.add(catalog, mapping);
   spool::each_copied_table(catalog, [&](const auto& rows) { copy(rows, mapping, clock); });
   for (NoteRow note : catalog.notes) {
     note.rank = checked_rank(note.rank);

@@ -7,6 +7,7 @@
 #include <set>
 #include <utility>
 
+#include "runtime/analysis/critical_path.hpp"
 #include "runtime/analysis/ranking.hpp"
 #include "runtime/os/format.hpp"
 #include "runtime/os/text.hpp"
@@ -57,22 +58,51 @@ std::string where_it_differs(const std::string& text, const std::string& other) 
   return fmt::format("\"{}\"", os::shortened(cut ? "..." + text.substr(word) : text, kValueWidth));
 }
 
-std::vector<std::string> differences(const std::vector<Record>& base, const Record& now) {
-  std::set<std::string> warned;
-  std::vector<std::string> warnings;
+// A record of an earlier release may lack a whole kind of text, which is then not compared.
+std::vector<Difference> differences(const std::vector<Record>& base, const Record& now,
+                                    Record::Texts Record::*texts) {
+  std::set<std::string> listed;
+  std::vector<Difference> all;
   for (const Record& earlier : base) {
-    Record::Texts both = now.setup;
-    both.insert(earlier.setup.begin(), earlier.setup.end());
+    if ((earlier.*texts).empty() || (now.*texts).empty()) continue;
+    Record::Texts both = now.*texts;
+    both.insert((earlier.*texts).begin(), (earlier.*texts).end());
     for (const auto& [key, unused] : both) {
-      const std::string before = value_or_zero(earlier.setup, key);
-      const std::string after = value_or_zero(now.setup, key);
-      if (before == after || !warned.insert(key).second) continue;
-      warnings.push_back(fmt::format("the runs differ in {}: was {}, now {}", key,
-                                     where_it_differs(before, after),
-                                     where_it_differs(after, before)));
+      const std::string before = value_or_zero(earlier.*texts, key);
+      const std::string after = value_or_zero(now.*texts, key);
+      if (before != after && listed.insert(key).second) all.push_back({key, before, after});
     }
   }
-  return warnings;
+  return all;
+}
+
+std::string was_and_now(const Difference& it) {
+  return fmt::format("{}: was {}, now {}", it.what, where_it_differs(it.base, it.now),
+                     where_it_differs(it.now, it.base));
+}
+
+// The critical path adds up to the run's length, so its changes add up to the change in that.
+std::vector<Cause> causes_of(const std::vector<Record>& base, const Record& now) {
+  const auto lacks_path = [](const Record& run) { return run.critical_path.empty(); };
+  if (lacks_path(now) || std::ranges::any_of(base, lacks_path)) return {};
+  std::map<Record::Key, Record::OnPath> parts = now.critical_path;
+  for (const Record& run : base) parts.insert(run.critical_path.begin(), run.critical_path.end());
+  std::vector<Cause> causes;
+  for (const auto& [key, part] : parts) {
+    const Change change = change_of(base, now, key, [&key = key](const Record& run) {
+      return value_or_zero(run.critical_path, key).time_ns;
+    });
+    const Record& longer = change.difference() > 0 ? now : base.back();
+    causes.push_back({change, value_or_zero(longer.critical_path, key).ranks});
+  }
+  causes.push_back({change_of(base, now, {"launcher", "", ""}, [](const Record& run) {
+    double rest_ns = run.wall_ns;
+    for (const auto& [key, part] : run.critical_path) rest_ns -= part.time_ns;
+    return rest_ns;
+  })});
+  analysis::keep_largest(
+      causes, [](const Cause& cause) { return std::llround(std::abs(cause.difference())); });
+  return causes;
 }
 
 std::string time_text(double ns) { return os::format_duration(std::llround(ns)); }
@@ -81,6 +111,29 @@ std::string relative(const Change& change) {
   if (change.base <= 0) return change.now > 0 ? "new" : "";
   if (change.now <= 0) return "gone";
   return fmt::format("{:+.1f}%", 100 * change.difference() / change.base);
+}
+
+void explain(const Comparison& comparison, std::size_t top, Layout& layout) {
+  std::vector<Layout::Row> rows;
+  for (const Cause& cause : comparison.causes) {
+    const double change_ns = cause.difference();
+    if (rows.size() == top || std::abs(change_ns) < comparison.wall.base / 1000) break;
+    const auto& [category, phase, name] = cause.key;
+    rows.push_back({phase, analysis::path_label({.name = name, .category = category}),
+                    os::format_list(cause.ranks), time_text(cause.base), time_text(cause.now),
+                    (change_ns > 0 ? "+" : "") + time_text(change_ns)});
+  }
+  if (!rows.empty()) layout.heading("Why the length changed: differences in the critical path");
+  layout.table("lllrrr", {"phase", "in", "ranks", "base", "new", "change"}, rows);
+
+  std::size_t shown = 0;
+  for (const Difference& difference : comparison.differences) {
+    const std::string text = was_and_now(difference);
+    const auto says_it = [&](const std::string& warning) { return warning.ends_with(text); };
+    if (shown == top || std::ranges::any_of(comparison.warnings, says_it)) continue;
+    if (shown++ == 0) layout.heading("What else differed");
+    layout.paragraph(text, "  - ");
+  }
 }
 
 }  // namespace
@@ -101,7 +154,12 @@ Comparison compare(const std::vector<Record>& base, const Record& now, double th
     result.base_labels.push_back(record.label());
     for (const auto& [key, time] : record.times) keys.insert(key);
   }
-  result.warnings = differences(base, now);
+  result.differences = differences(base, now, &Record::setup);
+  for (const Difference& difference : result.differences)
+    result.warnings.push_back("the runs differ in " + was_and_now(difference));
+  for (const auto texts : {&Record::versions, &Record::placement})
+    std::ranges::move(differences(base, now, texts), std::back_inserter(result.differences));
+  result.causes = causes_of(base, now);
   result.wall = change_of(base, now, {"", "", "wall time"}, &Record::wall_ns);
   for (const auto& entry : now.efficiencies) {
     const std::string& name = entry.first;
@@ -171,6 +229,8 @@ std::string to_text(const Comparison& comparison, std::size_t top) {
                              comparison.regressed() ? "FAILED:" : "Passed: nothing checked is",
                              100 * comparison.threshold));
   layout.table("llrrrrrl", titles, std::exchange(rows, {}));
+
+  explain(comparison, top, layout);
 
   for (std::size_t index = 0; index < std::min(top, comparison.names.size()); ++index) {
     rows.push_back(row(comparison.names[index], ""));

@@ -17,12 +17,23 @@ struct Change {
   [[nodiscard]] bool worse_by(double threshold) const { return difference() > base * threshold; }
 };
 
+// A part of the critical path whose length changed. Its key is the category, phase and name.
+struct Cause : Change {
+  analysis::Ranks ranks;  // in the run where it is longer
+};
+
+struct Difference {
+  std::string what, base, now;
+};
+
 struct Comparison {
   std::vector<std::string> base_labels;
   std::string new_label;
   double threshold = 0;  // a share
   Change wall;
-  std::vector<Change> gates;  // the chosen names, by total time
+  std::vector<Cause> causes;            // largest change first
+  std::vector<Difference> differences;  // in setup, placement and versions
+  std::vector<Change> gates;            // the chosen names, by total time
   std::vector<Change> efficiencies;
   std::vector<Change> names;  // by self time, largest change first
   std::vector<std::string> warnings;

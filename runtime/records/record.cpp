@@ -6,6 +6,7 @@
 #include <cmath>
 #include <set>
 
+#include "runtime/analysis/ranking.hpp"
 #include "runtime/os/format.hpp"
 #include "runtime/os/text.hpp"
 #include "runtime/records/compare.hpp"
@@ -14,7 +15,7 @@
 namespace rankscope::records {
 
 RANKSCOPE_TO_JSON(Record, name, number, profile, note, job, status, outcome, epoch_unix_ns, wall_ns,
-                  tags, versions, setup, efficiencies, findings)
+                  tags, versions, setup, placement, efficiencies, findings)
 
 namespace {
 
@@ -63,6 +64,46 @@ std::string binding_of(const Report& report) {
                              rank.bound_by.empty() ? "" : " by " + rank.bound_by));
   }
   return os::joined({kinds.begin(), kinds.end()}, "; ");
+}
+
+Record::Texts placement_of(const Report& report) {
+  constexpr std::size_t kMostRanks = 64;
+  std::vector<std::string> hosts;
+  Record::Texts texts;
+  for (std::size_t rank = 0; rank < report.ranks.size(); ++rank) {
+    const RankSummary& its = report.ranks[rank];
+    hosts.push_back(its.host);
+    if (rank < kMostRanks) texts[fmt::format("rank {}'s CPUs", rank)] = its.cpuset;
+  }
+  make_set(hosts);
+  texts["hosts"] = os::joined(hosts, " ");
+  std::vector<std::string> warnings;
+  for (const Note& note : report.notes) {
+    if (note.is_placement_warning()) warnings.push_back(note.code);
+  }
+  make_set(warnings);
+  texts["placement warnings"] = os::joined(warnings, " ");
+  return texts;
+}
+
+// Equal ranks share the path by chance, so runs are compared by what is on it, whoever does it.
+void add_critical_path(const Report& report, Record& record) {
+  constexpr std::size_t kFewRanks = 4;
+  constexpr double kMostOfIt = 0.9;
+  std::map<Record::Key, std::vector<const PathTime*>> rows;
+  for (const PathTime& row : report.critical_path)
+    rows[{row.category, row.phase, row.name}].push_back(&row);
+  for (const auto& [key, largest_first] : rows) {
+    Record::OnPath& part = record.critical_path[key];
+    for (const PathTime* row : largest_first) part.time_ns += row->time_ns;
+    double left_ns = kMostOfIt * part.time_ns;
+    for (auto row = largest_first.begin(); row != largest_first.end() && left_ns > 0; ++row) {
+      part.ranks.push_back((*row)->rank);
+      left_ns -= (*row)->time_ns;
+    }
+    make_set(part.ranks);
+    if (part.ranks.size() > kFewRanks) part.ranks.clear();
+  }
 }
 
 void add_efficiencies(Record& record, const std::string& device,
@@ -125,6 +166,8 @@ Record record_of(const Report& report) {
                           "variable CUDA_VISIBLE_DEVICES", "variable SLURM_NTASKS"}) {
     record.setup.erase(key);
   }
+  record.placement = placement_of(report);
+  add_critical_path(report, record);
   add_efficiencies(record, "CPU", report.cpu_efficiency);
   add_efficiencies(record, "GPU", report.gpu_efficiency);
   for (const Finding& finding : report.findings) record.findings.push_back(finding.text);
@@ -157,6 +200,15 @@ std::string to_json(const Record& record) {
                      {"self_ns", time.self_ns},
                      {"total_ns", time.total_ns}});
   }
+  Json& path = value["critical_path"] = Json::array();
+  for (const auto& [key, part] : record.critical_path) {
+    const auto& [category, phase, name] = key;
+    path.push_back({{"category", category},
+                    {"phase", phase},
+                    {"name", name},
+                    {"time_ns", part.time_ns},
+                    {"ranks", part.ranks}});
+  }
   return dump(value);
 }
 
@@ -168,9 +220,24 @@ std::string to_json(const Comparison& comparison, std::size_t top) {
              {"new", comparison.new_label},
              {"warnings", comparison.warnings},
              {"wall", time_change(comparison.wall, &comparison.threshold)},
+             {"causes", Json::array()},
+             {"differences", Json::array()},
              {"gates", Json::array()},
              {"names", Json::array()},
              {"efficiencies", Json::array()}};
+  for (std::size_t index = 0; index < std::min(top, comparison.causes.size()); ++index) {
+    const Cause& cause = comparison.causes[index];
+    const auto& [category, phase, name] = cause.key;
+    value["causes"].push_back({{"phase", phase},
+                               {"name", name},
+                               {"category", category},
+                               {"ranks", cause.ranks},
+                               {"base_ns", std::llround(cause.base)},
+                               {"new_ns", std::llround(cause.now)},
+                               {"change_ns", std::llround(cause.difference())}});
+  }
+  for (const auto& [what, before, after] : comparison.differences)
+    value["differences"].push_back({{"what", what}, {"base", before}, {"new", after}});
   for (const Change& gate : comparison.gates) {
     value["gates"].push_back(time_change(gate, &comparison.threshold));
   }
@@ -211,6 +278,12 @@ Record record_from_json(const std::string& text) {
       const auto part = [&](const char* key) { return time.at(key).get<std::string>(); };
       record.times[{part("category"), part("domain"), part("text")}] = {
           time.at("self_ns").get<std::int64_t>(), time.at("total_ns").get<std::int64_t>()};
+    }
+    record.placement = value.value("placement", Record::Texts());
+    for (const Json& row : value.value("critical_path", Json::array())) {
+      const auto part = [&](const char* key) { return row.at(key).get<std::string>(); };
+      record.critical_path[{part("category"), part("phase"), part("name")}] = {
+          row.at("time_ns").get<std::int64_t>(), row.at("ranks").get<Ranks>()};
     }
     return record;
   } catch (const Json::exception&) {

@@ -18,6 +18,10 @@ struct Record {
   struct Time {
     std::int64_t self_ns = 0, total_ns = 0;
   };
+  struct OnPath {
+    std::int64_t time_ns = 0;
+    analysis::Ranks ranks;  // the few that have most of it, if there are such
+  };
   using Texts = std::map<std::string, std::string>;
 
   std::string name;
@@ -29,6 +33,8 @@ struct Record {
   std::map<std::string, double> efficiencies;
   std::vector<std::string> findings;
   std::map<Key, Time> times;
+  std::map<Key, OnPath> critical_path;  // by category, phase and name
+  Texts placement;                      // which differs between runs that are comparable
 
   [[nodiscard]] std::string label() const;  // "NAME@3", or the profile's path
   [[nodiscard]] bool ended_well() const {

@@ -12,7 +12,12 @@ RANKSCOPE_TO_JSON(TrafficRow, source, dest, messages, bytes)
 namespace analysis {
 
 RANKSCOPE_TO_JSON(Spread, mean_ns, min_ns, max_ns, max_rank)
-RANKSCOPE_TO_JSON(Finding, kind, text, evidence, cost_ns, share, ranks, name, phase, function)
+RANKSCOPE_TO_JSON(Finding, kind, text, evidence, cost_ns, share, ranks, name, phase, function,
+                  saving_ns, saving_is_bound, pattern, world)
+RANKSCOPE_TO_JSON(PathTime, rank, phase, name, category, function, time_ns, share)
+RANKSCOPE_TO_JSON(Replayed, length_ns, error_ns, servers, unseen)
+RANKSCOPE_TO_JSON(WhatIf, changes, saving_ns, length_ns, text)
+RANKSCOPE_TO_JSON(World, command, ranks, start_ns, end_ns)
 RANKSCOPE_TO_JSON(Efficiency, parallel, load_balance, communication, time_ns)
 RANKSCOPE_TO_JSON(NameTime, category, domain, text, calls, bytes, total, self)
 RANKSCOPE_TO_JSON(PhaseTime, path, calls, total, work, mpi_ns)
@@ -96,6 +101,15 @@ Json ranks_of(const Report& report) {
   return list;
 }
 
+Json worlds_of(const Report& report) {
+  Json list = Json::array();
+  for (const World& world : report.worlds) {
+    list.push_back(world);
+    list.back()["efficiency"] = json_of(world.efficiency);
+  }
+  return list;
+}
+
 }  // namespace
 
 std::string to_json(const Report& report, std::size_t top) { return dump(json_of(report, top)); }
@@ -105,6 +119,10 @@ Json json_of(const Report& report, std::size_t top) {
   Json value{{"report_version", kReportVersion},
              {"run", run_of(report)},
              {"findings", report.findings},
+             {"what_if", report.what_if ? Json(*report.what_if) : Json()},
+             {"critical_path", head(report.critical_path, top)},
+             {"replay", report.replay ? Json(*report.replay) : Json()},
+             {"worlds", worlds_of(report)},
              {"efficiency",
               {{"cpu", json_of(report.cpu_efficiency)}, {"gpu", json_of(report.gpu_efficiency)}}},
              {"names", names_of(report, top)},

@@ -3,6 +3,7 @@
 #include <cmath>
 #include <map>
 
+#include "runtime/analysis/critical_path.hpp"
 #include "runtime/analysis/ranking.hpp"
 #include "runtime/os/format.hpp"
 #include "runtime/report/layout.hpp"
@@ -40,8 +41,11 @@ class TextReport {
 
   std::string print() {
     header();
+    what_if();
     findings();
     ending();
+    critical_path();
+    worlds();
     efficiency();
     waits();
     phases();
@@ -149,6 +153,48 @@ class TextReport {
             return {os::format_list(group.ranks), group.name,
                     unless_zero(group.blocked_ns, os::format_duration),
                     os::format_list(group.waits_for), group.detail};
+          });
+  }
+
+  void what_if() {
+    if (!report_.what_if) return;
+    layout_.heading("What if");
+    layout_.paragraph(report_.what_if->text, "  ");
+  }
+
+  void critical_path() {
+    std::vector<PathTime> notable = report_.critical_path;
+    std::erase_if(notable, [&](const PathTime& row) {
+      return row.time_ns < report_.critical_path[0].time_ns / 100;
+    });
+    if (notable.empty() || !report_.replay) return;
+    table("Critical path: what the run's length is made of", "rllrr",
+          {"rank", "phase", "in", "time", "run"}, notable, [](const PathTime& row) -> Layout::Row {
+            return {std::to_string(row.rank), row.phase, path_label(row),
+                    os::format_duration(row.time_ns), os::format_percent(row.share)};
+          });
+    const Replayed& replay = *report_.replay;
+    layout_.paragraph(
+        fmt::format("Replayed unchanged, the run takes {} ({} off). {}",
+                    os::format_duration(replay.length_ns),
+                    os::format_percent(ratio(std::abs(replay.error_ns), report_.run.wall_ns)),
+                    os::joined(replay.unseen, " ")),
+        "  ");
+  }
+
+  void worlds() {
+    int number = 0;
+    table("MPI worlds, each judged on its own", "rlrrrrr",
+          {"world", "command", "ranks", "from", "for", "parallel", "load balance"}, report_.worlds,
+          [&](const World& world) -> Layout::Row {
+            const std::optional<Efficiency>& cpu = world.efficiency;
+            return {std::to_string(number++),
+                    world.command,
+                    os::format_count(world.ranks),
+                    os::format_duration(world.start_ns),
+                    os::format_duration(world.end_ns - world.start_ns),
+                    cpu ? fmt::format("{:.2f}", cpu->parallel) : "",
+                    cpu ? fmt::format("{:.2f}", cpu->load_balance) : ""};
           });
   }
 

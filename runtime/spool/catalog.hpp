@@ -156,7 +156,7 @@ void fields(auto& io, Rank& it) {
 }
 void fields(auto& io, ProcessRow& it) {
   io(it.rank, it.pid, it.parent_pid, it.command, it.start_ns, it.end_ns, it.exit_code, it.signal,
-     it.gpu_until_ns);
+     it.gpu_until_ns, it.world);
 }
 void fields(auto& io, Track& it) {
   io(it.process, it.is_stream, it.id, it.gpu, it.label, it.cpuset);

@@ -74,7 +74,8 @@ function heading({ run, efficiency, notes = [] }) {
   );
 }
 
-function findingsSection({ findings = [], ending, notes = [], run }, showRank) {
+function findingsSection(report, showRank) {
+  const { findings = [], critical_path = [], what_if, replay, ending, notes = [], run } = report;
   const card = (finding) => {
     const ended = ENDING_KINDS.includes(finding.kind);
     const whole = finding.kind.startsWith("gpu") ? "of GPU time" : "of the run";
@@ -97,6 +98,7 @@ function findingsSection({ findings = [], ending, notes = [], run }, showRank) {
     );
   };
   return [
+    what_if && h("p", {}, h("b", {}, what_if.text)),
     findings.length > 0 ? findings.map(card) : h("p", {}, "No loss is large enough to report."),
     run.status === "complete" &&
       notes
@@ -115,6 +117,21 @@ function findingsSection({ findings = [], ending, notes = [], run }, showRank) {
         ending.blocked,
         5,
       ),
+    ],
+    critical_path.length > 0 && [
+      h("h3", {}, "Critical path: what the run's length is made of"),
+      table(
+        [
+          ["Rank", (row) => row.rank, String],
+          ["Phase", (row) => row.phase],
+          ["In", (row) => row.function || (row.category === "code" ? "own code" : row.category)],
+          ["Time", (row) => row.time_ns, duration],
+          ["Of the run", (row) => row.share, percent],
+        ],
+        critical_path,
+        5,
+      ),
+      h("p.hint", {}, replay.unseen.join(" ")),
     ],
   ];
 }

@@ -29,7 +29,8 @@ def test_a_slow_rank_is_named_with_its_phase_and_cost(analyse):
     assert kinds(result) == ["late-arrival"]
     assert result["findings"][0]["text"] == (
         "Rank 3 reaches MPI_Allreduce last in 90% of rounds, costing the other 3 ranks 135 ms in "
-        "all (45.0 ms each, 20% of the run), in phase step/forces.")
+        "all (45.0 ms each, 20% of the run), in phase step/forces. Fixing this would save about "
+        "45.0 ms of 165 ms.")
     assert [rank["waited_ns"] for rank in result["ranks"]] == approx([45 * MS] * 3 + [0], abs=US)
 
 
@@ -115,7 +116,7 @@ def test_time_between_polls_is_waiting_only_when_spinning(analyse, polls, cost):
     planted.mpi(1, "MPI_Send", 50 * MS, US)
     planted.add("messages", source=1, dest=0, send_ns=50 * MS, post_ns=9 * MS,
                 recv_ns=51 * MS + US, send_track=1, recv_track=0)
-    assert cause(analyse(planted), "cost_ns") == ("late-sender", [1], cost * MS)
+    assert cause(analyse(planted), "cost_ns") == ("late-sender", [1], approx(cost * MS, abs=US))
 
 
 @pytest.mark.parametrize("poll", ["MPI_Request_get_status", "MPI_Win_test", "MPI_Parrived"])
@@ -243,7 +244,7 @@ def test_nccl_kernels_wait_for_the_last_rank(analyse):
     result = analyse(planted)
     assert kinds(result) == ["late-arrival"]
     assert cause(result, "name", "cost_ns") == ("late-arrival", [1], "ncclAllReduce", 50 * MS)
-    assert "in kernel backward" in result["findings"][0]["evidence"][-1]
+    assert "in kernel backward" in " ".join(result["findings"][0]["evidence"])
 
 
 def test_a_rank_with_two_gpus_does_not_wait_for_itself(analyse):
@@ -422,7 +423,8 @@ def test_the_launches_of_a_script_add_up(analyse):
         planted.collective("MPI_Barrier", [start + 3 * S, start + 5 * S - US], start + 5 * S)
     result = analyse(planted)
     assert result["efficiency"]["cpu"]["time_ns"] == 8 * S
-    assert result["findings"][0]["share"] == pytest.approx(0.25, abs=0.001)
+    assert [finding["share"] for finding in result["findings"] if finding["ranks"]] == [
+        approx(0.25, abs=0.001)]
 
 
 def test_waits_that_the_timeline_cannot_show_are_not_called_transfer(analyse):

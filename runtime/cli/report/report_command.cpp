@@ -1,4 +1,5 @@
 #include "runtime/cli/profile.hpp"
+#include "runtime/cli/report/changes.hpp"
 #include "runtime/cli/report/shared.hpp"
 #include "runtime/options/values.hpp"
 #include "runtime/report/report.hpp"
@@ -9,7 +10,7 @@ namespace {
 struct ReportOptions {
   std::string file;
   std::optional<std::string> html;
-  std::vector<std::string> comm_kernels;
+  std::vector<std::string> comm_kernels, what_if;
   Output output;
 };
 
@@ -17,13 +18,15 @@ int show_report(const ReportOptions& given) {
   if (given.html && given.output.is_json)
     throw std::runtime_error("give --json or --html, not both");
   const std::size_t top = given.output.max_rows(given.html.has_value());
+  std::vector<analysis::Change> changes;
+  std::ranges::transform(given.what_if, std::back_inserter(changes), parse_change);
   const Reader reader = open_profile(given.file);
   model::Profile profile(reader);
   for (model::Name& name : profile.names) {
     if (name.activity == Activity::kKernel && holds_any<std::string>(name.text, given.comm_kernels))
       name.activity = Activity::kNccl;
   }
-  const analysis::Report report = analyse_with_progress(profile);
+  const analysis::Report report = analyse_with_progress(profile, changes);
   if (given.html) {
     with_progress("drawing the page", [&](const Progress& progress) {
       report::write_html(profile, report, top, *given.html, progress);
@@ -44,6 +47,10 @@ void add_report(CLI::App& parent) {
   add_text(app, "--html", given.html, "Write a self-contained page, with a timeline")
       ->type_name("OUT");
   add_top_option(app, given.output);
+  add_repeated(app, "--what-if", given.what_if,
+               "Predict the run with a change: phase=, name=, category=, ranks= and factor=, or "
+               "balance, network or peers; repeatable")
+      ->type_name("CHANGE");
   add_parsed(app, "--comm-kernels", given.comm_kernels, options::parse_patterns,
              "Count kernels whose names hold one of these as communication")
       ->type_name("TEXT,...");

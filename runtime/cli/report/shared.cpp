@@ -36,10 +36,12 @@ records::Store open_store(const std::optional<std::string>& chosen) {
   return records::Store(folder + "/rankscope/records");
 }
 
-analysis::Report analyse_with_progress(const model::Profile& profile) {
+analysis::Report analyse_with_progress(const model::Profile& profile,
+                                       const std::vector<analysis::Change>& what_if) {
   analysis::Report report;
-  with_progress("reading the timeline",
-                [&](const Progress& progress) { report = analysis::analyse(profile, progress); });
+  with_progress("reading the timeline", [&](const Progress& progress) {
+    report = analysis::analyse(profile, what_if, progress);
+  });
   return report;
 }
 

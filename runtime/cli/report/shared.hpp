@@ -25,7 +25,8 @@ void add_store_option(CLI::App& app, std::optional<std::string>& folder);
 records::Store open_store(const std::optional<std::string>& chosen);
 
 // Shows progress if standard error is a terminal and the work takes a while.
-analysis::Report analyse_with_progress(const model::Profile& profile);
+analysis::Report analyse_with_progress(const model::Profile& profile,
+                                       const std::vector<analysis::Change>& what_if = {});
 records::Record record_of_file(const std::string& path);
 
 // Writes to standard output, and throws if that fails.

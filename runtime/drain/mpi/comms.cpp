@@ -135,6 +135,7 @@ bool Comms::set_world(const wire::mpi::WorldRecord& record, std::string_view lau
 
   world_ = std::make_shared<Comm>(id, everyone, record.rank);
   publish(*world_, kLabel);
+  if (!process_.is_shared()) process_.row().world = world_->row();
   put(record.world, world_, 0);
   unused_self_ =
       std::make_shared<Comm>(mix(~id, record.rank), consecutive(record.rank, 1, record.size), 0);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <optional>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -78,10 +79,16 @@ class MpiDecoder final : public Decoder {
     poll_phases_.erase(&thread);
     if (state.mode > ThreadState::kPolling) {
       emit_unfinished(thread, state, time_of(state.start_ticks), end_ns);
+    } else if (state.mode != ThreadState::kNewThread &&
+               process_.recording().catalog().tracks[thread.index()].id == process_.row().pid) {
+      last_probe_ = probe_of(thread, state, time_of(state.start_ticks));
     }
   }
 
-  void process_ended(std::int64_t /*end_ns*/) override { requests_.finish(); }
+  void process_ended(std::int64_t /*end_ns*/) override {
+    requests_.finish();
+    if (last_probe_ && !process_.has_called("MPI_Finalize")) process_.add_pending(*last_probe_);
+  }
 
  private:
   int name_of(std::uint32_t function) {
@@ -280,7 +287,19 @@ class MpiDecoder final : public Decoder {
                           .peer = about.peer,
                           .tag = about.tag,
                           .comm = about.comm,
-                          .posted_ns = start_ns});
+                          .posted_ns = start_ns,
+                          .track = thread.index()});
+  }
+
+  // The rows of failed polls have no envelope, and a probe has no request that would give it.
+  std::optional<PendingRow> probe_of(const Track& thread, const ThreadState& state,
+                                     std::int64_t start_ns) {
+    if (state.function >= functions_.size() || !functions_[state.function].ends_with("probe"))
+      return std::nullopt;
+    Event event;
+    address(event, state.envelope);
+    return PendingRow{kNone,    name_of(state.function), event.peer, event.tag, event.comm,
+                      start_ns, thread.index()};
   }
 
   bool decode_definition(const RingRecord& record) {
@@ -362,6 +381,7 @@ class MpiDecoder final : public Decoder {
   Requests requests_;
   PersistentRequests persistent_;
   std::unordered_map<const Track*, int> poll_phases_;
+  std::optional<PendingRow> last_probe_;
 };
 
 }  // namespace

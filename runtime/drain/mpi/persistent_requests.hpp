@@ -29,6 +29,7 @@ class PersistentRequests {
     std::int64_t bytes;
     std::shared_ptr<Comm> comm;
     std::uint64_t made_ticks;
+    std::int32_t next_sequence;  // for a collective
   };
 
   Process& process_;

@@ -4,7 +4,7 @@
 #include <nvtx3/nvToolsExt.h>
 #include <time.h>
 
-static long now_ns(void) {
+static inline long now_ns(void) {
   struct timespec now;
   clock_gettime(CLOCK_MONOTONIC, &now);
   return now.tv_sec * 1000000000L + now.tv_nsec;

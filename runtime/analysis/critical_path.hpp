@@ -1,0 +1,28 @@
+// The chain of work and transfers that sets the run's length, and what a replay cannot see.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "runtime/analysis/replay/replay.hpp"
+
+namespace rankscope::analysis {
+
+// That of its name, or else "code", "startup", "latency" or "unrecorded".
+std::string category_of(const Profile& profile, const Piece& piece);
+// Time in which ranks exchange data, as against MPI's file I/O.
+bool is_network(const Profile& profile, const Piece& piece);
+
+// The call, kernel or function, or else what kind of time it is.
+std::string path_label(const PathTime& row);
+
+// Fills the report's `critical_path` and `replay`.
+void describe_replay(const Setting& setting, const Replay& replay, Report& report);
+
+struct PathStretch : PathTime {
+  std::int64_t end_ns = 0;
+};
+// The path from the start to the end. In a large run, its briefest parts join their neighbours.
+std::vector<PathStretch> trace_critical_path(const Profile& profile, const Progress& progress);
+
+}  // namespace rankscope::analysis

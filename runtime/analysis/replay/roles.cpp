@@ -1,0 +1,54 @@
+#include "runtime/analysis/replay/roles.hpp"
+
+#include <cmath>
+
+namespace rankscope::analysis {
+
+Rows<Role> find_roles(const Profile& profile, const std::vector<RankSummary>& ranks) {
+  constexpr double kNextToNothing = 0.1, kNearlyAll = 0.9;
+  constexpr std::int64_t kFewestMessages = 3, kFewestClients = 2;
+  struct Totals {
+    double mpi_ns = 0, startup_ns = 0, sent = 0;
+    TrafficRow most;
+    std::int64_t clients = 0;
+  };
+  Rows<Totals> totals(profile.ranks.size());
+  for (Scan<SummaryRow> rows(profile.reader); const SummaryRow* row = rows.next();) {
+    const Name& name = profile.names[row->name];
+    if (name.activity != Activity::kMpi) continue;
+    const bool is_startup = name.mpi.role == "init" || name.mpi.role == "finalize";
+    (is_startup ? totals[row->rank].startup_ns : totals[row->rank].mpi_ns) += row->total_ns;
+  }
+  for (Scan<TrafficRow> rows(profile.reader); const TrafficRow* row = rows.next();) {
+    if (!profile.ranks.has(row->source) || !profile.ranks.has(row->dest)) continue;
+    Totals& source = totals[row->source];
+    source.sent += row->messages;
+    if (row->messages > source.most.messages) source.most = *row;
+  }
+  for (const Totals& source : totals) {
+    if (source.most.messages >= kFewestMessages && source.most.messages >= kNearlyAll * source.sent)
+      ++totals[source.most.dest].clients;
+  }
+  const auto work_ns = [&](std::int32_t rank) {
+    const Interval life = profile.ranks[rank].life;
+    return life.end_ns - life.start_ns - totals[rank].startup_ns - totals[rank].mpi_ns;
+  };
+  double most_work_ns = 0;
+  for (std::int32_t rank = 0; profile.ranks.has(rank); ++rank)
+    most_work_ns = std::max(most_work_ns, work_ns(rank));
+
+  Rows<Role> roles(profile.ranks.size());
+  for (std::int32_t rank = 0; profile.ranks.has(rank); ++rank) {
+    roles[rank].serves =
+        totals[rank].clients >= kFewestClients && work_ns(rank) < kNextToNothing * most_work_ns;
+    const RankSummary& its = ranks[rank];
+    const Interval life = profile.ranks[rank].life;
+    if (its.cpu_ns <= 0) continue;
+    const double awake_ns = 1.0 * its.cpu_ns + std::max(its.cpu_wait_ns, 0L);
+    roles[rank].asleep_ns = std::llround(std::max(life.end_ns - life.start_ns - awake_ns, 0.0));
+    roles[rank].running_share = its.cpu_ns / awake_ns;
+  }
+  return roles;
+}
+
+}  // namespace rankscope::analysis

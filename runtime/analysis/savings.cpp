@@ -1,0 +1,84 @@
+#include "runtime/analysis/savings.hpp"
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+namespace rankscope::analysis {
+namespace {
+
+void state_saving(Loss& loss, std::int64_t length_ns) {
+  constexpr double kNextToNothing = 0.002, kMostOfIt = 0.7;
+  loss.saving_ns = std::clamp<std::int64_t>(loss.saving_ns, 0, std::max(length_ns, 0L));
+  const std::string amount =
+      os::format_duration(loss.saving_ns) + " of " + os::format_duration(length_ns);
+  if (loss.saving_is_bound) {
+    loss.text += fmt::format(" Fixing this would save about {}, at most.", amount);
+  } else if (ratio(loss.saving_ns, length_ns) < kNextToNothing) {
+    loss.text += " Fixing this alone would save next to nothing: other work sets the run's length.";
+  } else {
+    loss.text += fmt::format(" Fixing this would save about {}.", amount);
+    if (loss.saving_ns < kMostOfIt * loss.extra_ns) {
+      loss.evidence.emplace_back(
+          "That is less than the extra work, since other work would then set the pace.");
+    }
+  }
+}
+
+// Sets the saving of each loss that has a fix. `by_step` lets their watches do the levelling.
+void replay_fixes(const Setting& setting, const std::vector<Loss*>& losses, bool by_step,
+                  const Progress& progress) {
+  constexpr double kLongestNs = 1e18;
+  if (losses.empty()) return;
+  std::vector<Scenario> scenarios;
+  std::vector<StepWatch*> watches;
+  for (Loss* loss : losses) {
+    if (loss->fix) scenarios.push_back(*loss->fix);
+    if (!loss->watch) continue;
+    watches.push_back(&*loss->watch);
+    if (by_step) loss->watch->take_over(scenarios.back(), scenarios.size());
+  }
+  Replay replay(setting, PathBuilder(PathBuilder::Keep::kNothing), scenarios, watches);
+  replay.run(progress);
+  const Lanes& ends_ns = replay.end().lanes_ns;
+  for (std::size_t index = 0; index < losses.size(); ++index) {
+    const double saving_ns = ends_ns[0] - ends_ns[index + 1];
+    losses[index]->saving_ns = std::llround(std::clamp(saving_ns, -kLongestNs, kLongestNs));
+    losses[index]->saving_is_bound = false;
+  }
+}
+
+}  // namespace
+
+Savings predict_savings(const Setting& setting, std::vector<Loss> losses,
+                        const std::optional<Loss>& what_if, const Progress& progress) {
+  if (what_if) losses.push_back(*what_if);
+  std::vector<Loss*> fixed;
+  for (Loss& loss : losses) {
+    if (loss.fix) fixed.push_back(&loss);
+  }
+  replay_fixes(setting, fixed, false, progress);
+  std::erase_if(fixed, [](const Loss* loss) {
+    return !loss->levels_to_peers || !loss->watch || !loss->watch->needs_factor_per_step();
+  });
+  replay_fixes(setting, fixed, true, [&](double) { progress(1); });
+
+  Savings savings;
+  if (what_if) {
+    savings.what_if_ns = losses.back().saving_ns;
+    losses.pop_back();
+  }
+  for (Loss& loss : losses) {
+    if (loss.watch) {
+      const auto [pattern, sentence] = loss.watch->course();
+      loss.pattern = pattern;
+      if (!pattern.empty()) loss.evidence.push_back(sentence);
+    }
+    state_saving(loss, setting.profile.span.end_ns - setting.profile.span.start_ns);
+    savings.findings.push_back(std::move(loss));
+  }
+  std::ranges::stable_sort(savings.findings, std::greater(), &Finding::saving_ns);
+  return savings;
+}
+
+}  // namespace rankscope::analysis
