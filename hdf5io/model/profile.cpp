@@ -86,7 +86,7 @@ Profile Profile::narrowed_to(std::int32_t world_comm) const {
 }
 
 Selection Profile::select(std::vector<std::string> columns) const {
-  if (world < 0) return {std::move(columns)};
+  if (span.start_ns <= 0 && span.end_ns >= reader.run().wall_ns) return {std::move(columns)};
   return {std::move(columns), span.start_ns, span.end_ns + 1};
 }
 

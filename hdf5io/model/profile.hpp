@@ -102,7 +102,7 @@ class Profile {
 
   // The same, with the tracks of other worlds given to no rank.
   [[nodiscard]] Profile narrowed_to(std::int32_t world_comm) const;
-  // Those columns, for as long as the world lasts.
+  // Those columns, within `span`.
   [[nodiscard]] Selection select(std::vector<std::string> columns) const;
 
   // These give empty text for -1.

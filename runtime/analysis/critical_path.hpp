@@ -22,7 +22,8 @@ void describe_replay(const Setting& setting, const Replay& replay, Report& repor
 struct PathStretch : PathTime {
   std::int64_t end_ns = 0;
 };
-// The path from the start to the end. In a large run, its briefest parts join their neighbours.
-std::vector<PathStretch> trace_critical_path(const Profile& profile, const Progress& progress);
+// The path through the window. In a large run, its briefest parts join their neighbours.
+std::vector<PathStretch> trace_critical_path(Profile profile, Interval window,
+                                             const Progress& progress);
 
 }  // namespace rankscope::analysis

@@ -48,13 +48,13 @@ Selection selection_of(const ExportOptions& given, const Reader& reader) {
   return selection;
 }
 
-// The path needs the whole timeline, whatever part of it is exported.
 void write_perfetto_with_path(const model::Profile& profile, exporting::Request request) {
   constexpr double kPathShare = 0.25;
   const Progress progress = request.progress;
+  const model::Interval window{request.selection.from_ns, request.selection.to_ns};
   std::vector<exporting::PathSlice> slices;
   for (const analysis::PathStretch& part : analysis::trace_critical_path(
-           profile, [&](double share) { progress(kPathShare * share); })) {
+           profile, window, [&](double share) { progress(kPathShare * share); })) {
     const bool is_bare_phase = part.name.empty() && !part.phase.empty();
     slices.push_back({{part.end_ns - part.time_ns, part.end_ns},
                       part.rank,

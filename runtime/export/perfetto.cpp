@@ -129,7 +129,9 @@ class PerfettoWriter final : public Player {
   void critical(const PathSlice& slice, const Selection& selection) {
     const std::int64_t start_ns = std::max(slice.time.start_ns, selection.from_ns);
     const std::int64_t end_ns = std::min(slice.time.end_ns, selection.to_ns);
-    if (start_ns >= end_ns) return;
+    const bool is_chosen =
+        selection.ranks.empty() || std::ranges::binary_search(selection.ranks, slice.rank);
+    if (start_ns >= end_ns || !is_chosen) return;
     if (path_track_ == 0) path_track_ = add_track(0, "Critical path");
     const Name name{
         intern(interned::kEventNames, fmt::format("rank {}: {}", slice.rank, slice.label)),

@@ -26,7 +26,8 @@ QUICK = read_arguments(__doc__).quick
 EVENTS, ROUNDS = (3_000_000, 3) if QUICK else (50_000_000, 5)
 RANKS, SLOW_RANK, STEPS, CHUNK = 64, 17, 200, 1 << 16
 USED = {
-    "timeline": "start_ns duration_ns track name phase bytes comm sequence calls flag_bits".split(),
+    "timeline": ("start_ns duration_ns track name phase bytes peer comm sequence calls "
+                 "flag_bits").split(),
     "messages": "send_ns post_ns recv_ns send_track recv_track bytes".split(),
 }
 
@@ -128,6 +129,7 @@ def main(folder):
         window = timed("a one-second window", run, PROGRAMS / "read_window", path, wall // 2,
                        wall // 2 + S)
     assert result["run"]["events"] == events and result["findings"][0]["ranks"] == [SLOW_RANK]
+    assert abs(result["findings"][0]["saving_ns"] / wall - 0.31) < 0.02
     in_window, rows_read = map(int, window.stdout.split())
     assert abs(in_window / (events * S / wall) - 1) < 0.01
 

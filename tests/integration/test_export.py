@@ -103,6 +103,20 @@ def test_perfetto_has_arrows_for_messages_and_launches(solver, tmp_path):
         zip(messages["source"], messages["dest"], messages["send_ns"], messages["recv_ns"]))
 
 
+@pytest.mark.parametrize("options, expected", [
+    ([], [("rank 1: mesh", 0, 30), ("rank 0: solve", 30, 70)]),
+    (["--ranks", "0"], [("rank 0: solve", 30, 70)]),
+    (["--from", "10ms", "--to", "40ms"], [("rank 1: mesh", 10, 30), ("rank 0: solve", 30, 40)])])
+def test_perfetto_marks_the_critical_path(tmp_path, options, expected):
+    plan = Synthetic(2)
+    plan.range(1, "mesh", 0, 30 * MS)
+    plan.collective("MPI_Barrier", [5 * MS, 30 * MS], 30 * MS)
+    plan.range(0, "solve", 30 * MS, 40 * MS)
+    trace = perfetto(plan.write(tmp_path / "p.h5"), tmp_path, *options)
+    assert [(s.name, s.start / MS, s.end / MS) for s in trace.critical_path] == expected
+    assert {s.track for s in trace.critical_path} == {("Critical path",)}
+
+
 def test_perfetto_keeps_apart_equal_pids_of_different_nodes(tmp_path):
     plan = Synthetic(2, 2)
     plan.tables["processes"][1]["pid"] = plan.tables["tracks"][1]["id"] = 1000

@@ -49,7 +49,7 @@ def test_a_thread_that_listens_is_no_loss(tmp_path):
 
 def test_threads_that_wait_side_by_side_count_once(tmp_path):
     scripts = [" ".join(f"{{ {repeated(step.format(tag=tag))[0]} }}" for tag in range(4)) + " join"
-               for step in ("=100 send:1/{tag}", "recv:0/{tag}")]
+               for step in ("make=100 send:1/{tag}", "recv:0/{tag}")]
     [finding] = report(record(tmp_path, *scripts))["findings"]
     assert (finding["ranks"], finding["cost_ns"], finding["saving_ns"]) == (
         [0], approx(800 * MS, rel=0.2), approx(800 * MS, rel=0.2))

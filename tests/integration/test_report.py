@@ -85,8 +85,8 @@ def test_every_json_key_is_documented(good):
                                       if key not in ("options", "tags", "versions", "hardware")))
         return set().union(*map(keys, value)) if isinstance(value, list) else set()
 
-    result = report(good)
-    assert all(result.values()), "every section has something in it"
+    result = report(good, "--what-if", "network")
+    assert [key for key, section in result.items() if not section] == ["worlds"]
     manual = (SOURCE / "share/docs/reports.md").read_text().partition("## JSON keys")[2]
     assert keys(result) <= set(re.findall(r"\w+", " ".join(re.findall(r"`(.*?)`", manual))))
 

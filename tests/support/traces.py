@@ -36,7 +36,7 @@ class PerfettoTrace:
     """Slices, flows and counters, with events taken in time order as Perfetto takes them."""
 
     def __init__(self, path):
-        self.tracks, self.slices, self.ids = {}, [], []
+        self.tracks, self.slices, self.critical_path, self.ids = {}, [], [], []
         self.flows, self.counters = defaultdict(list), defaultdict(list)
         self._texts, self._open, self._processes = {}, defaultdict(list), {}
         events = []
@@ -76,7 +76,7 @@ class PerfettoTrace:
                 track=self.tracks[uuid], name=self._texts[2, event[10][0]], start=time, end=time,
                 category=self._texts[1, event[3][0]], parent=stack[-1].name if stack else None,
                 args=dict(map(self._annotation, map(_fields, event[4]))))
-            self.slices.append(item)
+            (self.critical_path if item.category == "critical_path" else self.slices).append(item)
             for flow in event[47]:
                 self.flows[flow].append(item)
             if kind == 1:

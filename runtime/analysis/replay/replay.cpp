@@ -175,17 +175,24 @@ void Replay::start(Track& track, std::int64_t time_ns) {
 
 // The recorder does not see one thread wait for another. A helper is taken to be woken by the main
 // thread, if that was busy meanwhile. The main thread is taken to wait for a helper that it has
-// just woken, if that one then communicates or launches for most of its pause.
+// just made to communicate, or woken to launch, if that takes most of its pause.
 void Replay::hand_over(Track& thread, const Event& event) {
   Process& process = processes_[thread.process];
   if (!is_main(thread)) {
     Track& main = tracks_[process.main];
     const bool is_busy = !thread.open.empty() && thread.open.front().end_ns > event.start_ns;
-    if (thread.has_started && (is_busy || main.last_start_ns < thread.last_end_ns)) return;
+    const bool wakes =
+        !thread.has_started || (!is_busy && main.last_start_ns >= thread.last_end_ns);
     if (!std::exchange(thread.has_started, true)) {
       thread.idle_piece = pieces_.find({thread.rank});
-      if (profile_.names[event.name].activity == Activity::kMpi) process.helper = event.track;
+      thread.born_ns = event.start_ns;
     }
+    const Name& name = profile_.names[event.name];
+    if (name.activity == Activity::kMpi && name.mpi.role != "poll" &&
+        thread.born_ns >= main.last_start_ns) {
+      process.helper = event.track;
+    }
+    if (!wakes) return;
     thread.now = moment_of(main, event.start_ns);
     thread.woke_ns = event.start_ns;
     return;
@@ -405,7 +412,10 @@ void Replay::end_process(std::int32_t row) {
   // Of a run that was cut short, only what finished says how fast it went.
   const std::string& outcome = profile_.reader.run().outcome;
   const bool is_whole = outcome == Outcome("ok") || outcome.empty();
-  const std::int64_t exit_ns = is_whole && row >= 0 ? life_of(profile_, row).end_ns : kNever;
+  // A file that does not know when a process ended gives the run's end.
+  const std::int64_t end_ns = life_of(profile_, row).end_ns;
+  const std::int64_t exit_ns =
+      is_whole && row >= 0 && end_ns < profile_.span.end_ns ? end_ns : kNever;
 
   Moment last{kNever};
   for (const auto* rows : {&process.threads, &process.streams}) {
@@ -417,7 +427,7 @@ void Replay::end_process(std::int32_t row) {
       if (rows == &process.threads) advance(track, track.last_end_ns, track.idle_piece);
       if (track_row != process.main && matters) last.join(track.now);
       if (track_row == process.main && track.streak.calls > 0 &&
-          is_idle(track.streak, track.rank, life_of(profile_, row).end_ns)) {
+          is_idle(track.streak, track.rank, end_ns)) {
         ranks_[track.rank].standing.polling_since_ns = track.streak.start.time_ns;
         ranks_[track.rank].standing.poll = track.call.name;
       }

@@ -107,6 +107,7 @@ class Replay {
     Offer receiver;                // the latest receive that one of its sends may wait for
     Streak streak;
     std::int64_t range_start_ns = kNever, range_end_ns = kNever;  // the latest
+    std::int64_t born_ns = kNever;
     std::int64_t woke_ns = kNever;  // when a helper took its moment from the main thread
     // Streams only.
     Moment done{kNever};  // the end of the work before `call`
