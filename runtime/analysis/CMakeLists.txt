@@ -1,1 +1,1 @@
-rankscope_library(analysis LINK rankscope_model fmt::fmt)
+rankscope_library(analysis LINK rankscope_model fmt::fmt Threads::Threads)

@@ -3,7 +3,7 @@
 namespace rankscope::analysis {
 namespace {
 
-constexpr std::size_t kMaxOpenMembers = std::size_t{1} << 17;
+constexpr std::size_t kMaxOpenMembers = std::size_t{1} << 17, kUsualMembers = 256;
 constexpr std::int32_t kInitSequence = -2, kFinalizeSequence = -3;
 
 }  // namespace
@@ -59,6 +59,8 @@ void Meetings::add_mpi_call(const Event& call) {
   enter(meeting, call, needs);
   meeting->comm = comm;
   meeting->expected = expected;
+  if (flow == Flow::kAllToAll && meeting->members.size() == 2)
+    meeting->members.reserve(std::min(expected, kUsualMembers));
   if (is_root) meeting->root = static_cast<std::int32_t>(meeting->members.size() - 1);
   ++open_members_;
   if (meeting->members.size() != expected) return;

@@ -41,12 +41,13 @@ void Replay::begin_mpi_call(Track& thread, const Event& event) {
                            thread.call.end_ns - event.start_ns);
   }
 
+  if (mpi.role == "send" || mpi.role == "receive" || mpi.role == "wait") return;
   std::vector<Ticket>& tickets = thread.call.tickets;
   meetings_.take(event, tickets);
   if (tickets.empty()) return;
   arrive(thread);
   Meeting& meeting = *tickets.front().meeting;
-  if (mpi.role != "init") waits_.count_round(thread.rank, event.name);
+  if (mpi.role != "init" && scenarios_.empty()) waits_.count_round(thread.rank, event.name);
   meeting.last_met_ns = waits_.last_met_ns(meeting.comm);
   if (mpi.leaves_request) {
     if (thread.requests.size() == kMaxRequests) thread.requests.erase(thread.requests.begin());
@@ -60,16 +61,16 @@ void Replay::begin_mpi_call(Track& thread, const Event& event) {
 
 void Replay::deliver_before(std::int64_t time_ns) {
   while (true) {
-    const MessageRow* message = messages_.front();
-    const std::int64_t due_ns = message != nullptr ? MessageFeed::due_ns(*message) : time_ns;
-    if (!posts_.empty() && posts_.top().post_ns < std::min(due_ns, time_ns)) {
+    const MessageRow* message = messages_->front();
+    const std::int64_t next_ns = message != nullptr ? due_ns(*message) : time_ns;
+    if (!posts_.empty() && posts_.top().post_ns < std::min(next_ns, time_ns)) {
       const Post post = posts_.top();
       posts_.pop();
       add_post(post);
-    } else if (due_ns < time_ns) {
+    } else if (next_ns < time_ns) {
       if (listener_->message) listener_->message(*message);
       add_message(*message);
-      messages_.pop();
+      messages_->pop();
     } else {
       return;
     }
@@ -83,7 +84,9 @@ void Replay::add_message(const MessageRow& message) {
   if (sender.rank < 0 || receiver.rank < 0 || &sender == &receiver) return;
   const bool is_between_ranks = sender.rank != receiver.rank;
   const std::int64_t met_ns =
-      is_between_ranks ? waits_.count_transfer(sender.rank, receiver.rank, message.send_ns) : 0;
+      is_between_ranks && scenarios_.empty()
+          ? waits_.count_transfer(sender.rank, receiver.rank, message.send_ns)
+          : 0;
   if (letters_ < kMaxLetters || receiver.inbox.empty()) {
     ++letters_;
     receiver.inbox.push_back(
@@ -184,33 +187,39 @@ void Replay::finish_mpi_call(Track& thread) {
   const Call& call = thread.call;
   const MpiCall& mpi = profile_.names[call.name].mpi;
   const bool is_poll = mpi.role == "poll";
-  Dependences dependences;
+  const bool had_sent =
+      std::exchange(thread.has_sent, mpi.role == "send" || (is_poll && thread.has_sent));
   // Polls that share a row found nothing.
-  if (is_poll && call.calls > 1) return resume(thread, dependences, thread.now);
-
+  if (mpi.leaves_request || (is_poll && call.calls > 1) ||
+      (mpi.role == "send" && thread.receiver.moment.time_ns == kNever)) {
+    return spend(thread, call.piece, call.end_ns);
+  }
+  Dependences dependences;
   for (const Ticket& ticket : call.tickets) depend_on(ticket, call, dependences);
   letters_ -= thread.inbox.size();
   const bool has_received = depend_on_messages(thread, dependences);
   letters_ += thread.inbox.size();
-  const bool completes_one = mpi.function == "Wait" || mpi.function == "Test";
-  if ((is_poll || mpi.role == "wait") && !(has_received && completes_one))
+  // These complete one request, so if that was a receive they waited for nothing else.
+  const auto is_explained = [&] {
+    return has_received && (mpi.function == "Wait" || mpi.function == "Test");
+  };
+  if ((is_poll || mpi.role == "wait") && !thread.requests.empty() && !is_explained())
     depend_on_requests(thread, dependences);
   Streak& streak = thread.streak;
   const bool is_streak = is_poll && streak.calls > 0;
   const std::int64_t start_ns = is_streak ? streak.start.time_ns : call.start_ns;
   if (Offer& receiver = thread.receiver;
       receiver.moment.time_ns != kNever && receiver.moment.time_ns <= call.end_ns) {
-    if (!has_received || !completes_one) dependences.suspect(receiver.moment, receiver.release);
+    if (!is_explained()) dependences.suspect(receiver.moment, receiver.release);
     receiver = {};
   }
   dependences.decide(start_ns, call.end_ns);
 
   const Moment& needed = dependences.needed.moment;
-  const bool had_sent = std::exchange(thread.has_sent, mpi.role == "send");
   if (needed.time_ns == kNever) return resume(thread, dependences, thread.now);
   const bool was_idle =
       is_streak && needed.time_ns > start_ns && is_idle(streak, thread.rank, call.end_ns);
-  if (mpi.role != "init")
+  if (mpi.role != "init" && scenarios_.empty())
     charge(thread, dependences, start_ns, is_streak && !was_idle ? streak.inside_ns : call.end_ns);
   if (was_idle) {
     // That time was replayed as work until the last poll showed what it was.

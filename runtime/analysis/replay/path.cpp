@@ -11,18 +11,18 @@ std::vector<Stretch> Path::stretches() const {
   return all;
 }
 
-void PathBuilder::extend(Path& path, Stretch stretch) {
+void PathBuilder::extend(Path& path, std::int32_t piece, std::int64_t length_ns,
+                         std::int64_t end_ns) {
   constexpr std::uint32_t kFewLinks = 64;
-  if (keep_ == Keep::kNothing) return;
   Path::Link* last = path.last_;
   const bool joins =
-      last != nullptr && (last->stretch.piece == stretch.piece ||
+      last != nullptr && (last->stretch.piece == piece ||
                           (keep_ == Keep::kOrder && last->stretch.length_ns <= shortest_ns_));
   if (joins) {
-    if (last->stretch.length_ns > stretch.length_ns) stretch.piece = last->stretch.piece;
-    stretch.length_ns += last->stretch.length_ns;
+    if (last->stretch.length_ns > length_ns) piece = last->stretch.piece;
+    length_ns += last->stretch.length_ns;
     if (last->users == 1) {
-      last->stretch = stretch;
+      last->stretch = {piece, length_ns, end_ns};
       return;
     }
     --last->users;
@@ -30,7 +30,7 @@ void PathBuilder::extend(Path& path, Stretch stretch) {
     if (last != nullptr) ++last->users;
   }
   const std::uint32_t left = last != nullptr ? last->links_until_summing - 1 : kFewLinks;
-  path.last_ = new Path::Link{last, stretch, 1, left};
+  path.last_ = new Path::Link{last, {piece, length_ns, end_ns}, 1, left};
   if (left > 0) return;
   path.last_->links_until_summing = kFewLinks + (keep_ == Keep::kSums ? add_up(path.last_) : 0);
 }

@@ -53,7 +53,8 @@ class PathBuilder {
   explicit PathBuilder(Keep keep, std::int64_t shortest_ns = 0)
       : keep_(keep), shortest_ns_(shortest_ns) {}
 
-  void extend(Path& path, Stretch stretch);
+  [[nodiscard]] bool keeps_any() const { return keep_ != Keep::kNothing; }
+  void extend(Path& path, std::int32_t piece, std::int64_t length_ns, std::int64_t end_ns);
 
  private:
   struct Sum {

@@ -4,7 +4,6 @@ namespace rankscope::analysis {
 namespace {
 
 constexpr std::size_t kMaxPieces = std::size_t{1} << 19;  // past it, only ranks are told apart
-constexpr int kRecentBits = 14;
 
 }  // namespace
 
@@ -21,25 +20,12 @@ void Moment::join(const Moment& other) {
   path = other.path;
 }
 
-std::size_t Pieces::Hash::operator()(const Piece& piece) const noexcept {
-  constexpr std::uint64_t kOdd = 0x9E3779B97F4A7C15;
-  return (pair_key(piece.phase, piece.name) * kOdd +
-          pair_key(static_cast<int>(piece.use), piece.rank)) *
-         kOdd;
-}
-
 Pieces::Pieces(std::span<const Scenario> scenarios, PathBuilder paths)
     : scenarios_(scenarios),
       paths_(std::move(paths)),
       factors_{Moment::at(1).lanes_ns},
       recent_(std::size_t{1} << kRecentBits) {
   add({.use = Piece::Use::kLatency});
-}
-
-std::int32_t Pieces::find(const Piece& piece) {
-  std::int32_t& id = recent_[Hash()(piece) >> (64 - kRecentBits)];
-  if (piece != totals_[id]) id = add(piece);
-  return id;
 }
 
 std::int32_t Pieces::add(Piece piece) {
@@ -60,11 +46,14 @@ void Pieces::spend(Moment& moment, std::int32_t id, std::int64_t until_ns) {
   if (length_ns == 0) return;
   Total& total = totals_[id];
   __builtin_add_overflow(total.time_ns, length_ns, &total.time_ns);
-  const Lanes& factors = factors_[length_ns > 0 ? total.factors : 0];
-  for (std::size_t lane = 0; lane < kLanes; ++lane)
-    moment.lanes_ns[lane] += factors[lane] * static_cast<double>(length_ns);
+  if (total.factors == 0 || length_ns < 0) {
+    for (double& lane_ns : moment.lanes_ns) lane_ns += static_cast<double>(length_ns);
+  } else {
+    for (std::size_t lane = 0; lane < kLanes; ++lane)
+      moment.lanes_ns[lane] += factors_[total.factors][lane] * static_cast<double>(length_ns);
+  }
   moment.time_ns = until_ns;
-  paths_.extend(moment.path, {id, length_ns, until_ns});
+  if (paths_.keeps_any()) paths_.extend(moment.path, id, length_ns, until_ns);
 }
 
 }  // namespace rankscope::analysis

@@ -42,7 +42,8 @@ struct Scenario {
 constexpr std::size_t kLanes = 8;
 using Lanes = std::array<double, kLanes>;
 
-inline void raise(Lanes& lanes, const Lanes& others) {
+// It takes a copy, so that the compiler may use vector instructions.
+inline void raise(Lanes& lanes, Lanes others) {
   for (std::size_t lane = 0; lane < kLanes; ++lane)
     lanes[lane] = lanes[lane] < others[lane] ? others[lane] : lanes[lane];
 }
@@ -67,7 +68,11 @@ class Pieces {
 
   Pieces(std::span<const Scenario> scenarios, PathBuilder paths);
 
-  std::int32_t find(const Piece& piece);
+  [[gnu::always_inline]] std::int32_t find(const Piece& piece) {
+    std::int32_t& id = recent_[Hash()(piece) >> (64 - kRecentBits)];
+    if (piece != totals_[id]) id = add(piece);
+    return id;
+  }
   Total& operator[](std::int32_t id) { return totals_[id]; }
   // Moves the moment on. Clock error can move it back.
   void spend(Moment& moment, std::int32_t id, std::int64_t until_ns);
@@ -76,8 +81,13 @@ class Pieces {
 
  private:
   struct Hash {
-    std::size_t operator()(const Piece& piece) const noexcept;
+    std::size_t operator()(const Piece& piece) const noexcept {
+      constexpr std::uint64_t kOdd = 0x9E3779B97F4A7C15;
+      const std::uint64_t who = pair_key(static_cast<int>(piece.use), piece.rank);
+      return (pair_key(piece.phase, piece.name) * kOdd + who) * kOdd;
+    }
   };
+  static constexpr int kRecentBits = 14;
 
   std::int32_t add(Piece piece);
 

@@ -6,8 +6,9 @@
 namespace rankscope::analysis {
 namespace {
 
-constexpr std::size_t kMaxEventsAhead = std::size_t{1} << 18;
+constexpr std::size_t kMaxEventsAhead = std::size_t{1} << 17;
 constexpr int kMaxDepth = 64;
+constexpr std::int64_t kLast = std::numeric_limits<std::int64_t>::max();
 
 Interval life_of(const Profile& profile, std::int32_t process) {
   const ProcessRow& row = profile.processes[process];
@@ -27,7 +28,6 @@ Replay::Replay(const Setting& setting, PathBuilder paths, std::span<const Scenar
       waits_(profile_, setting.phases, setting.roles),
       meetings_(profile_),
       gpu_waits_(profile_, waits_, meetings_),
-      messages_(profile_),
       tracks_(profile_.tracks.size()),
       processes_(profile_.processes.size()),
       ranks_(profile_.ranks.size()),
@@ -55,9 +55,9 @@ Replay::Replay(const Setting& setting, PathBuilder paths, std::span<const Scenar
   lead_ns_ = profile_.clock_error_ns + (has_streams_ ? 2 * GpuWaits::kLaunchSkewNs : 0);
 }
 
-void Replay::run(const Progress& progress, const Listener& listener) {
+void Replay::sweep(const Progress& progress) {
   using Row = EventRow;
-  listener_ = &listener;
+  const Listener& listener = *listener_;
   Selection selection = profile_.select(columns(&Row::start_ns, &Row::duration_ns, &Row::track,
                                                 &Row::name, &Row::phase, &Row::peer, &Row::comm,
                                                 &Row::sequence, &Row::calls, &Row::flag_bits));
@@ -67,17 +67,38 @@ void Replay::run(const Progress& progress, const Listener& listener) {
   if (listener.event) also(columns(&Row::bytes));
   if (has_streams_) also(columns(&Row::correlation, &Row::tag, &Row::kernel_config));
 
-  for (Scan<Row> rows(profile_.reader, selection, progress); const Row* row = rows.next();) {
-    Event event{*row, row->start_ns + std::max<std::int64_t>(row->duration_ns, 0)};
-    event.rank = profile_.tracks[event.track].rank;
-    if (event.name < 0 || event.rank < 0) continue;
+  Selection of_messages =
+      profile_.select(columns(&MessageRow::send_ns, &MessageRow::post_ns, &MessageRow::recv_ns,
+                              &MessageRow::send_track, &MessageRow::recv_track));
+  if (listener.message) of_messages.columns.push_back(columns(&MessageRow::bytes).front());
+  std::mutex reading;
+  Feed<Row> events(profile_.reader, selection, reading);
+  Feed<MessageRow> messages(profile_.reader, of_messages, reading);
+  messages_ = &messages;
+  messages.start();
+  for (events.start(progress); const Row* row = events.front(); events.pop()) {
+    const std::int32_t rank = profile_.tracks[row->track].rank;
+    if (row->name < 0 || rank < 0) continue;
+    if (taken_ - played_ == ahead_.size()) {
+      // Each event then has a copy at its new place.
+      ahead_.resize(2 * ahead_.size());
+      std::copy_n(ahead_.begin(), ahead_.size() / 2, ahead_.begin() + std::ssize(ahead_) / 2);
+    }
+    Event& event = event_ahead(taken_);
+    static_cast<EventRow&>(event) = *row;
+    event.end_ns = row->start_ns + std::max<std::int64_t>(row->duration_ns, 0);
+    event.rank = rank;
     if (listener.event) listener.event(event);
     take(event);
   }
   gpu_waits_.finish();
-  for (; !ahead_.empty(); ahead_.pop_front()) play(ahead_.front());
-  constexpr std::int64_t kLast = std::numeric_limits<std::int64_t>::max();
+  while (played_ < taken_) play(event_ahead(played_++));
   deliver_before(kLast);
+}
+
+void Replay::run(const Progress& progress, const Listener& listener) {
+  listener_ = &listener;
+  sweep(progress);
   now_ns_ = kLast;
   end_processes_before(kLast);
   end_process(kNone);
@@ -96,11 +117,10 @@ void Replay::take(const Event& event) {
   } else {
     return;
   }
-  ahead_.push_back(event);
-  while (ahead_.front().start_ns < event.start_ns - lead_ns_ || ahead_.size() > kMaxEventsAhead) {
-    play(ahead_.front());
-    ahead_.pop_front();
-  }
+  ++taken_;
+  while (event_ahead(played_).start_ns < event.start_ns - lead_ns_ ||
+         taken_ - played_ >= kMaxEventsAhead)
+    play(event_ahead(played_++));
 }
 
 void Replay::play(const Event& event) {
@@ -149,7 +169,7 @@ void Replay::play_on_thread(Track& thread, const Event& event) {
     ++pieces_[piece].entries;
     return open(thread, event, piece);
   }
-  if (name.category == Category("overhead")) return;
+  if (name.activity == Activity::kOther && name.category == Category("overhead")) return;
   if (cuda_calls_[event.name] != CudaCall::kOther) note_launch(thread, event);
   if (is_inside) return;
   if (name.activity == Activity::kCuda) return begin_cuda_call(thread, event);

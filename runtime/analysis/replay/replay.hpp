@@ -6,7 +6,6 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
 #include <functional>
 #include <optional>
 #include <queue>
@@ -15,8 +14,8 @@
 #include <vector>
 
 #include "runtime/analysis/gpu_waits.hpp"
+#include "runtime/analysis/replay/feed.hpp"
 #include "runtime/analysis/replay/meetings.hpp"
-#include "runtime/analysis/replay/message_feed.hpp"
 #include "runtime/analysis/replay/steps.hpp"
 
 namespace rankscope::analysis {
@@ -53,7 +52,7 @@ class Replay {
     }
   };
 
-  // Scenario i is replayed in lane i + 1.
+  // Scenario i is replayed in lane i + 1. With scenarios, MPI's waits are not accounted for.
   Replay(const Setting& setting, PathBuilder paths, std::span<const Scenario> scenarios = {},
          std::span<StepWatch* const> watches = {});
 
@@ -153,6 +152,8 @@ class Replay {
   };
 
   // replay.cpp: the sweep, program order, threads and processes
+  void sweep(const Progress& progress);
+  Event& event_ahead(std::size_t number) { return ahead_[number & (ahead_.size() - 1)]; }
   void take(const Event& event);
   void play(const Event& event);
   void play_on_thread(Track& thread, const Event& event);
@@ -209,7 +210,7 @@ class Replay {
   Waits waits_;
   Meetings meetings_;
   GpuWaits gpu_waits_;
-  MessageFeed messages_;
+  Feed<MessageRow>* messages_ = nullptr;
 
   std::vector<Track> tracks_;
   Rows<Process> processes_;
@@ -217,8 +218,9 @@ class Replay {
   std::vector<CudaCall> cuda_calls_;  // by name
   bool has_streams_ = false;
 
-  std::int64_t lead_ns_ = 0;  // how far ahead of the replay meetings are entered
-  std::deque<Event> ahead_;
+  std::int64_t lead_ns_ = 0;     // how far ahead of the replay meetings are entered
+  std::vector<Event> ahead_{4};  // a ring, whose size is a power of two
+  std::size_t taken_ = 0, played_ = 0;
   std::int64_t now_ns_ = kNever;
   int depth_ = 0;
   std::size_t letters_ = 0;
