@@ -25,6 +25,7 @@ struct Loss : Finding {
   std::optional<Scenario> fix;
   std::optional<StepWatch> watch;
   bool levels_to_peers = false;
+  double share_of_ranks = 0;  // that it names
   std::int64_t extra_ns = 0;  // the work that the fix takes off each of its ranks
 };
 

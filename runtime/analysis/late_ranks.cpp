@@ -308,6 +308,7 @@ class LateRanks {
           "They are most of the ranks, so the fix is to share out that work.");
     }
     loss.levels_to_peers = !are_most;
+    loss.share_of_ranks = ratio(std::ssize(loss.ranks), std::ssize(workloads_.peers()));
     loss.watch = workloads_.watch(loss.ranks, slots.front());
     if (loss.watch) return;
     loss.evidence.emplace_back(waits_.chances(chief) <= kTooFewRounds

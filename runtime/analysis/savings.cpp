@@ -21,6 +21,10 @@ void state_saving(Loss& loss, std::int64_t length_ns) {
     if (loss.saving_ns < kMostOfIt * loss.extra_ns) {
       loss.evidence.emplace_back(
           "That is less than the extra work, since other work would then set the pace.");
+    } else if (loss.levels_to_peers && loss.share_of_ranks >= kDiffuse) {
+      loss.evidence.push_back(fmt::format(
+          "That is if the extra work goes. Shared among all ranks, it would save about {}.",
+          os::format_duration(std::llround(loss.saving_ns * (1 - loss.share_of_ranks)))));
     }
   }
 }
@@ -69,12 +73,12 @@ Savings predict_savings(const Setting& setting, std::vector<Loss> losses,
     losses.pop_back();
   }
   for (Loss& loss : losses) {
+    state_saving(loss, setting.profile.span.end_ns - setting.profile.span.start_ns);
     if (loss.watch) {
       const auto [pattern, sentence] = loss.watch->course();
       loss.pattern = pattern;
       if (!pattern.empty()) loss.evidence.push_back(sentence);
     }
-    state_saving(loss, setting.profile.span.end_ns - setting.profile.span.start_ns);
     savings.findings.push_back(std::move(loss));
   }
   std::ranges::stable_sort(savings.findings, std::greater(), &Finding::saving_ns);

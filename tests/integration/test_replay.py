@@ -84,10 +84,21 @@ def test_a_stragglers_course_is_told_and_its_saving_is_exact(write, is_late, pat
     assert saving(path, "peers,ranks=1") == approx(extra_ns, abs=US)
 
 
+def test_calls_that_come_several_times_a_step_do_not_make_it_intermittent(write):
+    planted = Synthetic(2)
+    for start in range(0, 300 * MS, 30 * MS):
+        planted.collective("MPI_Allreduce", [start + 10 * MS, start + 29 * MS], start + 29 * MS + US)
+        for later in (start + 29 * MS + 50 * US, start + 29 * MS + 100 * US):
+            planted.collective("MPI_Allreduce", [later, later], later + US)
+    [finding] = report(write(planted))["findings"]
+    assert (finding["pattern"], finding["saving_ns"]) == ("steady", approx(190 * MS, rel=0.01))
+    assert "Shared among all ranks, it would save about 94." in " ".join(finding["evidence"])
+
+
 def test_one_round_is_too_few_to_tell_a_pattern(write):
     [finding] = report(write(stepped(lambda rank, step: (10 + rank * 10) * MS, ranks=2,
                                      steps=1)))["findings"]
-    assert finding["pattern"] == "" and "too few rounds" in finding["evidence"][-1]
+    assert finding["pattern"] == "" and "too few rounds" in " ".join(finding["evidence"])
 
 
 @pytest.mark.parametrize("forces, saved_ms", [

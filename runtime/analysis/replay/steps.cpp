@@ -2,7 +2,7 @@
 
 #include <fmt/core.h>
 
-#include <numeric>
+#include <cmath>
 
 #include "runtime/os/format.hpp"
 
@@ -24,10 +24,8 @@ void StepWatch::add(const Piece& piece, std::int64_t step, std::int64_t length_n
   if (step < 0 || side == Side::kNeither) return;
   for (; static_cast<std::size_t>(step / steps_per_bin_) >= kMaxBins; steps_per_bin_ *= 2) {
     bins_.resize(kMaxBins);
-    for (std::size_t bin = 0; bin < kMaxBins; bin += 2) {
-      bins_[bin / 2] = {bins_[bin].late_ns + bins_[bin + 1].late_ns,
-                        bins_[bin].peer_ns + bins_[bin + 1].peer_ns};
-    }
+    for (std::size_t bin = 0; bin < kMaxBins; bin += 2)
+      bins_[bin / 2] = sum_of(std::span(bins_).subspan(bin, 2));
     bins_.resize(kMaxBins / 2);
   }
   const auto index = static_cast<std::size_t>(step / steps_per_bin_);
@@ -41,10 +39,15 @@ void StepWatch::add(const Piece& piece, std::int64_t step, std::int64_t length_n
   }
 }
 
+StepWatch::Bin StepWatch::sum_of(std::span<const Bin> bins) {
+  Bin all;
+  for (const Bin& bin : bins) all = {all.late_ns + bin.late_ns, all.peer_ns + bin.peer_ns};
+  return all;
+}
+
 bool StepWatch::needs_factor_per_step() const {
   constexpr double kNotable = 0.03;
-  Bin all;
-  for (const Bin& bin : bins_) all = {all.late_ns + bin.late_ns, all.peer_ns + bin.peer_ns};
+  const Bin all = sum_of(bins_);
   const double factor = ratio(all.peer_ns, all.late_ns);
   double wasted_ns = 0;
   for (const Bin& bin : bins_) wasted_ns += std::max(bin.peer_ns - factor * bin.late_ns, 0.0);
@@ -59,44 +62,50 @@ void StepWatch::take_over(Scenario& scenario, std::size_t lane) {
   };
 }
 
-StepWatch::Course StepWatch::course() const {
-  constexpr double kMost = 0.8, kFew = 0.1;
-  constexpr std::int64_t kFewestSteps = 3;
-  const std::int64_t count = std::ranges::max(steps_) + (marker_.phase >= 0 ? 1 : 0);
-  std::vector<double> extra_ns(bins_.size());
-  std::ranges::transform(bins_, extra_ns.begin(), &Bin::extra_ns);
-  extra_ns.resize((count + steps_per_bin_ - 1) / steps_per_bin_);
-  const double total_ns = std::accumulate(extra_ns.begin(), extra_ns.end(), 0.0);
-  if (count < kFewestSteps || total_ns <= 0) return {};
+// A late step has over half the mean of the extra work. A call may come several times a step, with
+// much or little work before it, so its rounds count by the peers' work.
+double StepWatch::late_share(std::span<const Bin> bins) const {
+  const Bin all = sum_of(bins);
+  const auto weight = [&](const Bin& bin) {
+    return marker_.phase < 0 && all.peer_ns > 0 ? bin.peer_ns / all.peer_ns
+                                                : 1.0 / std::ssize(bins);
+  };
+  double share = 0;
+  for (const Bin& bin : bins)
+    share += bin.extra_ns() > weight(bin) * all.extra_ns() / 2 ? weight(bin) : 0;
+  return share;
+}
 
-  const std::int64_t bins = std::ssize(extra_ns);
-  std::int64_t first = 0;
+StepWatch::Course StepWatch::course() const {
+  constexpr double kMost = 0.799, kFew = 0.1;  // Four fifths must pass, however they are rounded.
+  constexpr std::size_t kFewestSteps = 3;
+  const std::int64_t steps = std::ranges::max(steps_) + (marker_.phase >= 0 ? 1 : 0);
+  std::vector<Bin> bins = bins_;
+  bins.resize((steps + steps_per_bin_ - 1) / steps_per_bin_);
+  const double total_ns = sum_of(bins).extra_ns();
+  if (bins.size() < kFewestSteps || total_ns <= 0) return {};
+
+  // This is where one step up from nothing fits the series best, by least squares.
+  std::size_t first = 0;
   double best = 0;
   double rest_ns = total_ns;
-  double from_first_ns = total_ns;
-  for (std::int64_t bin = 0; bin + kFewestSteps <= bins; rest_ns -= extra_ns[bin++]) {
-    // This is where one step up from nothing fits the series best, by least squares.
-    const double fit = rest_ns > 0 ? rest_ns * rest_ns / static_cast<double>(bins - bin) : 0;
-    if (fit > best) std::tie(best, first, from_first_ns) = std::tuple(fit, bin, rest_ns);
+  for (std::size_t bin = 0; bin + kFewestSteps <= bins.size(); rest_ns -= bins[bin++].extra_ns()) {
+    const double fit = rest_ns > 0 ? rest_ns * rest_ns / static_cast<double>(bins.size() - bin) : 0;
+    if (fit > best) std::tie(best, first) = std::pair(fit, bin);
   }
-  // A late step has over half the mean of the extra work.
-  const auto late_from = [&](std::int64_t bin, double sum_ns) {
-    const double least_ns = ratio(sum_ns, 2.0 * (bins - bin));
-    return std::count_if(extra_ns.begin() + bin, extra_ns.end(),
-                         [&](double ns) { return ns > least_ns; });
-  };
-  if (first > kFew * bins && from_first_ns >= kMost * total_ns &&
-      late_from(first, from_first_ns) >= kMost * (bins - first)) {
-    return {"began", fmt::format("It began after the first {} of {} {}, and has lasted since.",
-                                 os::format_count(first * steps_per_bin_), os::format_count(count),
-                                 steps_name_)};
+  const std::string of_steps = fmt::format(" of {} {}", os::format_count(steps), steps_name_);
+  const std::span<const Bin> since = std::span(bins).subspan(first);
+  if (ratio(first, bins.size()) > kFew && sum_of(since).extra_ns() >= kMost * total_ns &&
+      late_share(since) >= kMost) {
+    return {"began", fmt::format("It began after the first {}{}, and has lasted since.",
+                                 os::format_count(first * steps_per_bin_), of_steps)};
   }
-  const std::int64_t late = late_from(0, total_ns);
-  const std::string in_steps =
-      fmt::format("in {} of {} {}.", os::format_count(std::min(late * steps_per_bin_, count)),
-                  os::format_count(count), steps_name_);
-  if (late >= kMost * bins) return {"steady", "It is steady: the extra work is " + in_steps};
-  return {"intermittent", "It comes and goes: the extra work is " + in_steps};
+  const double late = late_share(bins);
+  const std::string where = marker_.phase >= 0
+                                ? os::format_count(std::llround(late * steps)) + of_steps
+                                : os::format_percent(late) + of_steps + ", by their work";
+  if (late >= kMost) return {"steady", "It is steady: the extra work is in " + where + "."};
+  return {"intermittent", "It comes and goes: the extra work is in " + where + "."};
 }
 
 }  // namespace rankscope::analysis

@@ -50,6 +50,8 @@ class StepWatch {
     return piece.phase == watched_.phase && piece.use == watched_.use ? sides_[piece.rank]
                                                                       : Side::kNeither;
   }
+  static Bin sum_of(std::span<const Bin> bins);
+  [[nodiscard]] double late_share(std::span<const Bin> bins) const;
 
   Marker marker_;
   std::string steps_name_;
