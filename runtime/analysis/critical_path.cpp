@@ -26,9 +26,8 @@ std::vector<std::string> unseen(const Report& report, const std::vector<std::int
   const auto add = [&](bool applies, std::string sentence) {
     if (applies) sentences.push_back(std::move(sentence));
   };
-  add(!servers.empty(), os::capitalised(os::format_ranks(servers)) +
-                            " idles by design, serving the others, so that is no loss. Tasks are "
-                            "not handed out anew.");
+  add(!servers.empty(), "The idling of " + os::format_ranks(servers) +
+                            ", in serving the others, is no loss. Tasks are not handed out anew.");
   add(report.gpu.has_value(), "Which stream or event a wait was for is told from the times.");
   add(report.traced_ranks < std::ssize(report.ranks),
       "Waiting for a rank with no timeline counts as transfer.");

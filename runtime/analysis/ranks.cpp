@@ -12,6 +12,7 @@ std::vector<MetricSummary> summarise_metrics(const Profile& profile,
                                              std::vector<RankSummary>& ranks) {
   struct Series {
     double last = 0, sum = 0, max = 0, count = 0;
+    std::int64_t last_ns = 0;
   };
 
   std::map<std::tuple<int, int, int, int, int>, Series> all;  // by name, then by what was measured
@@ -22,7 +23,8 @@ std::vector<MetricSummary> summarise_metrics(const Profile& profile,
       continue;  // the launcher's
     Series& series = all[{row->name, row->node, row->rank, row->cpu, row->gpu}];
     if (series.count == 0) series.max = value;
-    series = {value, series.sum + value, std::max(series.max, value), series.count + 1};
+    series = {value, series.sum + value, std::max(series.max, value), series.count + 1,
+              row->time_ns};
   }
   std::vector<MetricSummary> metrics;
   std::int32_t previous = -1;
@@ -32,7 +34,10 @@ std::vector<MetricSummary> summarise_metrics(const Profile& profile,
     if (std::exchange(previous, name) != name)
       metrics.push_back({about.text, about.domain, about.unit, about.metric_kind});
     MetricSummary& metric = metrics.back();
-    if (metric.name == "rank.cpu_time") ranks[std::get<2>(key)].cpu_ns = std::llround(series.last);
+    if (metric.name == "rank.cpu_time") {
+      ranks[std::get<2>(key)].cpu_ns = std::llround(series.last);
+      ranks[std::get<2>(key)].cpu_sampled_ns = series.last_ns;
+    }
     if (metric.name == "rank.cpu_wait_time")
       ranks[std::get<2>(key)].cpu_wait_ns = std::llround(series.last);
     const bool counter = about.is_counter();

@@ -182,8 +182,8 @@ struct MetricSummary {
 struct RankSummary : RankRow {
   std::string host, gpu;
   std::int64_t time_ns = 0, mpi_ns = 0, waited_ns = 0, caused_ns = 0;
-  std::int64_t cpu_ns = 0;
-  std::int64_t cpu_wait_ns = 0;  // ready to run, with no CPU free
+  std::int64_t cpu_ns = 0, cpu_sampled_ns = 0;  // its CPU time, as of that moment
+  std::int64_t cpu_wait_ns = 0;                 // ready to run, with no CPU free
 
   [[nodiscard]] std::int64_t work_ns() const { return time_ns - mpi_ns; }
 };

@@ -1,7 +1,8 @@
 """Plants a delay, predicts what removing it saves, removes it, and measures.
 
 A run's length is from the end of MPI_Init to the last rank's MPI_Finalize, since start-up varies by
-more than the errors. The GPU shape needs RANKSCOPE_TEST_TRACES; its delay is planted in a real trace.
+more than the errors. The GPU shape needs RANKSCOPE_TEST_TRACES, and plants its delay in a
+real trace.
 """
 
 import json
@@ -51,7 +52,8 @@ SHAPES = {
     "a late root": each_step("read=10 EXTRA bcast solve=20 barrier",
                              *["solve=25 bcast solve=40 barrier"] * 2),
     "two communicators": [f"split:{rank // 2} {script}" for rank, script in enumerate(each_step(
-        "solve=20 EXTRA allreduce", "solve=20 allreduce", "solve=50 allreduce", "solve=9 allreduce"))],
+        "solve=20 EXTRA allreduce", "solve=20 allreduce", "solve=50 allreduce",
+        "solve=9 allreduce"))],
     "a delay in every third step": [" ".join(
         f"solve=40 {'EXTRA' if rank and step % 3 == 0 else ''} allreduce" for step in range(STEPS))
         for rank in range(2)],
@@ -158,7 +160,8 @@ def main():
                 rounds.append(case(Path(folder)))
         slow, predicted, fast = (statistics.median(values) / 1e6 for values in zip(*rounds))
         errors.append(abs(predicted - (slow - fast)) / slow)
-        print(f"{name:32}{slow:8.1f}{predicted:11.1f}{slow - fast:10.1f}{errors[-1]:8.1%}", flush=True)
+        print(f"{name:32}{slow:8.1f}{predicted:11.1f}{slow - fast:10.1f}{errors[-1]:8.1%}",
+              flush=True)
     print(f"error as a share of the run: median {statistics.median(errors):.1%}, "
           f"worst {max(errors):.1%}, of {len(errors)} shapes")
 

@@ -43,7 +43,7 @@ def test_a_late_rank_is_found_however_the_other_waits(tmp_path, shape):
 
 def test_a_thread_that_listens_is_no_loss(tmp_path):
     [steps] = repeated("solve=100 allreduce")
-    path = record(tmp_path, *(f"{{ recv:any/9 }} {steps} send:{1 - rank}/9 join" for rank in (0, 1)))
+    path = record(tmp_path, *(f"{{ recv:any/9 }} {steps} send:{peer}/9 join" for peer in (1, 0)))
     assert losses(path) == []
 
 
@@ -115,8 +115,9 @@ def test_a_rank_that_nobody_waits_for_is_not_blamed(tmp_path):
 
 
 def test_step_numbers_in_ranges_do_not_hide_the_phase(tmp_path):
-    path = record(tmp_path, *(" ".join(f"[step_{step} forces={ms} allreduce ]" for step in range(12))
-                              for ms in (10, 10, 60)))
+    path = record(tmp_path, *(
+        " ".join(f"[step_{step} forces={ms} allreduce ]" for step in range(12))
+        for ms in (10, 10, 60)))
     assert losses(path) == [("late-arrival", [2], "step_#/forces")]
 
 
@@ -126,9 +127,9 @@ def in_a_script(folder, *commands, separator):
 
 
 def test_launches_in_turn_are_each_balanced(tmp_path):
-    result = in_a_script(tmp_path, *(
-        command(*repeated(*[f"={300 // ranks} allreduce"] * ranks, times=4)) for ranks in (1, 2, 3)),
-        separator="; ")
+    launches = [command(*repeated(*[f"={300 // ranks} allreduce"] * ranks, times=4))
+                for ranks in (1, 2, 3)]
+    result = in_a_script(tmp_path, *launches, separator="; ")
     assert result["findings"] == []
     assert [world["ranks"] for world in result["worlds"]] == [1, 2, 3]
     assert result["efficiency"]["cpu"]["load_balance"] > 0.95
@@ -167,7 +168,8 @@ def test_a_cycle_of_polling_ranks_is_a_deadlock(tmp_path, loop):
 HEALTHY = {
     "listeners": ["{ recv:any/9 } " + repeated("solve=100 allreduce", times=200)[0]] * 2,
     "server": ["recv:any", *repeated("solve=100", times=200)],
-    "polls-while-working": repeated("solve=50 ibarrier spin", "solve=100 ibarrier spin", times=200),
+    "computes-between-polls": repeated(*["compute:5 peek:any"] * 2, times=4000),
+    "waits-by-polling": repeated("solve=50 ibarrier spin", "solve=100 ibarrier spin", times=200),
 }
 
 
@@ -177,12 +179,14 @@ def test_a_healthy_run_that_is_cancelled_did_not_hang(tmp_path, shape):
 
 
 def test_a_listener_does_not_hide_that_its_rank_never_came(tmp_path):
-    finding = cancelled(tmp_path, "{ recv:any/9 } barrier", "{ recv:any/9 } stuck=60000")["findings"][0]
+    result = cancelled(tmp_path, "{ recv:any/9 } barrier", "{ recv:any/9 } stuck=60000")
+    finding = result["findings"][0]
     assert [finding[key] for key in ("kind", "ranks", "phase")] == ["hang", [1], "stuck"]
 
 
 def test_compare_names_what_made_the_run_longer(tmp_path):
-    base, new = (record(tmp_path / str(ms), *repeated("solve=40 allreduce", f"solve=40 extra={ms} allreduce"),
+    base, new = (record(tmp_path / str(ms),
+                        *repeated("solve=40 allreduce", f"solve=40 extra={ms} allreduce"),
                         env={"OMP_NUM_THREADS": str(1 + ms)}) for ms in (0, 100))
     result = json.loads(run(RANKSCOPE, "compare", base, new, "--json", status=1).stdout)
     assert [result["causes"][0][key] for key in ("phase", "ranks", "change_ns")] == [

@@ -39,9 +39,9 @@ def test_random_programs_give_their_exact_critical_path_and_savings(write, seed)
     factor = [0, 0.5, 2][seed % 3]
     result = report(write(schedule.planted), "--top", 1000, "--what-if",
                     f"phase={phase},ranks={rank},factor={factor}")
-    assert without_rank_of_calls(
-        ((row["rank"], row["phase"], row["name"]), row["time_ns"]) for row in result["critical_path"]
-    ) == without_rank_of_calls(schedule.end.path.items())
+    path = [((row["rank"], row["phase"], row["name"]), row["time_ns"])
+            for row in result["critical_path"]]
+    assert without_rank_of_calls(path) == without_rank_of_calls(schedule.end.path.items())
     assert result["replay"]["error_ns"] == 0
     changed = Schedule(*program, lambda *place: factor if place == (rank, phase) else 1)
     assert result["what_if"]["length_ns"] == approx(changed.end.ns, abs=US)
@@ -76,7 +76,8 @@ def test_findings_are_ranked_by_saving_and_not_by_cost(write):
     (lambda step: step % 3 == 0, "intermittent", "in 10 of 30 steps"),
     (lambda step: step < 10, "intermittent", "in 10 of 30 steps")])
 def test_a_stragglers_course_is_told_and_its_saving_is_exact(write, is_late, pattern, words):
-    path = write(stepped(lambda rank, step: (20 if rank == 1 and is_late(step) else 10) * MS, steps=30))
+    path = write(stepped(lambda rank, step: (20 if rank == 1 and is_late(step) else 10) * MS,
+                         steps=30))
     [finding] = report(path)["findings"]
     extra_ns = sum(map(is_late, range(30))) * 10 * MS
     assert (finding["pattern"], finding["saving_ns"]) == (pattern, approx(extra_ns, abs=US))
@@ -87,7 +88,8 @@ def test_a_stragglers_course_is_told_and_its_saving_is_exact(write, is_late, pat
 def test_calls_that_come_several_times_a_step_do_not_make_it_intermittent(write):
     planted = Synthetic(2)
     for start in range(0, 300 * MS, 30 * MS):
-        planted.collective("MPI_Allreduce", [start + 10 * MS, start + 29 * MS], start + 29 * MS + US)
+        planted.collective("MPI_Allreduce", [start + 10 * MS, start + 29 * MS],
+                           start + 29 * MS + US)
         for later in (start + 29 * MS + 50 * US, start + 29 * MS + 100 * US):
             planted.collective("MPI_Allreduce", [later, later], later + US)
     [finding] = report(write(planted))["findings"]

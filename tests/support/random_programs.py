@@ -1,4 +1,4 @@
-"""Random programs, and an exact scheduler for them that shares nothing with the product's replay."""
+"""Random programs, and an exact scheduler that shares nothing with the product's replay."""
 
 import random
 from collections import Counter, namedtuple
@@ -49,7 +49,8 @@ class Schedule:
         start = self.hosts[rank]
         ready = max([start, *awaited], key=lambda time: time.ns)
         self.hosts[rank] = self.after(ready, (rank, "", name), cost)
-        self.planted.event(rank, name, category, start.ns, self.hosts[rank].ns - start.ns, **columns)
+        length = self.hosts[rank].ns - start.ns
+        self.planted.event(rank, name, category, start.ns, length, **columns)
         return start
 
     def work(self, members, phase, length, _):

@@ -45,7 +45,10 @@ Rows<Role> find_roles(const Profile& profile, const std::vector<RankSummary>& ra
     const Interval life = profile.ranks[rank].life;
     if (its.cpu_ns <= 0) continue;
     const double awake_ns = 1.0 * its.cpu_ns + std::max(its.cpu_wait_ns, 0L);
-    roles[rank].asleep_ns = std::llround(std::max(life.end_ns - life.start_ns - awake_ns, 0.0));
+    // The last sample of a rank that was killed comes some time before its end.
+    const double sampled_ns = std::max(its.cpu_sampled_ns - life.start_ns, 1L);
+    const double asleep_ns = (life.end_ns - life.start_ns) * (1 - awake_ns / sampled_ns);
+    roles[rank].asleep_ns = std::llround(std::max(asleep_ns - totals[rank].startup_ns, 0.0));
     roles[rank].running_share = its.cpu_ns / awake_ns;
   }
   return roles;

@@ -8,6 +8,8 @@
 //   wait spin nap status            complete the newest request: by MPI_Wait, by a loop of
 //   MPI_Test,
 //                                   the same with sleeps, and by MPI_Request_get_status
+//   peek:R              one MPI_Iprobe
+//   compute:MS          keeps the CPU busy
 //   reply               sends to the source of the last receive
 //   waitall barrier allreduce bcast split:COLOUR
 //   { ... } join        runs the words between the braces in a new thread; waits for all of those
@@ -99,6 +101,8 @@ static void communicate(State* state, const char* word) {
     MPI_Recv(&value, 1, MPI_INT, peer, tag, state->comm, &state->status);
   } else if (is(word, "probe")) {
     while (!value) MPI_Iprobe(peer, tag, state->comm, &value, MPI_STATUS_IGNORE);
+  } else if (is(word, "peek")) {
+    MPI_Iprobe(peer, tag, state->comm, &value, MPI_STATUS_IGNORE);
   } else if (is(word, "waitall")) {
     MPI_Waitall(state->request_count, state->requests, MPI_STATUSES_IGNORE);
     state->request_count = 0;
@@ -135,6 +139,10 @@ static void* follow(void* script) {
       nvtxRangePop();
     } else if (word[0] == '{') {
       pthread_create(&state.threads[state.thread_count++], NULL, follow, strsep(&rest, "}"));
+    } else if (is(word, "compute")) {
+      const long until_ns = now_ns() + 1000000L * atoi(strchr(word, ':') + 1);
+      while (now_ns() < until_ns) {
+      }
     } else if (is(word, "join")) {
       while (state.thread_count > 0) pthread_join(state.threads[--state.thread_count], NULL);
     } else if (word[0] != '\0') {
