@@ -61,6 +61,8 @@ StoredColumn::StoredColumn(hid_t file, const schema::Table& table, const schema:
     throw h5::Error(path_ + " has the wrong type or shape");
   }
   rows_ = h5::check(H5Sget_simple_extent_npoints(space), "measure", path_);
+  if (column.type == schema::Type::kInt32) packed_ = PackedColumn::open(dataset_, H5T_NATIVE_INT32);
+  if (column.type == schema::Type::kInt64) packed_ = PackedColumn::open(dataset_, H5T_NATIVE_INT64);
 }
 
 template <typename Value>
@@ -68,6 +70,8 @@ void StoredColumn::read_numbers(std::int64_t first, std::size_t count, std::vect
                                 Value missing) const {
   if (!present()) return values.assign(count, missing);
   values.resize(count);
+  const bool is_within = first >= 0 && first + std::ssize(values) <= rows_;
+  if (packed_ && is_within && packed_->read(first, count, values.data())) return;
   h5::read_rows(dataset_, column_->type, first, count, values.data());
 }
 

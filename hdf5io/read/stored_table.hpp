@@ -7,6 +7,7 @@
 
 #include "hdf5io/h5/h5.hpp"
 #include "hdf5io/read/activity.hpp"
+#include "hdf5io/read/packed_column.hpp"
 #include "rankscope/reader.hpp"
 
 namespace rankscope::read {
@@ -38,6 +39,7 @@ class StoredColumn {
   const schema::Column* column_;
   std::string path_;
   h5::Handle dataset_;
+  std::unique_ptr<PackedColumn> packed_;
   std::int64_t rows_ = 0;
   std::int64_t referred_rows_;
 };

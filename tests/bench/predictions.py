@@ -20,7 +20,8 @@ from reporting import report  # noqa: E402
 from scripts import record, repeated  # noqa: E402
 
 QUICK = read_arguments(__doc__).quick
-ROUNDS, STEPS = (1, 4) if QUICK else (3, 12)
+# LAMMPS computes, so its time wanders with the machine's speed, and it takes more rounds.
+ROUNDS, LAMMPS_ROUNDS, STEPS = (1, 1, 4) if QUICK else (3, 15, 12)
 
 
 def each_step(*steps):
@@ -102,7 +103,7 @@ def of_lammps(folder):
     for name, balancer in (("uneven", ""), ("balanced", "balance 1.0 shift x 20 1.0")):
         (folder / name).mkdir()
         (folder / name / "in").write_text(
-            LAMMPS.format(balancer=balancer, steps=100 if QUICK else 1000))
+            LAMMPS.format(balancer=balancer, steps=100 if QUICK else 500))
         command = mpirun(2, "lmp", "-in", "in", "-log", "none")
         paths.append(profile(folder / name, *command)[0].path)
     return length_ns(paths[0]), saving_ns(paths[0], "balance"), length_ns(paths[1])
@@ -150,18 +151,18 @@ def main():
     cases["LAMMPS, then with its balancer"] = of_lammps
     if "RANKSCOPE_TEST_TRACES" in os.environ:
         cases["a real 8-GPU trace"] = of_gpu_trace
-    print(f"{'medians of ' + str(ROUNDS) + ', in ms':32}{'run':>8}{'predicted':>11}{'measured':>10}"
-          f"{'error':>8}")
+    print(f"{'medians, in ms':32}{'run':>8}{'predicted':>11}{'measured':>10}{'error':>8}")
     errors = []
     for name, case in cases.items():
         rounds = []
-        for _ in range(ROUNDS):
+        for _ in range(LAMMPS_ROUNDS if case is of_lammps else ROUNDS):
             with tempfile.TemporaryDirectory() as folder:
                 rounds.append(case(Path(folder)))
-        slow, predicted, fast = (statistics.median(values) / 1e6 for values in zip(*rounds))
-        errors.append(abs(predicted - (slow - fast)) / slow)
-        print(f"{name:32}{slow:8.1f}{predicted:11.1f}{slow - fast:10.1f}{errors[-1]:8.1%}",
-              flush=True)
+        errors.append(abs(statistics.median(
+            (predicted - (slow - fast)) / slow for slow, predicted, fast in rounds)))
+        slow, predicted, measured = (statistics.median(values) / 1e6 for values in zip(*(
+            (slow, predicted, slow - fast) for slow, predicted, fast in rounds)))
+        print(f"{name:32}{slow:8.1f}{predicted:11.1f}{measured:10.1f}{errors[-1]:8.1%}", flush=True)
     print(f"error as a share of the run: median {statistics.median(errors):.1%}, "
           f"worst {max(errors):.1%}, of {len(errors)} shapes")
 

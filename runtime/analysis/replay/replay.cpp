@@ -330,6 +330,7 @@ void Replay::depend_on(const Ticket& ticket, const Call& call, Dependences& depe
   Meeting& meeting = *ticket.meeting;
   std::vector<Meeting::Member>& members = meeting.members;
   const auto arrived_by = [&](std::int64_t time_ns) -> std::size_t {
+    if (members.back().start_ns <= time_ns) return members.size();
     return std::ranges::upper_bound(members, time_ns, {}, &Meeting::Member::start_ns) -
            members.begin();
   };
