@@ -160,8 +160,12 @@ Report analyse(const Profile& profile, const std::vector<Change>& what_if,
   std::erase_if(measured.losses, [&](const Loss& loss) { return worlds.replace(loss); });
   Savings savings = predict_savings(setting, std::move(measured.losses), measured.what_if,
                                     part_of(progress, 1, passes));
-  if (measured.what_if)
-    report.what_if = describe_what_if(what_if, savings.what_if_ns, report.run.wall_ns);
+  if (measured.what_if) {
+    WhatIf answer = describe_what_if(what_if, savings.what_if_ns, report.run.wall_ns);
+    if (const std::string caveat = saving_caveat(profile); !caveat.empty())
+      answer.text += " " + caveat;
+    report.what_if = std::move(answer);
+  }
 
   std::vector<Report> parts;
   for (const std::int32_t world : worlds.analysed()) {

@@ -54,6 +54,22 @@ void replay_fixes(const Setting& setting, const std::vector<Loss*>& losses, bool
 
 }  // namespace
 
+std::string saving_caveat(const Profile& profile) {
+  constexpr double kNearlyWhole = 0.9;
+  const auto recorded_ns = [&](const Rank& rank) {
+    std::int64_t sum_ns = 0;
+    for (const Interval window : rank.windows) sum_ns += window.end_ns - window.start_ns;
+    return sum_ns;
+  };
+  const auto most = std::ranges::max_element(profile.ranks, {}, recorded_ns);
+  if (most == profile.ranks.end() ||
+      recorded_ns(*most) >= kNearlyWhole * (most->life.end_ns - most->life.start_ns)) {
+    return "";
+  }
+  return fmt::format("The saving is for the {} that the timeline covers; the rest may add to it.",
+                     os::format_duration(recorded_ns(*most)));
+}
+
 Savings predict_savings(const Setting& setting, std::vector<Loss> losses,
                         const std::optional<Loss>& what_if, const Progress& progress) {
   if (what_if) losses.push_back(*what_if);
@@ -67,6 +83,7 @@ Savings predict_savings(const Setting& setting, std::vector<Loss> losses,
   });
   replay_fixes(setting, fixed, true, [&](double) { progress(1); });
 
+  const std::string caveat = saving_caveat(setting.profile);
   Savings savings;
   if (what_if) {
     savings.what_if_ns = losses.back().saving_ns;
@@ -74,6 +91,7 @@ Savings predict_savings(const Setting& setting, std::vector<Loss> losses,
   }
   for (Loss& loss : losses) {
     state_saving(loss, setting.profile.span.end_ns - setting.profile.span.start_ns);
+    if (!caveat.empty() && loss.fix) loss.evidence.push_back(caveat);
     if (loss.watch) {
       const auto [pattern, sentence] = loss.watch->course();
       loss.pattern = pattern;

@@ -1,5 +1,7 @@
 #include "runtime/analysis/workloads.hpp"
 
+#include <memory>
+
 namespace rankscope::analysis {
 
 Workloads::Workloads(const Setting& setting, const Replay& replay)
@@ -67,10 +69,11 @@ Scenario Workloads::level(const Ranks& ranks, const std::vector<Slot>& slots, Ta
                                                       : std::min(median_ns / ns, 1.0);
     }
   }
-  return {[factors = std::move(factors)](const Piece& piece) {
-    const auto found = factors.find({Slot::of(piece), piece.rank});
-    return found == factors.end() ? 1 : found->second;
-  }};
+  return {
+      [shared = std::make_shared<const decltype(factors)>(std::move(factors))](const Piece& piece) {
+        const auto found = shared->find({Slot::of(piece), piece.rank});
+        return found == shared->end() ? 1 : found->second;
+      }};
 }
 
 std::optional<StepWatch> Workloads::watch(const Ranks& ranks, Slot slot) const {

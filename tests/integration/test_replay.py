@@ -246,7 +246,18 @@ def test_time_outside_the_windows_is_never_saved(write):
     planted.range(0, "solve", 0, 10 * S)
     result = report(write(planted), "--what-if", "phase=solve")
     assert result["what_if"]["saving_ns"] == S
+    assert "for the 1.00 s that the timeline covers" in result["what_if"]["text"]
     assert "outside the recorded windows" in result["replay"]["unseen"][-1]
+
+
+def test_a_rank_between_a_slow_and_a_quick_neighbour_is_no_server(write):
+    planted = Synthetic(3)
+    for start in range(0, 500 * MS, 100 * MS):
+        planted.message(2, 1, send=start + 2 * MS, post=start + MS, recv=start + 3 * MS)
+        planted.message(0, 1, send=start + 98 * MS, post=start + 3 * MS, recv=start + 99 * MS)
+        planted.message(1, 2, send=start + 99 * MS, post=start + 3 * MS, recv=start + 100 * MS)
+    result = report(write(planted))
+    assert (result["replay"]["servers"], result["findings"][0]["ranks"]) == ([], [0])
 
 
 def test_samples_name_the_function_on_the_path(write):

@@ -25,22 +25,19 @@ Rows<Role> find_roles(const Profile& profile, const std::vector<RankSummary>& ra
     source.sent += row->messages;
     if (row->messages > source.most.messages) source.most = *row;
   }
-  for (const Totals& source : totals) {
-    if (source.most.messages >= kFewestMessages && source.most.messages >= kNearlyAll * source.sent)
-      ++totals[source.most.dest].clients;
-  }
   const auto work_ns = [&](std::int32_t rank) {
     const Interval life = profile.ranks[rank].life;
     return life.end_ns - life.start_ns - totals[rank].startup_ns - totals[rank].mpi_ns;
   };
-  double most_work_ns = 0;
-  for (std::int32_t rank = 0; profile.ranks.has(rank); ++rank)
-    most_work_ns = std::max(most_work_ns, work_ns(rank));
+  for (std::int32_t rank = 0; profile.ranks.has(rank); ++rank) {
+    const TrafficRow& most = totals[rank].most;
+    if (most.messages < kFewestMessages || most.messages < kNearlyAll * totals[rank].sent) continue;
+    totals[most.dest].clients += work_ns(most.dest) < kNextToNothing * work_ns(rank) ? 1 : 0;
+  }
 
   Rows<Role> roles(profile.ranks.size());
   for (std::int32_t rank = 0; profile.ranks.has(rank); ++rank) {
-    roles[rank].serves =
-        totals[rank].clients >= kFewestClients && work_ns(rank) < kNextToNothing * most_work_ns;
+    roles[rank].serves = totals[rank].clients >= kFewestClients;
     const RankSummary& its = ranks[rank];
     const Interval life = profile.ranks[rank].life;
     if (its.cpu_ns <= 0) continue;
