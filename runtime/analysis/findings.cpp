@@ -41,6 +41,14 @@ class Finder {
   }
 
  private:
+  [[nodiscard]] std::int64_t waited_in_finalize_ns() const {
+    std::int64_t sum_ns = 0;
+    for (std::int32_t name = 0; profile_.names.has(name); ++name) {
+      if (profile_.names[name].mpi.role == "finalize") sum_ns += waits_.waited_in(name);
+    }
+    return sum_ns;
+  }
+
   void find_imbalance(const Efficiency& cpu) {
     Ranks workers;
     SpreadBuilder work;
@@ -53,10 +61,11 @@ class Finder {
     const Budget budget{1.0 * std::ssize(workers), cpu.time_ns};
     const std::int64_t extra_ns = spread.max_ns - spread.mean_ns;
     const std::int64_t cost_ns = extra_ns * std::ssize(workers);
-    if (!findings_.matters(cost_ns, budget, kDiffuse) ||
-        traced_.share(waited_ns_) > budget.share(cost_ns) / 2) {
-      return;
-    }
+    // Waits in a window stand for those outside it, but MPI_Finalize comes only once.
+    const bool waits_explain_it =
+        waited_ns_ > cost_ns / 2 ||
+        traced_.share(waited_ns_ - waited_in_finalize_ns()) > budget.share(cost_ns) / 2;
+    if (!findings_.matters(cost_ns, budget, kDiffuse) || waits_explain_it) return;
     Loss& loss = findings_.add("imbalance", cost_ns, budget);
     SpreadBuilder own;
     SpreadBuilder others;
@@ -145,11 +154,8 @@ class Finder {
     const auto ranks = static_cast<std::int64_t>(profile_.member_ranks);
     const Budget budget{1.0 * ranks, profile_.span.end_ns - profile_.span.start_ns};
     // Waiting in MPI_Finalize has been charged to the rank that came late.
-    std::int64_t startup_ns = host_.startup_ns();
-    for (std::int32_t name = 0; profile_.names.has(name); ++name) {
-      if (profile_.names[name].mpi.role == "finalize")
-        startup_ns -= std::llround(ratio(waits_.waited_in(name), profile_.traced_ranks));
-    }
+    const std::int64_t startup_ns =
+        host_.startup_ns() - std::llround(ratio(waited_in_finalize_ns(), profile_.traced_ranks));
     if (!report_.ending && startup_ns >= kLongStartupNs &&
         findings_.matters(startup_ns * ranks, budget, kInherent)) {
       Finding& finding = findings_.add("startup", startup_ns * ranks, budget);
