@@ -1,5 +1,5 @@
 // Reads a column that is packed as rankscope packs them: shuffled, deflated and checksummed. With
-// libdeflate that takes under half the time of HDF5's own filters.
+// libdeflate that takes about half the time of HDF5's own filters.
 #pragma once
 
 #include <cstdint>
