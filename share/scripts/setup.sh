@@ -40,6 +40,12 @@ install_packages() {
   "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null
 }
 
+# Where this machine gets its own Debian packages.
+debian_mirror() {
+  # shellcheck disable=SC2016  # apt expands it.
+  apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | sort -u | sed -n 1p
+}
+
 # install_conda_environments KIND: each packages/NAME.KIND goes to .deps/NAME.
 install_conda_environments() {
   local list name specs

@@ -70,7 +70,7 @@ class Cluster:
 
     def __init__(self, nodes=2, plugin_args="", *, cpus=None, gpus=0, plugin=PLUGIN,
                  no_plugin_on=(), clock_offsets=None, slurm_conf=(), share=(),
-                 bin_folder=BUILD / "bin"):
+                 bin_folder=BUILD / "bin", flags=()):
         self.nodes = [f"node{index + 1}" for index in range(nodes)]
         self.plugin = plugin if plugin != PLUGIN or PLUGIN.exists() else None
         self.environment = {**USER_ENVIRONMENT, "PATH": f"{bin_folder}:{SYSTEM_PATH}"}
@@ -83,7 +83,7 @@ class Cluster:
             *(("--clock-offset", f"{node}={by}") for node, by in (clock_offsets or {}).items()),
             *(("--slurm-conf", line) for line in slurm_conf),
             *(("--share", folder) for folder in folders)]
-        self._options = [str(word) for pair in options if pair[1] for word in pair]
+        self._options = [str(word) for pair in options if pair[1] for word in pair] + [*flags]
 
     def __enter__(self):
         require_sandbox()
