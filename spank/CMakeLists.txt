@@ -17,6 +17,7 @@ rankscope_install_private(spank_rankscope)
 
 find_library(SLURM_LIBRARY slurm REQUIRED)
 add_executable(rankscope-job-state job_state_main.cpp)
+rankscope_export_headers(rankscope-job-state PRIVATE)
 target_include_directories(rankscope-job-state SYSTEM PRIVATE "${SLURM_INCLUDE_DIR}")
 target_link_libraries(rankscope-job-state PRIVATE rankscope_vocabulary "${SLURM_LIBRARY}")
 rankscope_install_private(rankscope-job-state)

@@ -5,10 +5,12 @@
 #include <sys/file.h>
 #include <sys/wait.h>
 
+#include <array>
 #include <csignal>
 
 #include "runtime/os/file.hpp"
 #include "runtime/os/text.hpp"
+#include "runtime/step/ask_slurm.hpp"
 #include "runtime/step/node_folders.hpp"
 #include "runtime/step/step_config.hpp"
 #include "runtime/wire/layout.hpp"
@@ -16,6 +18,10 @@
 
 namespace rankscope::spank {
 namespace {
+
+namespace fs = std::filesystem;
+
+constexpr uid_t kNobody = 65534;
 
 struct AgentLock {
   std::filesystem::path path;
@@ -37,16 +43,11 @@ bool wait_for_locks(std::vector<AgentLock>& locks, std::int64_t timeout_ns) {
   }
 }
 
-// Signals and removals are the user's own, so a recycled id or a planted link can harm no one else.
-void as_job_user(spank_t handle, auto work) {
-  constexpr unsigned kMaxSeconds = 10;
-  uid_t uid = 0;
-  if (spank_get_item(handle, S_JOB_UID, &uid) != ESPANK_SUCCESS) return;
-  constexpr gid_t kNoGroup = 65534;
+void as_user(uid_t uid, std::int64_t timeout_ns, auto work) {
   const pid_t child = fork();
   if (child != 0) {
     // The user can stop the child, so it is not waited for without end.
-    const std::int64_t deadline_ns = wire::clock_ns() + kMaxSeconds * 1'000'000'000L;
+    const std::int64_t deadline_ns = wire::clock_ns() + timeout_ns;
     while (child > 0 && waitpid(child, nullptr, WNOHANG) == 0) {
       if (wire::clock_ns() > deadline_ns) return static_cast<void>(kill(child, SIGKILL));
       usleep(1000);
@@ -54,43 +55,109 @@ void as_job_user(spank_t handle, auto work) {
     return;
   }
   try {
-    if (setgroups(0, nullptr) == 0 && setgid(kNoGroup) == 0 && setuid(uid) == 0) work();
+    if (setgroups(0, nullptr) == 0 && setgid(kNobody) == 0 && setuid(uid) == 0) work();
   } catch (const std::exception&) {
     _exit(1);
   }
   _exit(0);
 }
 
+// Past it Slurm drains the node. Newer releases do not pass it on to this process.
+std::optional<std::int64_t> epilog_timeout_ns() {
+  std::array<int, 2> ends{};
+  if (pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) return std::nullopt;
+  const os::UniqueFd answer(ends[0]);
+  const os::UniqueFd theirs(ends[1]);
+  as_user(kNobody, 4 * kSecondNs,
+          [&] { os::write_all(theirs.get(), step::ask_slurm({"epilog-timeout"})); });
+  const std::int64_t seconds = os::to_integer(os::read_all(answer.get())).value_or(0);
+  return seconds > 0 ? std::optional(seconds * kSecondNs) : std::nullopt;
+}
+
+struct Waits {
+  std::int64_t merge_ns, save_ns;
+  std::int64_t brief_ns;  // for each of the things that should take no time
+};
+
+// All of them together stay within 90% of the site's timeout.
+Waits waits_for(const options::Settings& settings, std::optional<std::int64_t> timeout_ns) {
+  const Waits waits{settings.merge_timeout_ns + settings.peer_timeout_ns, settings.peer_timeout_ns,
+                    5 * kSecondNs};
+  if (!timeout_ns) return waits;
+  const std::int64_t save_ns = std::min(waits.save_ns, *timeout_ns / 4);
+  return {std::min(waits.merge_ns, *timeout_ns * 3 / 4 - save_ns), save_ns,
+          std::min(waits.brief_ns, *timeout_ns / 40)};
+}
+
+// cgroup.kill also stops a process that keeps forking, but it needs cgroup v2 and Linux 5.14.
+void remove_cgroup(const fs::path& cgroup, std::int64_t deadline_ns) {
+  os::write_all(os::open_file(cgroup / "cgroup.kill", O_WRONLY).get(), "1");
+  std::error_code gone;
+  for (const std::string& name : os::list_folder(cgroup)) {
+    if (is_directory(cgroup / name, gone)) remove_cgroup(cgroup / name, deadline_ns);
+  }
+  while (rmdir(cgroup.c_str()) != 0 && errno == EBUSY) {
+    const std::string members = os::read_file(cgroup / "cgroup.procs").value_or("");
+    for (const std::string_view member : os::split(members, '\n')) {
+      if (const pid_t pid = os::to_integer<pid_t>(member).value_or(0); pid > 1) kill(pid, SIGKILL);
+    }
+    if (wire::clock_ns() > deadline_ns) {
+      return slurm_error("rankscope: cannot remove %s: a process will not end", cgroup.c_str());
+    }
+    usleep(10'000);
+  }
+}
+
+void remove_cgroups(const std::string& job_id, std::int64_t timeout_ns) {
+  const std::int64_t deadline_ns = wire::clock_ns() + timeout_ns;
+  const std::string list = os::read_file(step::cgroup_list(job_id)).value_or("");
+  for (const fs::path cgroup : os::split(list, '\n')) {
+    if (cgroup.empty()) continue;
+    remove_cgroup(cgroup, deadline_ns);
+    // Under cgroup v1, ours has kept Slurm from removing its own.
+    if (cgroup.parent_path().filename() == "job_" + job_id) rmdir(cgroup.parent_path().c_str());
+  }
+  unlink(step::cgroup_list(job_id).c_str());
+}
+
 }  // namespace
 
 void wait_for_agents(spank_t handle) {
-  const std::filesystem::path folder = step::kAgentLockFolder;
-  const std::string prefix =
-      step::agent_lock_prefix(std::to_string(item<std::uint32_t>(handle, S_JOB_ID)));
+  const fs::path folder = step::kAgentLockFolder;
+  const std::string job_id = std::to_string(item<std::uint32_t>(handle, S_JOB_ID));
+  const std::string prefix = step::agent_lock_prefix(job_id);
   std::vector<AgentLock> locks;
   for (const std::string& name : os::list_folder(folder)) {
     if (!name.starts_with(prefix)) continue;
     const pid_t group = os::to_integer<pid_t>(name.substr(prefix.size())).value_or(0);
     if (group > 1) locks.push_back({folder / name, os::open_file(folder / name, O_RDONLY), group});
   }
-  if (locks.empty()) return;
+  uid_t uid = 0;
+  if (locks.empty() || spank_get_item(handle, S_JOB_UID, &uid) != ESPANK_SUCCESS) return;
 
   const options::Settings settings = step::site_settings(plugin().site_arguments);
+  const Waits waits = waits_for(settings, epilog_timeout_ns());
+  // Signals and removals are the user's own, so a recycled id or a planted link can harm no one
+  // else.
   const auto signal_agents = [&](int signal) {
-    as_job_user(handle, [&] {
-      for (const AgentLock& lock : locks) kill(-lock.group, signal);
+    as_user(uid, waits.brief_ns, [&] {
+      for (const AgentLock& lock : locks) {
+        kill(-lock.group, signal);
+        kill(-lock.group, SIGCONT);
+      }
     });
   };
   // SIGTERM makes an agent stop writing and save its spool.
-  if (!wait_for_locks(locks, settings.merge_timeout_ns + settings.peer_timeout_ns)) {
-    slurm_error("rankscope: ending %zu agents that passed merge-timeout", locks.size());
+  if (!wait_for_locks(locks, waits.merge_ns)) {
+    slurm_error("rankscope: ending %zu agents that passed merge-timeout or the epilog's own",
+                locks.size());
     signal_agents(SIGTERM);
-    signal_agents(SIGCONT);
-    if (!wait_for_locks(locks, settings.peer_timeout_ns)) signal_agents(SIGKILL);
-    wait_for_locks(locks, 1'000'000'000);
+    if (!wait_for_locks(locks, waits.save_ns)) signal_agents(SIGKILL);
+    wait_for_locks(locks, waits.brief_ns);
     for (const AgentLock& lock : locks) unlink(lock.path.c_str());
   }
-  as_job_user(handle, [&] { step::remove_leftovers(settings); });
+  remove_cgroups(job_id, waits.brief_ns);
+  as_user(uid, waits.brief_ns, [&] { step::remove_leftovers(settings); });
 }
 
 }  // namespace rankscope::spank

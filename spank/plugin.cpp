@@ -56,6 +56,7 @@ void initialise(spank_t handle, int count, char** arguments) {
     plugin().site_error = error.what();
     plugin().site_arguments.clear();
   }
+  if (spank_context() == S_CTX_REMOTE) plugin().has_pyxis_options = has_pyxis_options(handle);
   if (spank_context() == S_CTX_JOB_SCRIPT || spank_context() == S_CTX_SLURMD) return;
 
   int index = 0;
@@ -141,6 +142,10 @@ int slurm_spank_init_post_opt(spank_t handle, int /*count*/, char** /*arguments*
 
 int slurm_spank_local_user_init(spank_t handle, int /*count*/, char** /*arguments*/) {
   return refuse_on_failure([&] { prepare_step(handle); });
+}
+
+int slurm_spank_task_post_fork(spank_t /*handle*/, int /*count*/, char** /*arguments*/) {
+  return carry_on(confine_agent);
 }
 
 int slurm_spank_task_init(spank_t handle, int /*count*/, char** /*arguments*/) {

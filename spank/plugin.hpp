@@ -21,6 +21,7 @@ struct Plugin {
   std::vector<std::string> site_arguments;
   std::map<std::string, std::string> flags;  // the --profile-NAME given, by NAME
   std::string site_error;                    // why plugstack.conf's line cannot be used
+  bool has_pyxis_options = false;
 };
 
 Plugin& plugin();
@@ -54,7 +55,9 @@ void prepare_step(spank_t handle);
 void wait_for_profile();
 
 // slurmstepd. An exception is logged, and the job runs on.
+bool has_pyxis_options(spank_t handle);  // Slurm removes them after slurm_spank_init.
 void start_node(spank_t handle);
+void confine_agent();
 void start_task(spank_t handle);
 void end_task(spank_t handle);
 void end_node();

@@ -1,9 +1,8 @@
-#include <slurm/slurm.h>
-
 #include <cstdlib>
 #include <span>
 
 #include "spank/plugin.hpp"
+#include "spank/slurm_api.hpp"
 
 namespace rankscope::spank {
 namespace {
@@ -17,7 +16,7 @@ std::uint32_t clusters_binding() {
   slurm_conf_t* configuration = nullptr;
   if (slurm_load_ctl_conf(0, &configuration) != SLURM_SUCCESS) return 0;
   const std::uint32_t binding = configuration->task_plugin_param;
-  slurm_free_ctl_conf(configuration);
+  free_configuration(configuration);
   return binding;
 }
 
@@ -52,10 +51,9 @@ std::uint32_t first_nodes_binding(const std::string& node_list) {
 
 bool site_chose_binding(std::uint32_t job_id) {
   std::uint32_t binding = clusters_binding();
-  job_info_msg_t* jobs = nullptr;
-  if (slurm_load_job(&jobs, job_id, SHOW_ALL) == SLURM_SUCCESS) {
+  if (job_info_msg_t* jobs = load_job(job_id)) {
     for (const slurm_job_info_t& job : std::span(jobs->job_array, jobs->record_count)) {
-      if (job.job_id != job_id || job.partition == nullptr || job.nodes == nullptr) continue;
+      if (job_id_of(job) != job_id || job.partition == nullptr || job.nodes == nullptr) continue;
       binding |= partitions_binding(job.partition) | first_nodes_binding(job.nodes);
     }
     slurm_free_job_info_msg(jobs);

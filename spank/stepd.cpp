@@ -2,6 +2,8 @@
 // path of the user's, does not read the step configuration, and never waits for an answer.
 #include <slurm/slurm.h>
 
+#include <algorithm>
+
 #include "runtime/os/console.hpp"
 #include "runtime/os/paths.hpp"
 #include "runtime/os/text.hpp"
@@ -14,8 +16,9 @@ namespace rankscope::spank {
 namespace {
 
 struct Node {
-  ipc::Channel agent;
-  bool is_batch = false;
+  step::StartedAgent agent;
+  step::Recorder recorder;
+  bool is_batch = false, is_confined = false;
   std::string objection;  // why a step that asked for profiling runs without
 };
 Node* node = nullptr;
@@ -73,11 +76,18 @@ void send_batch_step_config(spank_t handle, const step::TaskEnvironment& environ
                                                         .command = job_command(handle),
                                                         .environment = job_environment(handle)});
   step_config.binder = "inner";
-  step::check_writable(step_config.output);
-  node->agent.send(step_config, STDERR_FILENO);
+  step::check_writable_unless_stalled(step_config.output);
+  node->agent.channel.send(step_config, STDERR_FILENO);
 }
 
 }  // namespace
+
+bool has_pyxis_options(spank_t handle) {
+  return std::ranges::any_of(job_environment(handle), [](const std::string& entry) {
+    const std::string name = os::lower_case(entry.substr(0, entry.find('=')));
+    return name.ends_with("pyxis_container_image") || name.ends_with("pyxis_container_name");
+  });
+}
 
 void start_node(spank_t handle) {
   const auto step_id = item<std::uint32_t>(handle, S_JOB_STEPID);
@@ -93,7 +103,6 @@ void start_node(spank_t handle) {
 
   ipc::Launch launch{.mode = "batch",
                      .site_arguments = plugin().site_arguments,
-
                      .slurm_version = text(handle, S_SLURM_VERSION)};
   if (!is_batch) {
     launch.mode = "step";
@@ -108,8 +117,18 @@ void start_node(spank_t handle) {
   }
   node->objection = "the agent could not be started; see slurmd's log";
   node->agent = step::start_agent(launch, job_user(handle));
+  node->recorder = step::Recorder::open(step::site_settings(plugin().site_arguments));
+  node->recorder.enters_container = plugin().has_pyxis_options;
   node->objection.clear();
-  if (!is_batch) node->agent.send(ipc::Fields::decode(*step_config));
+  if (!is_batch && !node->agent.channel.forward(*step_config)) {
+    node->objection = node->agent.why_silent();
+  }
+}
+
+// Slurm makes the job's cpuset and device filter after start_node(), and before this.
+void confine_agent() {
+  if (node == nullptr || std::exchange(node->is_confined, true)) return;
+  node->agent.launcher.send(ipc::JobIsConfined{os::read_file("/proc/self/cgroup").value_or("")});
 }
 
 // In the task's own process, as the user, just before exec.
@@ -123,8 +142,10 @@ void start_task(spank_t handle) {
   try {
     if (objection.empty() && node->is_batch) send_batch_step_config(handle, environment);
     const int task = node->is_batch ? 0 : count(handle, S_TASK_GLOBAL_ID);
-    if (objection.empty() && step::join_step(node->agent, task, environment)) return;
-    if (objection.empty()) objection = "the agent did not answer";
+    if (objection.empty() &&
+        step::join_step(node->agent.channel, task, node->recorder, environment))
+      return;
+    if (objection.empty()) objection = node->agent.why_silent();
   } catch (const std::exception& error) {
     objection = error.what();
   }
@@ -136,8 +157,8 @@ void start_task(spank_t handle) {
 
 void end_task(spank_t handle) {
   if (node == nullptr) return;
-  node->agent.send(ipc::TaskExit{node->is_batch ? 0 : count(handle, S_TASK_GLOBAL_ID),
-                                 item<int>(handle, S_TASK_EXIT_STATUS), wire::clock_ns()});
+  node->agent.channel.send(ipc::TaskExit{node->is_batch ? 0 : count(handle, S_TASK_GLOBAL_ID),
+                                         item<int>(handle, S_TASK_EXIT_STATUS), wire::clock_ns()});
 }
 
 void end_node() { delete std::exchange(node, nullptr); }

@@ -13,6 +13,7 @@
 #include "runtime/os/text.hpp"
 #include "runtime/step/node_folders.hpp"
 #include "runtime/step/rendezvous.hpp"
+#include "runtime/step/stall.hpp"
 #include "runtime/step/step_config.hpp"
 #include "runtime/step/users_placement.hpp"
 #include "spank/plugin.hpp"
@@ -99,12 +100,15 @@ void check_output_early(const std::string& output, const std::filesystem::path& 
       output.find('/', fixed_part.size()) != std::string::npos) {
     return;
   }
-  const std::filesystem::path path = working / fixed_part;
-  std::error_code unreadable;
-  const std::filesystem::path folder = is_directory(path, unreadable) ? path : path.parent_path();
   const bool runs_later = spank_context() != S_CTX_LOCAL;
-  if (runs_later && !(output.starts_with('/') && is_directory(folder, unreadable))) return;
-  step::check_folder(folder, working / output);
+  step::unless_stalled([=] {
+    const std::filesystem::path path = working / fixed_part;
+    std::error_code unreadable;
+    const std::filesystem::path folder = is_directory(path, unreadable) ? path : path.parent_path();
+    if (runs_later && !(output.starts_with('/') && is_directory(folder, unreadable))) return false;
+    step::check_folder(folder, working / output);
+    return true;
+  });
 }
 
 bool is_heterogeneous(const Words& words, const Words& own_words) {
@@ -140,6 +144,19 @@ void check_allocation(const Words& words, const Words& own_words) {
   if (const auto tags = tag_flags(options::own_variable)) setenv(kTagsVariable, tags->c_str(), 1);
 }
 
+// Gives the time of any earlier file.
+std::filesystem::file_time_type open_rendezvous(const step::Rendezvous& rendezvous,
+                                                const std::string& output) {
+  step::check_writable(output);
+  if (!rendezvous.write_status({})) {
+    const int cause = errno;
+    rendezvous.remove();
+    errno = cause;
+    os::throw_errno("cannot write the profile to " + output);
+  }
+  return step::written_at(output);
+}
+
 void issue_step_config(spank_t handle, const Words& own_words, const Words& command) {
   const options::Settings settings = job_settings(options::own_variable);
   ipc::StepConfig step_config = step::make_step_config(
@@ -155,23 +172,19 @@ void issue_step_config(spank_t handle, const Words& own_words, const Words& comm
     step_config.binder = "site";
   }
 
-  step::check_writable(step_config.output);
   const step::Rendezvous rendezvous(step_config.parts);
-  if (!rendezvous.write_status({})) {
-    const int cause = errno;
-    rendezvous.remove();
-    errno = cause;
-    os::throw_errno("cannot write the profile to " + step_config.output);
-  }
+  const auto earlier_output = step::unless_stalled(
+      [rendezvous, output = step_config.output] { return open_rendezvous(rendezvous, output); });
+  step_config.is_rendezvous_late = !earlier_output;
   setenv(step::kStepConfigVariable, ipc::Fields(step_config).encode().c_str(), 1);
-  profiled_step =
-      new ProfiledStep{rendezvous,
-                       {.shown_output = step_config.shown_output,
-                        .output = step_config.output,
-                        .spool_pattern = step::spool_pattern(settings, step_config.key),
-                        .earlier_output = step::written_at(step_config.output),
-                        .node_count = static_cast<int>(item<std::uint32_t>(handle, S_JOB_NNODES)),
-                        .timeout_ns = settings.peer_timeout_ns}};
+  profiled_step = new ProfiledStep{
+      rendezvous,
+      {.shown_output = step_config.shown_output,
+       .output = step_config.output,
+       .spool_pattern = step::spool_pattern(settings, step_config.key),
+       .earlier_output = earlier_output.value_or(std::filesystem::file_time_type::clock::now()),
+       .node_count = static_cast<int>(item<std::uint32_t>(handle, S_JOB_NNODES)),
+       .timeout_ns = settings.peer_timeout_ns}};
 }
 
 }  // namespace

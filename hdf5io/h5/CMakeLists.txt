@@ -1,1 +1,1 @@
-rankscope_library(h5 LINK rankscope_public rankscope_os PkgConfig::HDF5)
+rankscope_library(h5 LINK rankscope_public rankscope_os rankscope::hdf5)

@@ -1,5 +1,7 @@
 #include "hdf5io/write/parallel_file.hpp"
 
+#include <sys/stat.h>
+
 #include <algorithm>
 #include <limits>
 
@@ -15,6 +17,7 @@ namespace {
 constexpr std::string_view kUnshuffled[] = {"bytes", "peer", "tag", "comm", "kernel_config"};
 constexpr unsigned kUnshuffledLevel = 6;
 constexpr unsigned kShuffledLevel = 4;
+constexpr blksize_t kMinStripeBytes = 256 << 10;
 
 }  // namespace
 
@@ -37,6 +40,10 @@ ParallelFile::ParallelFile(MPI_Comm comm, std::string path) : comm_(comm), path_
     MPI_Info hints = MPI_INFO_NULL;
     MPI_Info_create(&hints);
     MPI_Info_set(hints, "cb_buffer_size", "4194304");
+    // Writers that keep to whole stripes or blocks do not take each other's locks.
+    if (struct stat file{}; stat(path_.c_str(), &file) == 0 && file.st_blksize >= kMinStripeBytes) {
+      MPI_Info_set(hints, "striping_unit", std::to_string(file.st_blksize).c_str());
+    }
     const herr_t chosen = H5Pset_fapl_mpio(access, comm, hints);
     MPI_Info_free(&hints);
     check(chosen, "choose MPI-IO");

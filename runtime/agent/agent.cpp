@@ -67,11 +67,13 @@ void Agent::form_tree() {
 ipc::AgentResult Agent::run(ipc::Channel tasks, const std::vector<std::string>& notices) {
   set_library_defaults(config_);
   loop_.every(config_.beat_ns(), [this] { tell_supervisor_alive(); });
-  registry_.emplace(
-      loop_,
-      TaskRegistry::Setup{config_, topology_, collector_, supervisor_, session_.path(), notices},
-      std::move(tasks));
+  registry_.emplace(loop_,
+                    TaskRegistry::Setup{config_, topology_, collector_, supervisor_,
+                                        step::session_folder(config_.settings, config_.step.key),
+                                        session_.path(), notices},
+                    std::move(tasks));
   step_cpus_ = registry_->place();
+  config_.node_name = registry_->node_name();
 
   // Off other jobs' cores. The collector's thread and the writers inherit this.
   cpu_set_t mask{};
@@ -130,13 +132,16 @@ ipc::AgentResult Agent::merge(const ipc::Roster& roster) {
   bool is_in_time = true;
   try {
     const std::filesystem::path spool = config_.spool_folder();
-    const bool spool_has_more_room = space(spool).available > space(session_.path()).available;
-    const auto scratch = (spool_has_more_room ? spool : session_.path()) / kScratchFolder;
+    // A job's private chunk-dir has no path that the writers could use.
+    const std::filesystem::path chunks = step::session_folder(config_.settings, config_.step.key);
+    const bool chunks_have_more_room =
+        exists(chunks) && space(chunks).available >= space(spool).available;
+    const auto scratch = (chunks_have_more_room ? chunks : spool) / kScratchFolder;
     os::make_private_folder(scratch);
     const PmixHost host(loop_, *tree_, roster, node, config_.step.key, scratch);
     writers_.emplace(loop_, config_, host,
                      std::ranges::find(roster.members, node, &ipc::Member::node)->writer_count,
-                     scratch);
+                     scratch, writers_network(tree_->interfaces()));
     loop_.every(std::min<std::int64_t>(config_.beat_ns(), kSecondNs / 2),
                 [this] { tell_supervisor_alive(); });
     is_in_time = loop_.run_until(

@@ -16,7 +16,8 @@ struct AgentConfig {
   ipc::Launch launch;
   ipc::StepConfig step;
   options::Settings settings;
-  bool is_alone = false;  // it cannot see the others' folder, so it writes a file of its own
+  std::string node_name{};  // Slurm's, once a task has said it
+  bool is_alone = false;    // it cannot see the others' folder, so it writes a file of its own
 
   [[nodiscard]] bool is_first() const { return is_alone || launch.node_index == 0; }
   [[nodiscard]] bool spans_nodes() const { return launch.local_task_count < launch.task_count; }

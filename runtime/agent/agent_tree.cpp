@@ -25,15 +25,14 @@ AgentTree::AgentTree(Loop& loop, const AgentConfig& config, Handlers handlers)
     offset_ns_ = burst.offset_ns;
     advance_start();
   };
-  try {
-    links_ = std::make_unique<Links>(
-        loop, config,
-        Links::Handlers{[this](int from, const ipc::Fields& message) { receive(from, message); },
-                        [this](int index) { lose(index); }, on_burst});
-  } catch (const std::exception& error) {
-    loop.before_sleeping({});
-    failure_ = "the agent on " + os::host_name() + " cannot meet the others: " + error.what();
-  }
+  links_ = std::make_unique<Links>(
+      loop, config,
+      Links::Handlers{
+          [this](int from, const ipc::Fields& message) { receive(from, message); },
+          [this](int index) { lose(index); }, on_burst, [this] { return all_children_have_met(); },
+          [this](const std::string& cause) {
+            abort("the agent on " + os::host_name() + " cannot meet the others: " + cause);
+          }});
 }
 
 void AgentTree::receive(int from, const ipc::Fields& message) {

@@ -40,6 +40,9 @@ class AgentTree {
   [[nodiscard]] bool never_saw_parent() const {
     return links_ && !links_->has_seen_parents_address();
   }
+  [[nodiscard]] std::set<std::string> interfaces() const {
+    return links_ ? links_->interfaces() : std::set<std::string>();
+  }
   [[nodiscard]] int refused_messages() const { return links_ ? links_->refused_messages() : 0; }
 
  private:

@@ -12,7 +12,7 @@
 namespace rankscope::agent {
 
 spool::Run describe_run(const AgentConfig& config) {
-  const auto& [launch, step_config, settings, is_alone] = config;
+  const auto& [launch, step_config, settings, node_name, is_alone] = config;
   spool::Run run{.key = step_config.key,
                  .output = step_config.output,
                  .name = step_config.name,

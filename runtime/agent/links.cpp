@@ -8,9 +8,6 @@ namespace rankscope::agent {
 namespace {
 
 constexpr std::int64_t kClockPeriodNs = 30'000'000'000;
-constexpr std::size_t kTokenBytes = 16;
-
-std::string address_file(int node) { return "address-" + std::to_string(node); }
 
 // Takes the same time wherever they differ.
 bool is_same_token(const std::string& given, const std::string& known) {
@@ -27,25 +24,23 @@ Links::Links(Loop& loop, const AgentConfig& config, Handlers handlers)
     : loop_(loop),
       config_(config),
       handlers_(std::move(handlers)),
-      transport_(loop,
-                 {[this](const auto& message, auto arrival_ns) { receive(message, arrival_ns); },
-                  [this](Transport::Peer failed) {
-                    for (const auto& [index, link] : links_) {
-                      if (link.peer == failed) lose(index);
-                    }
-                  }}) {
-  if (config.is_first() || !expected_children().empty()) {
-    own_token_ = os::random_token(kTokenBytes);
-    const ipc::PeerAddress address{transport_.address(), own_token_};
-    if (!config.rendezvous().post(address_file(config.launch.node_index), address)) {
-      os::throw_errno("cannot write in " + config.rendezvous().folder().string());
-    }
-  }
+      transport_(loop, {[this](const Transport::Arrival& arrival) { receive(arrival); },
+                        [this](ucp_ep_h failed) {
+                          for (const auto& [index, link] : links_) {
+                            if (link.peer.endpoint == failed) lose(index);
+                          }
+                        }}),
+      meeting_(loop, config, transport_,
+               {handlers_.have_children_come, [this] { return links_.contains(kParent); },
+                [this](const auto& parent, const auto& address) { greet_parent(parent, address); },
+                handlers_.on_failure}) {
+  if (config.is_first() || !expected_children().empty()) meeting_.offer();
   if (config.is_first()) {
     latest_burst_.emplace();
     loop.every(kClockPeriodNs, [this] { send_to_children(ipc::MeasureClock()); });
   } else {
-    look_for_parent(2'000'000);
+    const ipc::Launch& launch = config.launch;
+    meeting_.look_for_parent(launch.node_count == 0 ? 0 : (launch.node_index - 1) / kFanOut);
   }
   loop.every(config.beat_ns(), [this] { check_pulses(); });
 }
@@ -59,30 +54,23 @@ std::vector<int> Links::expected_children() const {
   return children;
 }
 
-void Links::look_for_parent(std::int64_t pause_ns) {
-  const ipc::Launch& launch = config_.launch;
-  const int parent = launch.node_count == 0 ? 0 : (launch.node_index - 1) / kFanOut;
-  if (const auto address = config_.rendezvous().read(address_file(parent)).as<ipc::PeerAddress>()) {
-    parent_token_ = address->token;
-    parent_peer_ = transport_.connect(address->address);
+std::set<std::string> Links::interfaces() const {
+  std::set<std::string> names;
+  for (const auto& [index, link] : links_) {
+    if (!link.peer.interface.empty()) names.insert(link.peer.interface);
   }
-  if (parent_peer_ == nullptr) {
-    const std::int64_t next_ns = std::min(pause_ns * 3 / 2, config_.beat_ns() / 2);
-    return loop_.after(pause_ns, [this, next_ns] { look_for_parent(next_ns); });
-  }
-  transport_.send(parent_peer_,
-                  wrap(kParent, ipc::Hello{transport_.address(), launch.local_task_count}));
+  return names;
 }
 
-ipc::Envelope Links::wrap(int to, const ipc::Fields& message) const {
-  return {to == kParent ? parent_token_ : own_token_, os::host_name(), config_.launch.node_index,
-          message};
+void Links::send_over(const Link& link, int to, const ipc::Fields& message) const {
+  Transport::send(link.peer,
+                  ipc::Envelope{to == kParent ? meeting_.parent_token() : meeting_.own_token(),
+                                os::host_name(), config_.launch.node_index, link.route, message});
 }
 
 void Links::send(int to, const ipc::Fields& message) {
   const auto link = links_.find(to);
-  if (link == links_.end() || link->second.is_lost) return;
-  transport_.send(link->second.peer, wrap(to, message));
+  if (link != links_.end() && !link->second.is_lost) send_over(link->second, to, message);
 }
 
 void Links::send_to_children(const ipc::Fields& message) {
@@ -91,28 +79,44 @@ void Links::send_to_children(const ipc::Fields& message) {
   }
 }
 
-void Links::admit_child(const ipc::Envelope& envelope, const ipc::Hello& hello) {
-  if (envelope.from <= 0 || links_.contains(envelope.from)) return;
-  const Transport::Peer peer = transport_.connect(hello.address);
-  if (peer == nullptr) return;
-  links_[envelope.from] = {peer, envelope.host, hello.task_count, wire::clock_ns()};
-  // A child can measure its clock only against one that is itself measured.
-  send(envelope.from, latest_burst_ ? ipc::Fields(ipc::MeasureClock()) : ipc::Heartbeat());
+void Links::greet_parent(const Transport::Peer& parent, const std::string& own_address) {
+  const int route = parent_routes_++;
+  send_over(routes_[{kParent, route}] = {parent, route}, kParent,
+            ipc::Hello{own_address, config_.launch.local_task_count});
 }
 
-void Links::receive(const ipc::Fields& message, std::int64_t arrival_ns) {
-  const auto envelope = message.as<ipc::Envelope>().value_or(ipc::Envelope());
+void Links::answer_child(const ipc::Envelope& envelope, const ipc::Hello& hello,
+                         const std::string& interface) {
+  if (envelope.from <= 0 || links_.contains(envelope.from)) return;
+  if (const auto peer = transport_.connect(interface, hello.address)) {
+    const Link link{*peer, envelope.route, envelope.host, hello.task_count};
+    send_over(routes_[{envelope.from, envelope.route}] = link, envelope.from, ipc::Heartbeat());
+  }
+}
+
+// A route becomes the link once it has been shown to work both ways.
+void Links::keep_route(int to, const ipc::Envelope& envelope) {
+  const auto route = routes_.find({to, envelope.route});
+  if (route == routes_.end()) return;
+  (links_[to] = route->second).host = envelope.host;
+  // A child can measure its clock only against one that is itself measured.
+  send(to, to != kParent && latest_burst_ ? ipc::Fields(ipc::MeasureClock()) : ipc::Heartbeat());
+}
+
+void Links::receive(const Transport::Arrival& arrival) {
+  const auto envelope = arrival.message.as<ipc::Envelope>().value_or(ipc::Envelope());
   const ipc::Fields& body = envelope.body;
+  const std::int64_t arrival_ns = arrival.time_ns;
   int from = envelope.from;
-  if (is_same_token(envelope.token, parent_token_)) {
+  if (is_same_token(envelope.token, meeting_.parent_token())) {
     from = kParent;
-    if (!links_.contains(from)) links_[from] = {parent_peer_, envelope.host};
-  } else if (!is_same_token(envelope.token, own_token_)) {
+  } else if (!is_same_token(envelope.token, meeting_.own_token())) {
     ++refused_messages_;
     return;
   } else if (const auto hello = body.as<ipc::Hello>()) {
-    admit_child(envelope, *hello);
+    return answer_child(envelope, *hello, arrival.interface);
   }
+  if (!links_.contains(from)) keep_route(from, envelope);
   const auto link = links_.find(from);
   if (link == links_.end() || link->second.is_lost) return;
   link->second.heard_ns = arrival_ns;

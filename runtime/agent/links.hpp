@@ -3,11 +3,12 @@
 #include <functional>
 #include <map>
 #include <optional>
+#include <set>
 #include <string>
 
 #include "runtime/agent/agent_config.hpp"
 #include "runtime/agent/clock_sync.hpp"
-#include "runtime/agent/transport.hpp"
+#include "runtime/agent/meeting.hpp"
 
 namespace rankscope::agent {
 
@@ -21,7 +22,8 @@ class Links {
   static constexpr int kParent = -1;
 
   struct Link {
-    Transport::Peer peer = nullptr;
+    Transport::Peer peer;
+    int route = 0;
     std::string host;
     int task_count = 0;
     std::int64_t heard_ns = 0;
@@ -32,6 +34,8 @@ class Links {
     std::function<void(int from, const ipc::Fields& message)> on_message;
     std::function<void(int lost)> on_loss;
     std::function<void(const spool::ClockBurst& burst)> on_burst;
+    std::function<bool()> have_children_come;
+    std::function<void(const std::string& cause)> on_failure;
   };
 
   Links(Loop& loop, const AgentConfig& config, Handlers handlers);
@@ -39,7 +43,8 @@ class Links {
   // By node index, and kParent. A link exists once the other end has been heard from.
   [[nodiscard]] const std::map<int, Link>& all() const { return links_; }
   [[nodiscard]] std::vector<int> expected_children() const;
-  [[nodiscard]] bool has_seen_parents_address() const { return parent_peer_ != nullptr; }
+  [[nodiscard]] bool has_seen_parents_address() const { return !meeting_.parent_token().empty(); }
+  [[nodiscard]] std::set<std::string> interfaces() const;
   [[nodiscard]] int refused_messages() const { return refused_messages_; }
 
   void send(int to, const ipc::Fields& message);
@@ -49,10 +54,12 @@ class Links {
   void measure_clock(std::function<void()> on_done);
 
  private:
-  void look_for_parent(std::int64_t pause_ns);
-  void receive(const ipc::Fields& message, std::int64_t arrival_ns);
-  void admit_child(const ipc::Envelope& envelope, const ipc::Hello& hello);
-  [[nodiscard]] ipc::Envelope wrap(int to, const ipc::Fields& message) const;
+  void receive(const Transport::Arrival& arrival);
+  void greet_parent(const Transport::Peer& parent, const std::string& own_address);
+  void answer_child(const ipc::Envelope& envelope, const ipc::Hello& hello,
+                    const std::string& interface);
+  void keep_route(int to, const ipc::Envelope& envelope);
+  void send_over(const Link& link, int to, const ipc::Fields& message) const;
   void ping();
   void take_pong(const ipc::Pong& pong, std::int64_t arrival_ns);
   void check_pulses();
@@ -62,8 +69,9 @@ class Links {
   const AgentConfig& config_;
   Handlers handlers_;
   Transport transport_;
-  std::string own_token_, parent_token_;
-  Transport::Peer parent_peer_ = nullptr;
+  Meeting meeting_;
+  std::map<std::pair<int, int>, Link> routes_;  // by the other end and the route's number
+  int parent_routes_ = 0;
   std::map<int, Link> links_;
   int refused_messages_ = 0;
 

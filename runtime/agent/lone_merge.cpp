@@ -43,7 +43,7 @@ LoneMerge merge_alone(const AgentConfig& config, const std::filesystem::path& pa
   constexpr int kWritersFd = 3;
   const std::string scratch = config.spool_folder() / kScratchFolder;
   os::make_private_folder(scratch);
-  std::vector<std::string> environment{"TMPDIR=" + scratch, "HOME=" + scratch,
+  std::vector<std::string> environment{"TMPDIR=" + scratch,
                                        std::string("HWLOC_COMPONENTS=") + kHwlocWithoutGpus};
   // The site's settings for Open MPI and UCX may be what made the parallel merge fail.
   for (const std::string& variable : os::words_of(environ)) {

@@ -4,6 +4,7 @@
 #include <functional>
 #include <map>
 #include <mutex>
+#include <thread>
 #include <vector>
 
 #include "runtime/os/file.hpp"
@@ -27,6 +28,13 @@ class Loop {
 
   // The only member that other threads may call.
   void post(Callback callback);
+
+  // Runs `work` on a thread of its own, and then `on_done` here, with its result.
+  void in_background(auto work, auto on_done) {
+    std::thread([this, work, on_done] {
+      post([on_done, result = work()] { on_done(result); });
+    }).detach();
+  }
 
   // False if the time passed first.
   bool run_until(const std::function<bool()>& condition, std::int64_t timeout_ns = kForEver);

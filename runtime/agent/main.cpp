@@ -4,6 +4,7 @@
 #include <syslog.h>
 
 #include <csignal>
+#include <cstdio>
 
 #include "runtime/agent/agent.hpp"
 #include "runtime/os/console.hpp"
@@ -35,6 +36,8 @@ int start() {
   if (config.step.key.find('/') != std::string::npos)
     throw std::runtime_error("the run's key holds a slash");
   umask(config.step.umask);
+  // Until here a failure is the task's to tell. Libraries would fill that file for ever.
+  dup2(STDIN_FILENO, STDERR_FILENO);
   supervise(std::move(config), std::move(tasks), std::move(second.descriptor));
   return 0;
 }
@@ -49,6 +52,7 @@ int main() {
   try {
     return rankscope::agent::start();
   } catch (const std::exception& error) {
+    std::fputs(error.what(), stderr);
     syslog(LOG_ERR, "%s", error.what());
     return 1;
   }

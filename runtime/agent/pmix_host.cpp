@@ -46,7 +46,12 @@ pmix_status_t abort(const pmix_proc_t* /*proc*/, void* /*object*/, int /*status*
 class InfoList {
  public:
   void add(const char* key, const void* value, pmix_data_type_t type) {
-    PMIx_Info_load(&items_.emplace_back(), key, value, type);
+    pmix_info_t* const item = &items_.emplace_back();
+#if PMIX_NUMERIC_VERSION >= 0x00050000
+    PMIx_Info_load(item, key, value, type);
+#else
+    PMIX_INFO_LOAD(item, key, value, type);
+#endif
   }
   void add(const char* key, const std::string& text) { add(key, text.c_str(), PMIX_STRING); }
   void add(const char* key, std::uint32_t number) { add(key, &number, PMIX_UINT32); }

@@ -15,6 +15,7 @@
 #include "runtime/os/spawn.hpp"
 #include "runtime/os/text.hpp"
 #include "runtime/spool/format.hpp"
+#include "runtime/step/stall.hpp"
 
 namespace rankscope::agent {
 namespace {
@@ -45,6 +46,12 @@ bool tells_of_no_space(const std::string& line) {
          line.find(std::strerror(EDQUOT)) != std::string::npos;
 }
 
+// A folder that does not answer is most likely a shared one.
+bool sees_sruns_folder(const AgentConfig& config) {
+  const auto look = [rendezvous = config.rendezvous()] { return rendezvous.has("status"); };
+  return config.step.is_rendezvous_late || step::unless_stalled(look).value_or(true);
+}
+
 class Supervisor {
  public:
   Supervisor(AgentConfig config, os::UniqueFd batch_stderr)
@@ -55,6 +62,7 @@ class Supervisor {
  private:
   ipc::AgentResult run_agent(ipc::Channel tasks, const std::vector<std::string>& notices);
   ipc::AgentResult watch(pid_t agent, ipc::Channel& link);
+  void choose_session_folder(ipc::Channel& tasks);
   void save_part();
   void merge_again(ipc::AgentResult& result);
   [[nodiscard]] std::string advice_on_spool() const;
@@ -62,7 +70,9 @@ class Supervisor {
 
   AgentConfig config_;
   Reporter reporter_;
-  os::UniqueFd session_lock_, spool_lock_;
+  os::UniqueFd tasks_chunk_dir_, session_lock_, spool_lock_;
+  fs::path session_path_;
+  fs::file_time_type earlier_output_;
   ipc::Channel tasks_;  // read only once the agent has ended
   bool may_merge_again_ = true;
   bool is_saved_ = false, all_are_saved_ = false;
@@ -71,14 +81,12 @@ class Supervisor {
 
 void Supervisor::run(ipc::Channel tasks) {
   std::vector<std::string> notices;
-  if (config_.launch.mode == "step" && !config_.rendezvous().has("status")) {
+  if (config_.launch.mode == "step" && !sees_sruns_folder(config_)) {
     notices.push_back(config_.go_alone());
   }
   if (config_.launch.mode == "run") {
     reporter_.add_listener(ipc::Channel(os::UniqueFd(fcntl(tasks.fd(), F_DUPFD_CLOEXEC, 0))));
   }
-  reporter_.beat(-1);
-  const auto earlier_output = step::written_at(config_.step.output);
 
   ipc::AgentResult result;
   try {
@@ -86,7 +94,7 @@ void Supervisor::run(ipc::Channel tasks) {
   } catch (const std::exception& error) {
     result = {{"nothing was recorded on " + os::host_name() + ": " + error.what()}};
   }
-  if (session_lock_) os::remove_tree(step::session_folder(config_.settings, config_.step.key));
+  if (session_lock_) os::remove_tree(session_path_);
   const auto remove_unfinished = [this] {
     if (config_.is_first())
       unlink(spool::temporary_path(config_.step.output, config_.step.key).c_str());
@@ -99,7 +107,7 @@ void Supervisor::run(ipc::Channel tasks) {
   if (has_part) save_part();
   if (has_part && config_.is_first() && !result.is_written) {
     // The writers may have put the file in place just before their agent died.
-    may_merge_again_ = may_merge_again_ && step::written_at(config_.step.output) == earlier_output;
+    may_merge_again_ = may_merge_again_ && step::written_at(config_.step.output) == earlier_output_;
     merge_again(result);
     remove_unfinished();
   }
@@ -149,17 +157,30 @@ void Supervisor::merge_again(ipc::AgentResult& result) {
   if (result.says_what_to_do) result.lines.push_back(advice_without_space());
 }
 
+// Under job_container/tmpfs the tasks have a /dev/shm of their own, and the folder must be in that.
+void Supervisor::choose_session_folder(ipc::Channel& tasks) {
+  session_path_ = step::session_folder(config_.settings, config_.step.key);
+  std::optional<ipc::Received> first = tasks.peek(-1);
+  if (!first || !first->fields.as<ipc::TaskChunkDir>() || !first->descriptor) return;
+  const fs::path theirs = "/proc/self/fd/" + std::to_string(first->descriptor.get());
+  std::error_code absent;
+  if (equivalent(theirs, session_path_.parent_path(), absent) || access(theirs.c_str(), W_OK) != 0)
+    return;
+  tasks_chunk_dir_ = std::move(first->descriptor);
+  session_path_ = theirs / session_path_.filename();
+}
+
 ipc::AgentResult Supervisor::run_agent(ipc::Channel tasks,
                                        const std::vector<std::string>& notices) {
-  const fs::path session_path = step::session_folder(config_.settings, config_.step.key);
+  choose_session_folder(tasks);
   step::remove_leftovers(config_.settings);
-  session_lock_ = make_locked_folder(session_path);
+  session_lock_ = make_locked_folder(session_path_);
   if (fs::exists(config_.spool_folder() / spool::kCatalogFile)) {
     throw std::runtime_error("an earlier run of this step left its data in " +
                              config_.spool_folder().string() + "; merge it, then remove it");
   }
   spool_lock_ = make_locked_folder(config_.spool_folder());
-  const drain::SessionFolder session(session_path, config_.settings);
+  const drain::SessionFolder session(session_path_, config_.settings);
 
   auto [link, agents_end] = ipc::Channel::make_pair();
   prctl(PR_SET_CHILD_SUBREAPER, 1);
@@ -173,6 +194,9 @@ ipc::AgentResult Supervisor::run_agent(ipc::Channel tasks,
   }
   agents_end = {};
   tasks_ = std::move(tasks);
+  // Only now, since a stalled file system holds up no task any more.
+  earlier_output_ = step::written_at(config_.step.output);
+  reporter_.beat(-1);
   ipc::AgentResult result = watch(agent, link);
   kill(agent, SIGKILL);
   while (wait(nullptr) > 0) {  // The writers die with the agent, and then fall to us.
@@ -229,7 +253,7 @@ void Supervisor::save_part() {
   const fs::path draft = rendezvous.folder() / ("." + name);
   try {
     rendezvous.make();
-    os::make_private_folder(draft);
+    os::make_own_folder(draft);
     for (const std::string& file : os::list_folder(config_.spool_folder())) {
       if (!os::copy_file(config_.spool_folder() / file, draft / file)) os::throw_errno("copy");
       reporter_.beat(-1);

@@ -1,6 +1,8 @@
 #include "runtime/agent/task_registry.hpp"
 #include "runtime/os/text.hpp"
 
+#include <fcntl.h>
+
 #include <algorithm>
 #include <cstring>
 
@@ -14,10 +16,12 @@ constexpr std::int64_t kHoldFailedTaskNs = 2'000'000'000;
 }  // namespace
 
 TaskRegistry::TaskRegistry(Loop& loop, Setup setup, ipc::Channel first)
-    : loop_(loop), setup_(std::move(setup)) {
+    : loop_(loop),
+      setup_(std::move(setup)),
+      session_folder_(os::open_file(setup_.session_path, O_PATH | O_DIRECTORY)) {
   add_connection(std::move(first));
   if (setup_.config.launch.mode != "run" || setup_.config.launch.local_task_count == 1) return;
-  listener_ = ipc::Channel::listen(setup_.session_folder);
+  listener_ = ipc::Channel::listen(setup_.session_name);
   loop.watch(listener_.get(), [this] {
     ipc::Channel channel = ipc::Channel::accept(listener_.get());
     if (!channel.is_open()) return;
@@ -70,11 +74,10 @@ void TaskRegistry::answer(std::vector<WaitingTask> waiting, bool may_move) {
     add_own_gpus(request);
     reply.sources = sources;
     reply.notices = std::exchange(setup_.notices, {});
-    reply.variables.push_back(std::string(wire::kSessionVariable) + "=" +
-                              std::to_string(request.task) + "," + std::to_string(sources) + "," +
-                              setup_.session_folder);
+    reply.session_folder = setup_.session_name;
+    node_name_ = request.node_name;
     row.start_ns = wire::clock_ns();
-    waiting[index].channel.send(reply);
+    waiting[index].channel.send(reply, session_folder_.get());
     publish(tasks_[request.task] = {row, request.pid});
 
     ipc::Channel& channel = unconfirmed_[request.task] = std::move(waiting[index].channel);

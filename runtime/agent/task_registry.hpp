@@ -20,8 +20,8 @@ class TaskRegistry {
     const placement::Topology& topology;
     Collector& collector;
     const ipc::Channel& supervisor;
-    std::string session_folder;
-    std::vector<std::string> notices;  // the first task prints them
+    std::string session_name, session_path;  // as the tasks see it, and as the agent does
+    std::vector<std::string> notices;        // the first task prints them
   };
 
   TaskRegistry(Loop& loop, Setup setup, ipc::Channel first);
@@ -30,6 +30,7 @@ class TaskRegistry {
   placement::CpuSet place();
 
   [[nodiscard]] const sampling::GpuChoice& gpus() const { return gpus_; }
+  [[nodiscard]] const std::string& node_name() const { return node_name_; }  // Slurm's
   void wait_for_end();
 
   // From now on the merge will not wait for any task, so none need be let go early.
@@ -56,7 +57,8 @@ class TaskRegistry {
 
   Loop& loop_;
   Setup setup_;
-  os::UniqueFd listener_;
+  os::UniqueFd session_folder_, listener_;
+  std::string node_name_;
   std::list<Connection> connections_;
   std::vector<WaitingTask> waiting_;
   std::map<int, ipc::Channel> unconfirmed_;

@@ -3,8 +3,9 @@
 #include <ucp/api/ucp.h>
 
 #include <cstdint>
-#include <deque>
 #include <functional>
+#include <list>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,33 +17,46 @@ namespace rankscope::agent {
 // Messages between agents, as UCX active messages. It is never taken down: its process ends.
 class Transport {
  public:
-  using Peer = ucp_ep_h;
+  struct Peer {
+    ucp_ep_h endpoint = nullptr;
+    std::string interface;
+  };
+
+  struct Arrival {
+    ipc::Fields message;
+    std::int64_t time_ns;
+    std::string interface;
+  };
 
   struct Handlers {
-    std::function<void(const ipc::Fields& message, std::int64_t arrival_ns)> on_message;
-    std::function<void(Peer)> on_failure;
+    std::function<void(const Arrival&)> on_message;
+    std::function<void(ucp_ep_h)> on_failure;
   };
 
-  Transport(Loop& loop, Handlers handlers);  // Throws if UCX finds no way to communicate.
+  Transport(Loop& loop, Handlers handlers);
 
-  [[nodiscard]] const std::string& address() const { return address_; }
+  // Each interface has a worker of its own, which starts to listen at the first of these calls. An
+  // empty name leaves the choice to UCX. Both throw if it finds no way to communicate there.
+  const std::string& address(const std::string& interface) { return worker_on(interface).address; }
+  std::optional<Peer> connect(const std::string& interface, const std::string& address);
 
-  Peer connect(const std::string& address);  // nullptr if it cannot be reached
-  void send(Peer peer, const ipc::Fields& message);
+  static void send(const Peer& peer, const ipc::Fields& message);
 
  private:
-  struct Arrival {
-    std::string bytes;
-    std::int64_t time_ns;
+  struct Worker {
+    Transport* owner;
+    std::string interface, address;
+    ucp_worker_h handle;
   };
 
+  Worker& worker_on(const std::string& interface);
   bool progress();
 
+  Loop& loop_;
   Handlers handlers_;
-  ucp_worker_h worker_ = nullptr;
-  std::string address_;
-  std::deque<Arrival> arrivals_;
-  std::vector<Peer> failures_;
+  std::list<Worker> workers_;
+  std::vector<Arrival> arrivals_;
+  std::vector<ucp_ep_h> failures_;
 };
 
 }  // namespace rankscope::agent

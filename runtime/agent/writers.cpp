@@ -36,6 +36,8 @@ void set_library_defaults(const AgentConfig& config) {
       {"OMPI_MCA_pml_ucx_tls", "any"},
       {"OMPI_MCA_pml_ucx_devices", "any"},
       {"OMPI_MCA_mpi_yield_when_idle", "1"},
+      // Slurm's address for a node may be a bridge's.
+      {"UCX_TCP_BRIDGE_ENABLE", "y"},
       {"UCX_HANDLE_ERRORS", "none"},
       {"UCX_WARN_UNUSED_ENV_VARS", "n"},
       {"HWLOC_COMPONENTS", kHwlocWithoutGpus},
@@ -58,14 +60,14 @@ int writer_count(const AgentConfig& config, int cpu_count, int rank_count,
 }
 
 Writers::Writers(Loop& loop, const AgentConfig& config, const PmixHost& host, int count,
-                 const std::filesystem::path& scratch)
+                 const std::filesystem::path& scratch, const std::vector<std::string>& network)
     : loop_(loop) {
   for (int index = 0; index < count; ++index) {
     std::vector<std::string> environment = host.admit(host.first_rank() + index);
     const std::vector<std::string> own = os::words_of(environ);
     environment.insert(environment.end(), own.begin(), own.end());
+    environment.insert(environment.end(), network.begin(), network.end());
     environment.push_back("TMPDIR=" + scratch.string());
-    environment.push_back("HOME=" + scratch.string());
     start({os::private_file("rankscope-writer"),                        //
            "--output", config.step.output,                              //
            "--shown-as", config.step.shown_output,                      //

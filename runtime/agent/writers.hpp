@@ -26,7 +26,7 @@ int writer_count(const AgentConfig& config, int cpu_count, int rank_count,
 class Writers {
  public:
   Writers(Loop& loop, const AgentConfig& config, const PmixHost& host, int count,
-          const std::filesystem::path& scratch);
+          const std::filesystem::path& scratch, const std::vector<std::string>& network);
 
   [[nodiscard]] bool have_ended() const { return running_.empty(); }
   [[nodiscard]] const std::optional<std::string>& failure() const { return failure_; }

@@ -16,6 +16,7 @@
 #include "runtime/os/text.hpp"
 #include "runtime/step/node_folders.hpp"
 #include "runtime/step/rendezvous.hpp"
+#include "runtime/step/stall.hpp"
 #include "runtime/step/start_agent.hpp"
 #include "runtime/step/task_setup.hpp"
 #include "runtime/wire/layout.hpp"
@@ -55,26 +56,27 @@ options::Settings read_settings(const RunOptions& given, std::vector<std::string
   return settings;
 }
 
-ipc::Channel reach_agent(const Launched& launched, const options::Settings& settings,
-                         const ipc::StepConfig& step_config) {
+step::StartedAgent reach_agent(const Launched& launched, const options::Settings& settings,
+                               const ipc::StepConfig& step_config) {
   if (launched.local_task == 0) {
-    ipc::Channel agent = step::start_agent(launched.launch, std::nullopt);
-    agent.send(step_config);
+    step::StartedAgent agent = step::start_agent(launched.launch, std::nullopt);
+    agent.channel.send(step_config);
     return agent;
   }
   const std::int64_t deadline_ns = wire::clock_ns() + settings.peer_timeout_ns / 2;
   while (true) {
     ipc::Channel agent = ipc::Channel::connect(step::session_folder(settings, step_config.key));
-    if (agent.is_open() || wire::clock_ns() > deadline_ns) return agent;
+    if (agent.is_open() || wire::clock_ns() > deadline_ns) return {std::move(agent)};
     usleep(2000);
   }
 }
 
-[[noreturn]] void become_command(const std::vector<std::string>& command, const ipc::Channel& agent,
-                                 int task) {
+[[noreturn]] void become_command(const std::vector<std::string>& command,
+                                 const step::StartedAgent& agent, int task,
+                                 const step::Recorder& recorder) {
   prctl(PR_SET_PDEATHSIG, SIGKILL);
-  if (!step::join_step(agent, task, kOwnEnvironment)) {
-    os::print_message("this task runs unprofiled: the agent did not answer");
+  if (!step::join_step(agent.channel, task, recorder, kOwnEnvironment)) {
+    os::print_message("this task runs unprofiled: " + agent.why_silent());
   }
   execvp(command[0].c_str(), os::c_strings(command).data());
   const int cause = errno;
@@ -83,16 +85,17 @@ ipc::Channel reach_agent(const Launched& launched, const options::Settings& sett
 }
 
 // Gives its wait status.
-int run_to_its_end(const std::vector<std::string>& command, const ipc::Channel& agent, int task) {
+int run_to_its_end(const std::vector<std::string>& command, const step::StartedAgent& agent,
+                   int task, const step::Recorder& recorder) {
   const SignalRelay relay;
   const pid_t child = fork();
   if (child < 0) os::throw_errno("fork");
   if (child == 0) {
     relay.restore_inherited();
-    become_command(command, agent, task);
+    become_command(command, agent, task, recorder);
   }
   const SignalRelay::End end = relay.supervise(child);
-  agent.send(ipc::TaskExit{task, end.wait_status, wire::clock_ns(), end.was_told_to_stop});
+  agent.channel.send(ipc::TaskExit{task, end.wait_status, wire::clock_ns(), end.was_told_to_stop});
   return end.wait_status;
 }
 
@@ -104,7 +107,10 @@ ipc::StepConfig make_own_step_config(const options::Settings& settings, const La
     ipc::StepConfig step_config = step::make_step_config(
         settings, {launched.job_id, launched.step_id, key, command, os::words_of(environ)});
     step_config.binder = launched.binder;
-    if (!step::Rendezvous(step_config.parts).has_saved_parts()) return step_config;
+    const auto is_taken = [parts = step_config.parts] {
+      return step::Rendezvous(parts).has_saved_parts();
+    };
+    if (!step::unless_stalled(is_taken).value_or(false)) return step_config;
   }
 }
 
@@ -159,7 +165,7 @@ int run_profiled(const RunOptions& given) {
   const options::Settings settings = read_settings(given, launched.launch.site_arguments);
   if (launched.launch.task_count > 1) require_one_output(settings.output);
   const ipc::StepConfig step_config = make_own_step_config(settings, launched, command);
-  step::check_writable(step_config.output);
+  step::check_writable_unless_stalled(step_config.output);
   if (std::filesystem::path(command[0]).filename() == "srun") {
     throw std::runtime_error("put srun first: srun [OPTIONS] rankscope run -- PROGRAM");
   }
@@ -172,10 +178,10 @@ int run_profiled(const RunOptions& given) {
                       step::kHowToSpanNodes);
   }
 
-  ipc::Channel agent = reach_agent(launched, settings, step_config);
-  const int status = run_to_its_end(command, agent, launched.task);
+  step::StartedAgent agent = reach_agent(launched, settings, step_config);
+  const int status = run_to_its_end(command, agent, launched.task, step::Recorder::open(settings));
   // From here a signal ends the wait, but not the merge.
-  relay_outcome(agent, step_config, step::spool_folder(settings, step_config.key),
+  relay_outcome(agent.channel, step_config, step::spool_folder(settings, step_config.key),
                 launched.task == 0);
   return end_as(status);
 }

@@ -12,6 +12,10 @@
 namespace rankscope::drain {
 namespace {
 
+constexpr const char* kHowToStage =
+    "For a container with glibc, run `rankscope stage DIR`, mount DIR in it, and start the "
+    "application there as `DIR/entrypoint COMMAND`";
+
 template <typename Iterator>
 struct Span {
   Iterator first, last;
@@ -97,13 +101,15 @@ void Ranks::retire(Process& process) {
   if (process.is_shared()) groups_of_shared_.at(&process)->idle.push_back(&process);
 }
 
-void Ranks::add_unrecorded(Identity identity, const std::string& program, std::int64_t now_ns) {
+void Ranks::add_unrecorded(Identity identity, const Unrecorded& what, std::int64_t now_ns) {
   if (!groups_.contains(identity)) {
-    add_process(
-        identity,
-        {.command = program, .start_ns = recording_.catalog().node.start_ns, .end_ns = now_ns});
+    add_process(identity, {.command = what.program,
+                           .start_ns = recording_.catalog().node.start_ns,
+                           .end_ns = now_ns});
   }
-  groups_.at(identity).unrecorded_program = program;
+  // A container is the likelier reason for a rank without events.
+  Unrecorded& known = groups_.at(identity).unrecorded;
+  if (!known.is_contained) known = what;
 }
 
 void Ranks::look_at_silent_tasks() {
@@ -119,16 +125,20 @@ void Ranks::look_at_silent_tasks() {
   }
 }
 
-void Ranks::note_unrecorded(const std::string& program, bool has_events, spool::Rank& rank) {
+void Ranks::note_unrecorded(const Unrecorded& what, bool has_events, spool::Rank& rank) {
   rank.traced = rank.traced && has_events;
+  const std::string cause = what.is_contained ? "ran in a container that rankscope cannot enter, "
+                                                "or whose programs are static or use musl"
+                                              : "is static or setuid, or uses musl";
+  const std::string subject =
+      what.is_contained ? "what " + what.program + " started" : what.program;
   recording_.catalog().notes.push_back(
-      has_events
-          ? spool::make_note("program-not-recorded",
-                             program + " is static or setuid, so it was not recorded", rank.rank)
-          : spool::make_note(
-                "rank-not-attached",
-                "nothing was recorded of " + program + ", since it is static or setuid",
-                rank.rank));
+      has_events ? spool::make_note("program-not-recorded",
+                                    subject + " " + cause + ", so it was not recorded", rank.rank)
+                 : spool::make_note("rank-not-attached",
+                                    "nothing was recorded of " + subject + ", since it " + cause +
+                                        (what.is_contained ? std::string(". ") + kHowToStage : ""),
+                                    rank.rank));
 }
 
 // A world of one says nothing: each task of a job without a shared MPI world has its own.
@@ -202,8 +212,8 @@ void Ranks::publish_task(const Task& task, std::int64_t now_ns) {
       row.rank = member.rank;
       row.source = source;
       row.traced = group.window.selected();
-      if (!group.unrecorded_program.empty()) {
-        note_unrecorded(group.unrecorded_program,
+      if (!group.unrecorded.program.empty()) {
+        note_unrecorded(group.unrecorded,
                         std::ranges::any_of(group.processes, &Process::has_events), row);
         if (!row.traced) continue;
       }
@@ -225,9 +235,9 @@ void Ranks::publish_task(const Task& task, std::int64_t now_ns) {
     catalog.notes.push_back(
         spool::make_note("rank-not-attached",
                          "nothing was recorded of " + program +
-                             ": it did not start, is static "
-                             "or setuid, or runs in a container that does not see " +
-                             settings_.chunk_dir + " and rankscope's folder",
+                             ": it did not start, is static or setuid, or runs in a container that "
+                             "rankscope cannot enter. " +
+                             kHowToStage,
                          own.rank));
   }
   for (auto& [rank, row] : rows) {

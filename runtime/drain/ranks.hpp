@@ -12,6 +12,12 @@
 
 namespace rankscope::drain {
 
+// A program that the recorder could not follow into, or that started such a container.
+struct Unrecorded {
+  std::string program;
+  bool is_contained = false;
+};
+
 // What the launcher started: one of srun's tasks, or the command of `rankscope run`.
 struct Task {
   spool::Rank row;  // its id, start and binding
@@ -38,7 +44,7 @@ class Ranks {
   Process& add_process(Identity identity, ProcessRow row);
   void retire(Process& process);  // once nothing refers to its time any more
   // The rank started a program that the recorder cannot enter.
-  void add_unrecorded(Identity identity, const std::string& program, std::int64_t now_ns);
+  void add_unrecorded(Identity identity, const Unrecorded& what, std::int64_t now_ns);
   // Learns what each task runs from which no recorder has been heard.
   void look_at_silent_tasks();
   [[nodiscard]] const std::vector<std::unique_ptr<Process>>& processes() const {
@@ -59,7 +65,7 @@ class Ranks {
   struct Group {
     Window window;
     std::vector<Process*> processes, idle;  // the latter are shared ones that stand for none now
-    std::string unrecorded_program;
+    Unrecorded unrecorded;
   };
   struct Assignment {
     int rank = kNone;
@@ -70,7 +76,7 @@ class Ranks {
   [[nodiscard]] Assignment assign(const Identity& identity, const Group& group) const;
   void assign_ranks_of(int task);
   void publish_task(const Task& task, std::int64_t now_ns);
-  void note_unrecorded(const std::string& program, bool has_events, spool::Rank& rank);
+  void note_unrecorded(const Unrecorded& what, bool has_events, spool::Rank& rank);
   void publish_losses(const std::vector<std::int64_t>& spool_losses);
   void publish_missed_windows();
   [[nodiscard]] spool::Ending ending() const;

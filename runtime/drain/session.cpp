@@ -258,14 +258,25 @@ void Session::thin_metrics() {
 void Session::find_unrecorded_programs() {
   for (const std::string& name : os::list_folder(folder_.path())) {
     const auto fields = os::split(name, '.');
-    if (fields.size() != 4 || fields[0] != wire::kUnrecordedPrefix) continue;
+    if (fields.size() != 4 ||
+        (fields[0] != wire::kUnrecordedPrefix && fields[0] != wire::kContainedPrefix))
+      continue;
     const auto number = [&](int field) {
       return rank_or_none(os::to_integer<int>(fields[field]).value_or(kNone));
     };
     std::error_code vanished;
     ranks_.add_unrecorded({std::max(number(1), 0), number(2), number(3)},
-                          os::valid_utf8(read_symlink(folder_.path() / name, vanished).string()),
+                          {os::valid_utf8(read_symlink(folder_.path() / name, vanished).string()),
+                           fields[0] == wire::kContainedPrefix},
                           now_ns_);
+  }
+  const wire::CutOffRanks& cut_off = folder_.control().cut_off;
+  for (std::size_t index = 0;
+       index < std::min<std::size_t>(cut_off.count, std::size(cut_off.ranks)); ++index) {
+    const auto [task, launcher_rank, worker_rank] = cut_off.ranks[index];
+    ranks_.add_unrecorded(
+        {std::clamp(task, 0, kMaxRanks), rank_or_none(launcher_rank), rank_or_none(worker_rank)},
+        {"a wrapper", true}, now_ns_);
   }
 }
 

@@ -14,7 +14,7 @@ SessionFolder::SessionFolder(std::filesystem::path path, const options::Settings
   if (file && (errno = posix_fallocate(file.get(), 0, wire::kPageBytes)) == 0) {
     control_ = os::Mapping(file.get(), wire::kPageBytes);
   }
-  if (!control_) os::throw_errno("cannot write in " + path_.parent_path().string());
+  if (!control_) os::throw_errno("cannot write in " + settings.chunk_dir);
   control().ticks_are_cycles = ticks_are_cycles_ ? 1 : 0;
   control().gpu = {.stall_ns = settings.gpu_stall_ns.value_or(0),
                    .buffer_bytes = settings.cupti_buffer_bytes,

@@ -76,7 +76,16 @@ Channel Channel::connect(const std::string& name) {
 }
 
 bool Channel::send(const Fields& fields, int descriptor, int timeout_ms) const {
-  std::string text = fields.encode();
+  return forward(fields.encode(), descriptor, timeout_ms);
+}
+
+void Channel::make_room_for(int messages) const {
+  constexpr int kBytesPerMessage = 1024;  // mostly the kernel's own
+  const int bytes = (256 + messages) * kBytesPerMessage;
+  setsockopt(fd(), SOL_SOCKET, geteuid() == 0 ? SO_SNDBUFFORCE : SO_SNDBUF, &bytes, sizeof(bytes));
+}
+
+bool Channel::forward(std::string text, int descriptor, int timeout_ms) const {
   Packet packet(text);
   if (descriptor < 0) {
     packet.header.msg_controllen = 0;
@@ -95,19 +104,24 @@ bool Channel::send(const Fields& fields, int descriptor, int timeout_ms) const {
   return true;
 }
 
-std::optional<Received> Channel::receive(int timeout_ms) {
+std::optional<Received> Channel::peek(int timeout_ms) { return take(timeout_ms, MSG_PEEK); }
+
+std::optional<Received> Channel::take(int timeout_ms, int flags) {
   if (!is_open() || !wait_until_ready(fd(), POLLIN, timeout_ms)) return std::nullopt;
-  const auto peek = [this] { return recv(fd(), nullptr, 0, MSG_PEEK | MSG_TRUNC | MSG_DONTWAIT); };
-  ssize_t bytes = peek();
+  const auto length = [this] {
+    return recv(fd(), nullptr, 0, MSG_PEEK | MSG_TRUNC | MSG_DONTWAIT);
+  };
+  ssize_t bytes = length();
   // A peer that left messages unread shows as a reset, once, before what it had sent.
-  if (bytes < 0 && errno == ECONNRESET) bytes = peek();
+  if (bytes < 0 && errno == ECONNRESET) bytes = length();
   if (bytes <= 0) {
     peer_is_gone_ = bytes == 0 || errno != EAGAIN;
     return std::nullopt;
   }
   std::string text(bytes, '\0');
   Packet packet(text);
-  if (recvmsg(fd(), &packet.header, MSG_CMSG_CLOEXEC | MSG_DONTWAIT) < 0) return std::nullopt;
+  if (recvmsg(fd(), &packet.header, flags | MSG_CMSG_CLOEXEC | MSG_DONTWAIT) < 0)
+    return std::nullopt;
   Received received{Fields::decode(text)};
   if (const cmsghdr* rights = CMSG_FIRSTHDR(&packet.header); rights != nullptr) {
     int descriptor = -1;

@@ -30,13 +30,22 @@ class Channel {
   // False if the peer is gone, or has not made room within the time.
   bool send(const Fields& fields, int descriptor = -1, int timeout_ms = 0) const;
 
+  // A message that is already encoded, which the sender need not understand.
+  bool forward(std::string text, int descriptor = -1, int timeout_ms = 0) const;
+  // Lets that many short messages wait unread. Only root can go past net.core.wmem_max.
+  void make_room_for(int messages) const;
+
   // Nothing when the time passes (-1 is for ever) or the peer is gone; is_open() tells which.
-  std::optional<Received> receive(int timeout_ms);
+  std::optional<Received> receive(int timeout_ms) { return take(timeout_ms, 0); }
+  // The same, but the message stays to be received.
+  std::optional<Received> peek(int timeout_ms);
 
   [[nodiscard]] bool is_open() const { return socket_ && !peer_is_gone_; }
   [[nodiscard]] int fd() const { return socket_.get(); }
 
  private:
+  std::optional<Received> take(int timeout_ms, int flags);
+
   os::UniqueFd socket_;
   bool peer_is_gone_ = false;
 };

@@ -23,6 +23,12 @@ struct Launch {
                     start_unix_ns)
 };
 
+// From slurmstepd to root's launcher, once Slurm has set the job's limits.
+struct JobIsConfined {
+  std::string cgroups;  // slurmstepd's /proc/self/cgroup
+  RANKSCOPE_MESSAGE("confined", cgroups)
+};
+
 // Made as the user, and read only as the user.
 struct StepConfig {
   std::string key;  // tells this run from every other
@@ -33,19 +39,26 @@ struct StepConfig {
   int restart_count = 0;
   int umask = 022;
   Binder binder = "launcher";
+  bool is_rendezvous_late = false;  // Its file system stalled, so srun may not have made it yet.
 
   // srun may be of another release than the agent, so these names are fixed.
   static constexpr const char* kKind = "ticket";
   void each_field(auto visit) {
     visit_named(visit,
                 "key, output, shown_output, parts, job, step, name, command, option, variable, "
-                "restarts, umask, binder",
+                "restarts, umask, binder, late",
                 key, output, shown_output, parts, job_id, step_id, name, command, options,
-                environment, restart_count, umask, binder);
+                environment, restart_count, umask, binder, is_rendezvous_late);
   }
 };
 
 // ---- Between a task and its agent.
+
+// A task's first message. It comes with chunk-dir as the task sees it, which Slurm may have made
+// private to the job.
+struct TaskChunkDir {
+  RANKSCOPE_MESSAGE("chunks")
+};
 
 // It comes with a socket for the reply.
 struct TaskRequest {
@@ -54,17 +67,20 @@ struct TaskRequest {
   bool has_visible_gpus = false;
   std::string visible_gpus, step_gpus, job_gpus;  // the last only outside a step
   std::vector<std::string> taken_injections;      // variables that another tool has set
+  std::string node_name;                          // Slurm's
   RANKSCOPE_MESSAGE("task", task, pid, cpu_mask, has_visible_gpus, visible_gpus, step_gpus,
-                    job_gpus, taken_injections)
+                    job_gpus, taken_injections, node_name)
 };
 
+// It comes with the session folder.
 struct TaskReply {
   std::string cpu_mask;  // empty to stay put
   int preferred_numa = -1;
   std::uint32_t sources = 0;
+  std::string session_folder;
   std::vector<std::string> variables;  // NAME=VALUE
   std::vector<std::string> notices;    // for the task's standard error
-  RANKSCOPE_MESSAGE("reply", cpu_mask, preferred_numa, sources, variables, notices)
+  RANKSCOPE_MESSAGE("reply", cpu_mask, preferred_numa, sources, session_folder, variables, notices)
 };
 
 // What the kernel made of the binding.
@@ -154,9 +170,17 @@ struct NodeStatus {
   }
 };
 
+// One way to reach an agent.
+struct Contact {
+  std::string ip;       // empty where the site chose UCX's devices
+  std::string address;  // UCX's, for that interface alone
+  RANKSCOPE_MESSAGE("contact", ip, address)
+};
+
 struct PeerAddress {
-  std::string address, token;
-  RANKSCOPE_MESSAGE("address", address, token)
+  std::vector<Contact> contacts;  // the best first
+  std::string token;
+  RANKSCOPE_MESSAGE("address", contacts, token)
 };
 
 // ---- Between an agent and its parent or children, over UCX.
@@ -165,8 +189,9 @@ struct PeerAddress {
 struct Envelope {
   std::string token, host;
   int from = 0;
+  int route = 0;  // The child numbers its tries, and keeps to the first that is answered.
   Fields body;
-  RANKSCOPE_MESSAGE("envelope", token, host, from, body)
+  RANKSCOPE_MESSAGE("envelope", token, host, from, route, body)
 };
 
 struct Hello {

@@ -10,9 +10,11 @@
 #include <sys/stat.h>
 #include <syslog.h>
 
+#include <cstdio>
 #include <cstring>
 #include <exception>
 
+#include "runtime/launch/cgroups.hpp"
 #include "runtime/os/file.hpp"
 #include "runtime/os/paths.hpp"
 #include "runtime/os/text.hpp"
@@ -24,31 +26,10 @@ namespace {
 
 namespace fs = std::filesystem;
 
-bool write_setting(const fs::path& path, std::string_view value) {
-  const os::UniqueFd file = os::open_file(path, O_WRONLY);
-  return file && os::write_all(file.get(), value);
-}
-
 void close_inherited_descriptors() {
   for (const std::string& name : os::list_folder("/proc/self/fd")) {
     const int fd = os::to_integer<int>(name).value_or(0);
-    if (fd > kAgentChannelFd) close(fd);
-  }
-}
-
-// Under cgroup v2 everything in the step's cgroup is killed with it, before any file is written.
-void leave_step_cgroup() {
-  constexpr std::string_view kScope = "slurmstepd.scope";
-  const std::string membership = os::read_file("/proc/self/cgroup").value_or("");
-  for (const std::string_view line : os::split(membership, '\n')) {
-    const std::size_t scope = line.find(kScope);
-    if (!line.starts_with("0::/") || scope == std::string_view::npos) continue;
-    const fs::path leaf =
-        fs::path("/sys/fs/cgroup") / line.substr(4, scope + kScope.size() - 4) / "rankscope";
-    mkdir(leaf.c_str(), 0755);
-    if (!write_setting(leaf / "cgroup.procs", "0")) {
-      syslog(LOG_WARNING, "cannot move to %s: %m; the agent will end with its step", leaf.c_str());
-    }
+    if (fd > kAgentChannelFd && fd != kLauncherChannelFd) close(fd);
   }
 }
 
@@ -58,7 +39,7 @@ void take_job_lock(const std::string& job_id) {
   const std::string prefix = agent_lock_prefix(job_id);
   os::make_private_folder(folder);
   for (const std::string& name : os::list_folder(folder)) {
-    if (!name.starts_with(prefix)) continue;
+    if (!name.starts_with(prefix) || folder / name == cgroup_list(job_id)) continue;
     const os::UniqueFd earlier = os::open_file(folder / name, O_RDONLY);
     if (flock(earlier.get(), LOCK_EX | LOCK_NB) == 0) unlink((folder / name).c_str());
   }
@@ -99,18 +80,29 @@ void reset_limits() {
   }
 }
 
-void launch(const std::vector<std::string>& arguments) {
+void become_agent(const std::vector<std::string>& arguments) {
   const std::string agent = os::private_file("rankscope-agent");
   close_inherited_descriptors();
   setsid();
   if (chdir("/") != 0) os::throw_errno("chdir");
   reset_limits();
+  ipc::Channel starter{os::UniqueFd(kLauncherChannelFd)};
+  const auto next = [&] { return starter.receive(-1).value_or(ipc::Received()).fields; };
+  const options::Settings settings =
+      site_settings(next().as<ipc::Launch>().value_or(ipc::Launch()).site_arguments);
   if (!arguments.empty()) {
-    leave_step_cgroup();
-    // slurmstepd's -1000 is inherited. Short of memory, the kernel should take us before the job.
-    write_setting("/proc/self/oom_score_adj", "500");
     take_job_lock(arguments[0]);
+    const auto job = next().as<ipc::JobIsConfined>();
+    if (!job) return;  // The step failed before it had a task.
+    launch::confine_self(arguments[0], job->cgroups, settings);
+    // slurmstepd's -1000 is inherited. Short of memory, the kernel should take us before the job.
+    os::write_all(os::open_file("/proc/self/oom_score_adj", O_WRONLY).get(), "500");
     become_user(arguments);
+  }
+  starter = {};
+  for (const std::string& assignment : settings.agent_variables) {
+    const auto [name, value] = os::split_assignment(assignment);
+    setenv(name.c_str(), value.c_str(), 1);
   }
   execl(agent.c_str(), agent.c_str(), nullptr);
   os::throw_errno("cannot start " + agent);
@@ -123,8 +115,9 @@ int main(int count, char** arguments) {
   if (const pid_t child = fork(); child != 0) return child > 0 ? 0 : 1;
   try {
     openlog("rankscope", 0, LOG_DAEMON);
-    rankscope::step::launch({arguments + 1, arguments + count});
+    rankscope::step::become_agent({arguments + 1, arguments + count});
   } catch (const std::exception& error) {
+    std::fputs(error.what(), stderr);
     syslog(LOG_ERR, "%s", error.what());
   }
   return 1;

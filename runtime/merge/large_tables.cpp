@@ -7,6 +7,7 @@
 
 #include "hdf5io/write/parallel_file.hpp"
 #include "runtime/merge/distributed_sort.hpp"
+#include "runtime/merge/file_system.hpp"
 #include "runtime/merge/matcher.hpp"
 #include "runtime/os/file.hpp"
 #include "runtime/os/paths.hpp"
@@ -58,10 +59,11 @@ class LargeTables {
         console_(console),
         work_(work),
         working_bytes_(std::max(work.memory - kReservedBytes, kMinWorkingBytes)) {
-    const std::int64_t wanted = std::max<std::int64_t>(2, work.events / kEventsPerReceiver);
-    receivers_.count =
-        static_cast<int>(std::min<std::int64_t>({wanted, group.size(), kMaxReceivers}));
-    if (!mpi_io_can_open(work.path.filename())) receivers_.count = 1;
+    os::list_folder(work.path.parent_path());  // NFS caches absent names.
+    receivers_.count = most_hdf5_writers(group, work.events);
+    const bool objects = receivers_.mine(group) >= 0 &&
+                         !(mpi_io_can_open(work.path.filename()) && may_share_writes(work.path));
+    if (group.sum(objects ? 1 : 0) > 0) receivers_.count = 1;
     written_.writers = receivers_.count;
     written_.rows_understood.resize(work.node_count);
   }
@@ -93,7 +95,6 @@ class LargeTables {
     group_.together([&] {
       if (comm == MPI_COMM_NULL) return;
       const std::filesystem::path folder = work_.path.parent_path();
-      os::list_folder(folder);  // NFS caches absent names.
       if (!os::open_file(work_.path, O_WRONLY) || chdir(folder.c_str()) != 0) {
         os::throw_errno(os::host_name() + " cannot reach " + work_.path.string());
       }
@@ -318,6 +319,11 @@ class LargeTables {
 };
 
 }  // namespace
+
+int most_hdf5_writers(const WriterGroup& group, std::int64_t events) {
+  const std::int64_t wanted = std::max<std::int64_t>(2, events / kEventsPerReceiver);
+  return static_cast<int>(std::min<std::int64_t>({wanted, group.size(), kMaxReceivers}));
+}
 
 Written write_large_tables(WriterGroup& group, Console& console, const Workload& work) {
   LargeTables tables(group, console, work);

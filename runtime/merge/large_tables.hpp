@@ -36,6 +36,9 @@ struct Written {
   std::vector<TimelineIndexRow> index;
 };
 
+// There is only one where the file system or the file's name does not allow more.
+int most_hdf5_writers(const WriterGroup& group, std::int64_t events);
+
 // Collective.
 Written write_large_tables(WriterGroup& group, Console& console, const Workload& work);
 

@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 #include <unistd.h>
 
+#include "hdf5io/write/read_back.hpp"
+#include "runtime/merge/distributed_sort.hpp"
 #include "runtime/merge/large_tables.hpp"
 #include "runtime/merge/output.hpp"
 #include "runtime/merge/run_attributes.hpp"
@@ -51,12 +53,24 @@ class Merge {
     group_.agree();
     const Plan plan = share_plan();
     on_temporary(plan.temporary);
-    on_leader([&] { prepare_output(output_, plan.temporary); });
+    on_leader([&] {
+      prepare_output(output_, plan.temporary, most_hdf5_writers(group_, plan.events), plan.events);
+    });
     const Written written = write_large_tables(group_, console_, workload(plan));
     on_leader([&] {
       note_gap(written);
       note_losses(written);
       write_small_tables(plan.temporary, written);
+    });
+    // Those that wrote it, and so can reach it. Each has its own node's cache to empty.
+    const int share = Receivers{written.writers}.mine(group_);
+    group_.together([&] {
+      if (share >= 0) sync_file(plan.temporary);
+    });
+    group_.together([&] {
+      if (share >= 0) write::read_back(plan.temporary, share, written.writers);
+    });
+    on_leader([&] {
       const auto bytes = static_cast<std::int64_t>(fs::file_size(plan.temporary));
       publish(plan.temporary, output_);
       unlink(spool::temporary_path(output_, overview_.run.key)

@@ -7,6 +7,7 @@
 #include <stdexcept>
 #include <string>
 
+#include "runtime/merge/file_system.hpp"
 #include "runtime/os/file.hpp"
 
 namespace rankscope::merge {
@@ -52,7 +53,8 @@ void set_aside(const fs::path& path) {
 
 }  // namespace
 
-void prepare_output(const fs::path& output, const fs::path& temporary) {
+void prepare_output(const fs::path& output, const fs::path& temporary, int writers,
+                    std::int64_t events) {
   std::error_code error;
   const fs::file_status status = fs::status(output, error);
   if (fs::exists(status) && !fs::is_regular_file(status)) {
@@ -60,6 +62,8 @@ void prepare_output(const fs::path& output, const fs::path& temporary) {
   }
   fs::create_directories(output.parent_path(), error);
   if (error) throw std::system_error(error, "cannot make " + output.parent_path().string());
+  unlink(temporary.c_str());
+  if (create_striped(temporary, writers, events)) return;
   unlink(temporary.c_str());
   if (!create_new(temporary)) os::throw_errno("cannot write " + output.string());
 }
@@ -70,11 +74,14 @@ std::string why_unwritable(const fs::path& temporary) {
   return std::generic_category().message(errno);
 }
 
-void publish(const fs::path& temporary, const fs::path& output) {
+void sync_file(const fs::path& temporary) {
   const os::UniqueFd file = os::open_file(temporary, O_RDONLY);
   if (!file || (fsync(file.get()) != 0 && errno != EINVAL)) {
-    os::throw_errno("cannot write " + output.string());
+    os::throw_errno("cannot write " + temporary.string());
   }
+}
+
+void publish(const fs::path& temporary, const fs::path& output) {
   while (!rename_unless_taken(temporary, output)) set_aside(output);
   // The spools are deleted next, so the new name must last too, where folders can be synced.
   const os::UniqueFd folder = os::open_file(output.parent_path(), O_RDONLY | O_DIRECTORY);

@@ -67,11 +67,9 @@ void check_output_pattern(std::string_view pattern) {
 }
 
 std::filesystem::path expand_output(std::string_view pattern, const OutputFields& fields,
-                                    const std::filesystem::path& working_folder,
-                                    std::string_view default_name) {
+                                    const IsFolder& is_folder, std::string_view default_name) {
   std::filesystem::path path = substituted(pattern, fields);
-  std::error_code unreadable;
-  if (!path.has_filename() || std::filesystem::is_directory(working_folder / path, unreadable)) {
+  if (!path.has_filename() || is_folder(path)) {
     path /= substituted(default_name, fields);
   }
   return path;

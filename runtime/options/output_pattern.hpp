@@ -17,10 +17,11 @@ struct OutputFields {
 // Throws BadValue for a field that does not exist.
 void check_output_pattern(std::string_view pattern);
 
-// The profile's path, relative to `working_folder` if the pattern is. An empty pattern, or one
-// that names a folder, gets `default_name`.
+using IsFolder = std::function<bool(const std::filesystem::path&)>;
+
+// The profile's path, which is relative if the pattern is. An empty pattern, or one that names a
+// folder, gets `default_name`.
 std::filesystem::path expand_output(std::string_view pattern, const OutputFields& fields,
-                                    const std::filesystem::path& working_folder,
-                                    std::string_view default_name);
+                                    const IsFolder& is_folder, std::string_view default_name);
 
 }  // namespace rankscope::options

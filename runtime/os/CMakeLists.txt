@@ -1,1 +1,1 @@
-rankscope_library(os)
+rankscope_library(os LINK ${CMAKE_DL_LIBS})

@@ -106,6 +106,20 @@ void make_private_folder(const std::filesystem::path& folder) {
   }
 }
 
+void make_own_folder(const std::filesystem::path& folder) {
+  if (mkdir(folder.c_str(), 0700) != 0 && errno != EEXIST) {
+    throw_errno("cannot make " + folder.string());
+  }
+  const UniqueFd opened = open_file(folder, O_RDONLY | O_DIRECTORY | O_NOFOLLOW);
+  struct stat found {};
+  const bool is_shown_as_own = fstat(opened.get(), &found) == 0 && found.st_uid == geteuid();
+  // Only its owner may change the mode, whatever name the server gives. That also trims an ACL.
+  const bool may_change = (is_shown_as_own || geteuid() != 0) && fchmod(opened.get(), 0700) == 0;
+  if (!is_shown_as_own && !may_change) {
+    throw std::runtime_error(folder.string() + " exists and is not a folder of this user");
+  }
+}
+
 void remove_tree(const std::filesystem::path& path) {
   // Another process may be adding or removing files meanwhile.
   for (int attempt = 0; attempt < 3; ++attempt) {

@@ -83,6 +83,9 @@ std::vector<std::string> list_folder(const std::filesystem::path& folder);
 // Makes a folder for this user alone, or accepts one that already is. Throws otherwise.
 void make_private_folder(const std::filesystem::path& folder);
 
+// The same on a shared file system, which may force a mode or show another owner.
+void make_own_folder(const std::filesystem::path& folder);
+
 void remove_tree(const std::filesystem::path& path);
 
 // Hexadecimal, from the kernel's random source.

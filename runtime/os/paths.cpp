@@ -12,13 +12,23 @@
 
 namespace rankscope::os {
 
-std::filesystem::path install_root() {
+namespace {
+
+std::filesystem::path find_root() {
   Dl_info object{};
   const bool in_library = dladdr(reinterpret_cast<void*>(&install_root), &object) != 0 &&
                           std::string_view(object.dli_fname).ends_with(".so");
   const auto folder =
       std::filesystem::canonical(in_library ? object.dli_fname : "/proc/self/exe").parent_path();
   return folder.filename() == "bin" ? folder.parent_path() : folder.parent_path().parent_path();
+}
+
+}  // namespace
+
+// Found once, since a task may since have entered a container.
+std::filesystem::path install_root() {
+  static const auto* const root = new std::filesystem::path(find_root());  // for exit handlers too
+  return *root;
 }
 
 std::filesystem::path private_file(std::string_view name) {

@@ -38,7 +38,7 @@ Space space_of(const std::filesystem::path& folder) {
   const Space memory =
       with_floor(memory_figure(meminfo, "MemTotal:"), memory_figure(meminfo, "MemAvailable:"));
   return {std::min(space.size_bytes, memory.size_bytes / 8),
-          std::min(space.spare_bytes, memory.spare_bytes)};
+          std::min(space.spare_bytes, memory.spare_bytes), true};
 }
 
 }  // namespace rankscope::os

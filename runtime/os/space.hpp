@@ -10,6 +10,7 @@ namespace rankscope::os {
 struct Space {
   std::int64_t size_bytes = 0;
   std::int64_t spare_bytes = 0;  // free, less a floor that is left to others; may be negative
+  bool is_memory = false;
 };
 
 // Ample if the folder cannot be asked, so that the write itself gives the error.

@@ -9,6 +9,7 @@ target_compile_options(rankscope_recorder_flags INTERFACE
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_library(rankscope_recorder SHARED ${sources})
 set_target_properties(rankscope_recorder PROPERTIES
+  BUILD_RPATH "" INSTALL_RPATH ""
   OUTPUT_NAME rankscope LINKER_LANGUAGE C UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0
   LINK_DEPENDS "${CMAKE_CURRENT_SOURCE_DIR}/exports.map")
 target_link_libraries(rankscope_recorder PRIVATE rankscope_recorder_flags)

@@ -112,7 +112,7 @@ bool make_page() {
 }
 
 // A rank's first process attaches at once, so that a rank without events still appears. The rest
-// pay three system calls here and attach with their first event, if they ever have one.
+// pay a few system calls here and attach with their first event, if they ever have one.
 bool claim_lead() {
   const Path link = rank_path("lead", environ);
   std::array<char, 16> pid{};
@@ -127,14 +127,18 @@ bool claim_lead() {
   return symlink(pid.data(), link.data()) == 0;
 }
 
-__attribute__((constructor)) void start() {
+// glibc passes main's arguments to a constructor.
+__attribute__((constructor)) void start(int /*count*/, char** arguments) {
   const ErrnoGuard guard;
   pthread_once(&configured, configure);
+  if (session.folder[0] != '\0') exec::follow_into_container(arguments);
   if (session.folder[0] != '\0' && exec::relay_if_task_prolog()) {
     session.folder[0] = '\0';
     session.sources = 0;
   }
-  if (session.folder[0] == '\0' || !claim_lead()) return;
+  // Every process maps it, since one may lose sight of the folder before it has anything to say.
+  if (session.folder[0] == '\0' || (session.control == nullptr && !map_control())) return;
+  if (!claim_lead()) return;
   session.leads = true;
   attach_process();
 }
@@ -154,6 +158,21 @@ Path session_path(const char* format, ...) {
   vsnprintf(path.data() + length, path.size() - length, format, values);
   va_end(values);
   return path;
+}
+
+const char* session_folder() { return session.folder.data(); }
+
+void note_if_cut_off(char* const* environment) {
+  if (session.control == nullptr || access(session.folder.data(), W_OK) == 0) return;
+  wire::CutOffRanks& cut_off = session.control->cut_off;
+  const wire::CutOffRanks::Rank own{session.task, launcher_rank(environment),
+                                    worker_rank(environment)};
+  for (std::size_t index = 0; index < std::size(cut_off.ranks) && index < cut_off.count; ++index) {
+    if (cut_off.ranks[index] == own) return;
+  }
+  if (const std::uint32_t index = cut_off.count++; index < std::size(cut_off.ranks)) {
+    cut_off.ranks[index] = own;
+  }
 }
 
 Path rank_path(const char* prefix, char* const* environment) {

@@ -34,6 +34,10 @@ __attribute__((format(printf, 1, 2))) Path session_path(const char* format, ...)
 // PREFIX.TASK.LAUNCHER_RANK.WORKER_RANK, for a process with that environment.
 Path rank_path(const char* prefix, char* const* environment);
 
+const char* session_folder();
+// Tells the agent if a program that is started now could not find that folder.
+void note_if_cut_off(char* const* environment);
+
 // Makes this process's page if it has none. Gives the process's id, or 0 if it cannot be recorded.
 std::uint32_t attach_process();
 

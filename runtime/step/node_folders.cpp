@@ -48,6 +48,10 @@ std::string agent_lock_prefix(const std::string& job_id) {
   return os::host_name() + "." + job_id + ".";
 }
 
+fs::path cgroup_list(const std::string& job_id) {
+  return fs::path(kAgentLockFolder) / (agent_lock_prefix(job_id) + "cgroups");
+}
+
 fs::path session_folder(const options::Settings& settings, const std::string& key) {
   return fs::path(settings.chunk_dir) / (prefix(kChunks) + key + suffix());
 }

@@ -12,6 +12,9 @@ namespace rankscope::step {
 constexpr const char* kAgentLockFolder = "/run/rankscope";
 std::string agent_lock_prefix(const std::string& job_id);
 
+// Beside the locks: the cgroups that the epilog is to remove, one on each line.
+std::filesystem::path cgroup_list(const std::string& job_id);
+
 std::filesystem::path session_folder(const options::Settings& settings, const std::string& key);
 std::filesystem::path spool_folder(const options::Settings& settings, const std::string& key);
 

@@ -69,7 +69,7 @@ void Rendezvous::make() const {
     fs::create_directories(folder_.parent_path(), error);
     try {
       if (error) throw std::system_error(error, "cannot make " + folder_.parent_path().string());
-      return os::make_private_folder(folder_);
+      return os::make_own_folder(folder_);
     } catch (const std::system_error&) {
       if (attempts_left == 0) throw;
     }

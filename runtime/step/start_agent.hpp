@@ -13,6 +13,7 @@ namespace rankscope::step {
 
 constexpr int kAgentChannelFd = 3;
 constexpr int kAgentLockFd = 4;
+constexpr int kLauncherChannelFd = 5;
 
 // Whom root starts an agent for.
 struct JobUser {
@@ -22,9 +23,16 @@ struct JobUser {
   std::vector<gid_t> groups;
 };
 
-// Starts this node's agent, detached, and gives the channel to it. The agent then waits for its
-// step configuration, and takes the channel's end to mean that the tasks have ended. Throws on
-// failure.
-ipc::Channel start_agent(ipc::Launch launch, const std::optional<JobUser>& user);
+struct StartedAgent {
+  ipc::Channel channel;
+  ipc::Channel launcher;  // Root's waits here for ipc::JobIsConfined.
+  os::UniqueFd errors;    // what the launcher, the loader or the agent printed before it was up
+
+  [[nodiscard]] std::string why_silent() const;
+};
+
+// Starts this node's agent, detached. It then waits for its step configuration, and takes the
+// channel's end to mean that the tasks have ended. Throws on failure.
+StartedAgent start_agent(ipc::Launch launch, const std::optional<JobUser>& user);
 
 }  // namespace rankscope::step

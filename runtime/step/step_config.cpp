@@ -11,6 +11,7 @@
 #include "runtime/os/paths.hpp"
 #include "runtime/os/secrets.hpp"
 #include "runtime/os/text.hpp"
+#include "runtime/step/stall.hpp"
 
 namespace rankscope::step {
 namespace {
@@ -128,16 +129,27 @@ ipc::StepConfig make_step_config(const options::Settings& settings, const Submis
       .array_task = variable("SLURM_ARRAY_TASK_ID"),
       .variable = lookup};
   const fs::path& folder = submission.folder;
+  const auto is_folder = [&](const fs::path& path) {
+    const auto look = [whole = folder / path] {
+      std::error_code unreadable;
+      return fs::is_directory(whole, unreadable);
+    };
+    return unless_stalled(look).value_or(!path.has_extension());
+  };
   const auto expand = [&] {
-    return options::expand_output(settings.output, fields, folder,
+    return options::expand_output(settings.output, fields, is_folder,
                                   in_slurm ? "rankscope-%j.%s.h5" : "rankscope-%j.h5");
   };
-  step_config.output = folder / expand();
+  fs::path output = expand();
+  step_config.output = folder / output;
   step_config.shown_output =
-      folder / "" == fs::current_path() / "" ? expand().string() : step_config.output;
+      folder / "" == fs::current_path() / "" ? output.string() : step_config.output;
   // The date and the process id differ from node to node, and the meeting place must not.
-  if (!in_slurm) fields.job = step_config.key;
-  step_config.parts = fs::path((folder / expand()).string() + ".parts") / step_config.key;
+  if (!in_slurm) {
+    fields.job = step_config.key;
+    output = expand();
+  }
+  step_config.parts = fs::path((folder / output).string() + ".parts") / step_config.key;
   return step_config;
 }
 
@@ -151,6 +163,13 @@ void check_writable(const fs::path& output) {
     throw std::runtime_error(failure + ": it exists and is not a plain file");
   }
   check_folder(output.parent_path(), output);
+}
+
+void check_writable_unless_stalled(const fs::path& output) {
+  unless_stalled([output] {
+    check_writable(output);
+    return true;
+  });
 }
 
 void check_folder(fs::path folder, const fs::path& output) {

@@ -33,6 +33,7 @@ ipc::StepConfig make_step_config(const options::Settings& settings, const Submis
 
 // Throws, naming the cause, unless a file could be made at `output`. Makes nothing.
 void check_writable(const std::filesystem::path& output);
+void check_writable_unless_stalled(const std::filesystem::path& output);
 void check_folder(std::filesystem::path folder, const std::filesystem::path& output);
 
 options::Settings site_settings(const std::vector<std::string>& site_arguments);

@@ -1,6 +1,8 @@
 #include "runtime/step/task_setup.hpp"
 
+#include <fcntl.h>
 #include <linux/mempolicy.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 
 #include <algorithm>
@@ -64,8 +66,33 @@ void remove_items(const TaskEnvironment& environment, const std::string& name,
   environment.set(name, kept.empty() ? std::nullopt : std::optional(kept));
 }
 
-void load_recorder(const TaskEnvironment& environment, std::uint32_t sources) {
-  const std::string recorder = os::private_file(wire::kRecorderFile);
+bool is_at(const os::UniqueFd& folder, const std::filesystem::path& path) {
+  struct stat held {};
+  struct stat found {};
+  return fstat(folder.get(), &held) == 0 && stat(path.c_str(), &found) == 0 &&
+         held.st_dev == found.st_dev && held.st_ino == found.st_ino;
+}
+
+// A path that leads there from inside a container, for as long as the task lives. It names the task
+// and not "self", since a launcher closes its children's descriptors.
+std::string path_through_task(const os::UniqueFd& folder) {
+  constexpr int kAboveWhatScriptsUse = 256;
+  const int kept = fcntl(folder.get(), F_DUPFD, kAboveWhatScriptsUse);
+  if (kept < 0) os::throw_errno("cannot keep a folder open for the container");
+  return "/proc/" + std::to_string(getpid()) + "/fd/" + std::to_string(kept);
+}
+
+void load_recorder(const TaskEnvironment& environment, const Recorder& files,
+                   std::uint32_t sources) {
+  // Slurm's own OCI runtime would pass the variable on, and the loader there would complain.
+  if (environment.get("SLURM_CONTAINER")) return;
+  const std::filesystem::path path = os::private_file(wire::kRecorderFile);
+  if (files.enters_container || !is_at(files.folder, path.parent_path())) {
+    // runtime/recorder/exec/containers.cpp says why, and does the rest.
+    return append(environment, "LD_AUDIT",
+                  path_through_task(files.folder) + "/" + wire::kRecorderFile);
+  }
+  const std::string recorder = path;
   if (recorder.find_first_of(" :") != std::string::npos) {
     os::print_message("cannot record: LD_PRELOAD cannot hold the space or colon in " + recorder);
     return;
@@ -81,6 +108,10 @@ void load_recorder(const TaskEnvironment& environment, std::uint32_t sources) {
 
 }  // namespace
 
+Recorder Recorder::open(const options::Settings& settings) {
+  return {os::open_file(os::private_file(""), O_PATH | O_DIRECTORY), settings.chunk_dir};
+}
+
 std::string mask_bytes(const cpu_set_t& mask) {
   return {reinterpret_cast<const char*>(&mask), sizeof(mask)};
 }
@@ -91,14 +122,16 @@ cpu_set_t mask_from_bytes(const std::string& bytes) {
   return mask;
 }
 
-bool join_step(const ipc::Channel& agent, int task, const TaskEnvironment& environment) {
+bool join_step(const ipc::Channel& agent, int task, const Recorder& recorder,
+               const TaskEnvironment& environment) {
   const auto visible_gpus = environment.get("CUDA_VISIBLE_DEVICES");
   ipc::TaskRequest request{.task = task,
                            .pid = getpid(),
                            .cpu_mask = own_mask(),
                            .has_visible_gpus = visible_gpus.has_value(),
                            .visible_gpus = visible_gpus.value_or(""),
-                           .step_gpus = environment.get("SLURM_STEP_GPUS").value_or("")};
+                           .step_gpus = environment.get("SLURM_STEP_GPUS").value_or(""),
+                           .node_name = environment.get("SLURMD_NODENAME").value_or("")};
   if (!environment.get("SLURM_STEP_ID"))
     request.job_gpus = environment.get("SLURM_JOB_GPUS").value_or("");
   for (const auto& [variable, source] : wire::kInjections) {
@@ -106,7 +139,10 @@ bool join_step(const ipc::Channel& agent, int task, const TaskEnvironment& envir
       request.taken_injections.emplace_back(variable);
   }
   auto [ours, theirs] = ipc::Channel::make_pair();
-  if (!agent.send(request, theirs.fd(), kTimeoutMs)) return false;
+  const os::UniqueFd chunk_dir = os::open_file(recorder.chunk_dir, O_PATH | O_DIRECTORY);
+  if (!agent.send(ipc::TaskChunkDir(), chunk_dir.get(), kTimeoutMs) ||
+      !agent.send(request, theirs.fd(), kTimeoutMs))
+    return false;
   theirs = {};
   const auto answer = ours.receive(kTimeoutMs);
   const auto reply = answer ? answer->fields.as<ipc::TaskReply>() : std::nullopt;
@@ -118,7 +154,14 @@ bool join_step(const ipc::Channel& agent, int task, const TaskEnvironment& envir
     const auto [name, value] = os::split_assignment(assignment);
     environment.set(name, value);
   }
-  load_recorder(environment, reply->sources);
+  const bool sees_session =
+      !recorder.enters_container && is_at(answer->descriptor, reply->session_folder);
+  environment.set(
+      wire::kSessionVariable,
+      os::joined({std::to_string(task), std::to_string(reply->sources),
+                  sees_session ? reply->session_folder : path_through_task(answer->descriptor)},
+                 ","));
+  load_recorder(environment, recorder, reply->sources);
   return true;
 }
 
@@ -126,7 +169,8 @@ void leave_enclosing_step(const TaskEnvironment& environment) {
   if (!environment.get(wire::kSessionVariable)) return;
   environment.set(wire::kSessionVariable, std::nullopt);
   environment.set("RANKSCOPE_NEAREST_GPU", std::nullopt);
-  remove_items(environment, "LD_PRELOAD", wire::kRecorderFile);
+  for (const char* list : {"LD_PRELOAD", "LD_AUDIT"})
+    remove_items(environment, list, wire::kRecorderFile);
   remove_items(environment, "ASAN_OPTIONS", wire::kAsanOption, ": ,");
   for (const auto& [variable, source] : wire::kInjections)
     remove_items(environment, variable, wire::kRecorderFile);

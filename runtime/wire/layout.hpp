@@ -22,12 +22,14 @@
 
 namespace rankscope::wire {
 
-// "TASK,SOURCES,FOLDER": all that a recorder needs, so a process that records nothing opens
-// nothing.
+// "TASK,SOURCES,FOLDER": all that a recorder needs, so a process that records nothing makes no
+// file.
 constexpr const char* kSessionVariable = "RANKSCOPE_SESSION";
 constexpr const char* kControlFile = "control";
 // A link of this name and a rank's numbers leads to a program of the rank's that ignores preloads.
 constexpr const char* kUnrecordedPrefix = "unrecorded";
+// The same for a container's launcher, until the recorder has got inside.
+constexpr const char* kContainedPrefix = "contained";
 constexpr const char* kRecorderFile = "librankscope.so";
 // AddressSanitizer otherwise refuses to run after any preloaded library.
 constexpr const char* kAsanOption = "verify_asan_link_order=0";
@@ -73,6 +75,16 @@ struct GpuOptions {
 
 enum class WindowState : std::uint32_t { kClosed, kOpen, kOver };
 
+// The ranks that started a program where the session folder cannot be seen, and so left no link.
+struct CutOffRanks {
+  struct Rank {
+    std::int32_t task, launcher_rank, worker_rank;
+    bool operator==(const Rank&) const = default;
+  };
+  std::atomic<std::uint32_t> count;  // may pass the room
+  Rank ranks[256];
+};
+
 struct Control {
   std::uint64_t magic;
   std::uint32_t ticks_are_cycles;        // otherwise nanoseconds of CLOCK_MONOTONIC
@@ -84,7 +96,9 @@ struct Control {
       unattached_events;                  // events of processes that could not make their page
   std::atomic<std::uint32_t> gpu_aborts;  // how many processes with stalled GPUs have aborted
   GpuOptions gpu;
+  CutOffRanks cut_off;
 };
+static_assert(sizeof(Control) <= kPageBytes);
 
 // What a process and the children that it waited for had used when it exited. -1 is "unknown".
 struct Usage {

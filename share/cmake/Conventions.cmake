@@ -12,7 +12,18 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+# Agents get no LD_LIBRARY_PATH from the job, so the programs remember where their libraries are.
+# CMake takes the folders of a module's compiler, and those in LIBRARY_PATH, for the system's, and
+# would leave them out. The old kind of run path also serves those libraries' own needs.
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
+set(module_folders ${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES})
+list(FILTER module_folders EXCLUDE REGEX "^(/usr)?/lib|/sysroot/|/stubs$")
+if(module_folders)
+  list(APPEND CMAKE_INSTALL_RPATH ${module_folders})
+  list(APPEND CMAKE_BUILD_RPATH ${module_folders})
+  add_link_options("LINKER:--disable-new-dtags")
+endif()
 
 option(RANKSCOPE_WERROR "Treat warnings as errors" OFF)
 set(RANKSCOPE_WITHOUT "" CACHE STRING "Parts to leave out, of cuda, mpich, otf2 and slurm")

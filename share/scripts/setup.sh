@@ -40,10 +40,13 @@ install_packages() {
   "${apt[@]}" install -y --no-install-recommends "${missing[@]}" >/dev/null
 }
 
-# Where this machine gets its own Debian packages.
-debian_mirror() {
+# debian_source SUITE: a line for sources.list, from this machine's own mirror. sid's index expires
+# within days, so a cache's copy is taken at any age. Its signature is still checked.
+debian_source() {
+  local mirror
   # shellcheck disable=SC2016  # apt expands it.
-  apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | sort -u | sed -n 1p
+  mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sort -u | sed -n 1p)
+  echo "deb [check-valid-until=no] $mirror $1 main"
 }
 
 # install_conda_environments KIND: each packages/NAME.KIND goes to .deps/NAME.

@@ -34,6 +34,29 @@ void remember_environment() {
   }
 }
 
+const char* recorder_path() { return started.recorder.data(); }
+
+const char* file_name(const char* path) {
+  const char* slash = strrchr(path, '/');
+  return slash != nullptr ? slash + 1 : path;
+}
+
+char* copy_without_recorder(char* to, const char* list) {
+  char* end = to;
+  *end = '\0';
+  for (std::size_t length = 0; *list != '\0'; list += length + strspn(list + length, ": ")) {
+    length = strcspn(list, ": ");
+    if (length == 0 ||
+        memmem(list, length, wire::kRecorderFile, strlen(wire::kRecorderFile)) != nullptr) {
+      continue;
+    }
+    if (end != to) *end++ = list[-1];
+    memcpy(end, list, length);
+    *(end += length) = '\0';
+  }
+  return end;
+}
+
 Amendments::Amendments(char* const* environment) : environment_(environment) {
   const char* session = value_in(environment, wire::kSessionVariable);
   is_profiled_ = started.session[0] != '\0' &&
@@ -46,7 +69,19 @@ Amendments::Amendments(char* const* environment) : environment_(environment) {
     if (started.injects[index]) add(wire::kInjections[index].variable, started.recorder.data(), "");
   }
   // Under another root, the loader would complain of a preload that it cannot find.
-  if (count_ > 0 && access(started.recorder.data(), R_OK) != 0) count_ = 0;
+  if (access(started.recorder.data(), R_OK) != 0) leave_recorder_out();
+}
+
+void Amendments::leave_recorder_out() {
+  count_ = 0;
+  const auto take_from = [this](const char* name) {
+    const char* list = value_in(environment_, name);
+    if (list != nullptr && strstr(list, wire::kRecorderFile) != nullptr) {
+      variables_[count_++] = {name, list, nullptr};
+    }
+  };
+  take_from("LD_PRELOAD");
+  for (const wire::Injection& injection : wire::kInjections) take_from(injection.variable);
 }
 
 void Amendments::add(const char* name, const char* our_value, const char* sign_of_ours) {
@@ -60,7 +95,8 @@ std::size_t Amendments::bytes() const {
   std::size_t bytes = (length_of(environment_) + count_ + 1) * sizeof(char*);
   for (std::size_t index = 0; index < count_; ++index) {
     const auto& [name, users_value, our_value] = variables_[index];
-    bytes += strlen(name) + strlen(users_value) + strlen(our_value) + sizeof("=:");
+    bytes += strlen(name) + strlen(users_value) + (our_value != nullptr ? strlen(our_value) : 0) +
+             sizeof("=:");
   }
   return bytes;
 }
@@ -73,8 +109,11 @@ char** Amendments::apply(void* memory) const {
   for (std::size_t index = 0; index < count_; ++index) {
     const auto& [name, users_value, our_value] = variables_[index];
     *next++ = text;
-    for (const char* piece : {name, "=", users_value, *users_value != '\0' ? ":" : "", our_value}) {
-      text = stpcpy(text, piece);
+    text = stpcpy(stpcpy(text, name), "=");
+    if (our_value == nullptr) {
+      text = copy_without_recorder(text, users_value);
+    } else {
+      text = stpcpy(stpcpy(stpcpy(text, users_value), *users_value != '\0' ? ":" : ""), our_value);
     }
     ++text;
   }

@@ -52,8 +52,11 @@ auto with_memory(std::size_t bytes, auto use) {
 // Calls `start` with the environment, amended if need be.
 int follow(const char* file, bool searches_path, char* const* environment, auto start) {
   const int saved_errno = errno;
-  const Amendments amendments(environment);
-  if (amendments.is_profiled() && file != nullptr) check_program(file, searches_path, environment);
+  Amendments amendments(environment);
+  if (amendments.is_profiled() && file != nullptr &&
+      !check_program(file, searches_path, environment)) {
+    amendments.leave_recorder_out();
+  }
   errno = saved_errno;
   if (amendments.count() == 0) return start(environment);
   return with_memory(amendments.bytes(), [&](void* memory) {

@@ -106,7 +106,8 @@ TEST(Output, FieldsAndFolders) {
   const OutputFields fields{
       "42", "1", "a/b", "user", "", "", [](const auto& name) { return name; }};
   const auto expand = [&](const char* pattern) {
-    return expand_output(pattern, fields, "/", "%j.h5");
+    return expand_output(
+        pattern, fields, [](const auto& path) { return is_directory("/" / path); }, "%j.h5");
   };
   EXPECT_EQ(expand("%x-%u-%A_%a-%s-%q{V}%%"), "a_b-user-42_0-1-V%");
   EXPECT_EQ(expand(""), "42.h5");
