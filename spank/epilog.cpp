@@ -11,6 +11,7 @@
 #include "runtime/os/file.hpp"
 #include "runtime/os/text.hpp"
 #include "runtime/step/ask_slurm.hpp"
+#include "runtime/step/epilog_waits.hpp"
 #include "runtime/step/node_folders.hpp"
 #include "runtime/step/step_config.hpp"
 #include "runtime/wire/layout.hpp"
@@ -63,30 +64,14 @@ void as_user(uid_t uid, std::int64_t timeout_ns, auto work) {
 }
 
 // Past it Slurm drains the node. Newer releases do not pass it on to this process.
-std::optional<std::int64_t> epilog_timeout_ns() {
+std::int64_t epilog_timeout_ns() {
   std::array<int, 2> ends{};
-  if (pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) return std::nullopt;
+  if (pipe2(ends.data(), O_CLOEXEC | O_NONBLOCK) != 0) return 0;
   const os::UniqueFd answer(ends[0]);
   const os::UniqueFd theirs(ends[1]);
   as_user(kNobody, 4 * kSecondNs,
           [&] { os::write_all(theirs.get(), step::ask_slurm({"epilog-timeout"})); });
-  const std::int64_t seconds = os::to_integer(os::read_all(answer.get())).value_or(0);
-  return seconds > 0 ? std::optional(seconds * kSecondNs) : std::nullopt;
-}
-
-struct Waits {
-  std::int64_t merge_ns, save_ns;
-  std::int64_t brief_ns;  // for each of the things that should take no time
-};
-
-// All of them together stay within 90% of the site's timeout.
-Waits waits_for(const options::Settings& settings, std::optional<std::int64_t> timeout_ns) {
-  const Waits waits{settings.merge_timeout_ns + settings.peer_timeout_ns, settings.peer_timeout_ns,
-                    5 * kSecondNs};
-  if (!timeout_ns) return waits;
-  const std::int64_t save_ns = std::min(waits.save_ns, *timeout_ns / 4);
-  return {std::min(waits.merge_ns, *timeout_ns * 3 / 4 - save_ns), save_ns,
-          std::min(waits.brief_ns, *timeout_ns / 40)};
+  return os::to_integer(os::read_all(answer.get())).value_or(0) * kSecondNs;
 }
 
 // cgroup.kill also stops a process that keeps forking, but it needs cgroup v2 and Linux 5.14.
@@ -136,7 +121,7 @@ void wait_for_agents(spank_t handle) {
   if (locks.empty() || spank_get_item(handle, S_JOB_UID, &uid) != ESPANK_SUCCESS) return;
 
   const options::Settings settings = step::site_settings(plugin().site_arguments);
-  const Waits waits = waits_for(settings, epilog_timeout_ns());
+  const step::EpilogWaits waits = step::epilog_waits(settings, epilog_timeout_ns());
   // Signals and removals are the user's own, so a recycled id or a planted link can harm no one
   // else.
   const auto signal_agents = [&](int signal) {

@@ -38,6 +38,8 @@ void set_library_defaults(const AgentConfig& config) {
       {"OMPI_MCA_mpi_yield_when_idle", "1"},
       // Slurm's address for a node may be a bridge's.
       {"UCX_TCP_BRIDGE_ENABLE", "y"},
+      // Otherwise an address behind a firewall stops the agent for minutes.
+      {"UCX_TCP_CONN_NB", "y"},
       {"UCX_HANDLE_ERRORS", "none"},
       {"UCX_WARN_UNUSED_ENV_VARS", "n"},
       {"HWLOC_COMPONENTS", kHwlocWithoutGpus},

@@ -1,6 +1,7 @@
 """When an agent, a writer or a node fails, the application is unharmed and no data is lost."""
 
 import re
+import subprocess
 import time
 
 import pytest
@@ -89,6 +90,31 @@ def test_the_epilog_ends_a_stopped_supervisor(cluster):
     assert "the agent on node2 was lost" in step.messages
     assert allreduces(step.merge_as_advised()) == [200, 100]
     assert "passed merge-timeout" in cluster.log("node2")
+
+
+def test_the_epilog_stays_within_slurms_timeout():
+    with Cluster(slurm_conf=["PrologEpilogTimeout=8"]) as cluster:
+        step = paused_step(cluster)
+        send_signal(cluster, "STOP", pids(cluster, AGENT, "node2"))
+        cluster.run("scancel", "--me")
+        cluster.wait_idle()  # Past the timeout, Slurm would drain the node.
+        assert "passed merge-timeout or the epilog's own" in cluster.log("node2")
+        assert not pids(cluster, AGENT, "node2")
+        assert list(step.folder.glob("p.h5.parts/*/node-1-node2/catalog"))
+
+
+def test_no_exit_status_is_lost_while_the_agent_is_busy(cluster):
+    cluster.set_plugin_args()
+    step = Step(cluster, "--overcommit", "--mpi=none", "--profile-trace=none", "sh", "-c",
+                "echo ready; read line; exit 3", nodes=1, tasks=400, stdin=subprocess.PIPE)
+    step.wait_for_ranks(400)
+    agents = pids(cluster, AGENT, "node1")
+    send_signal(cluster, "STOP", agents)
+    step.srun.stdin.write("\n")
+    step.srun.stdin.flush()
+    wait_for(lambda: not pids(cluster, "slurmstepd", "node1"), "the tasks to end")
+    send_signal(cluster, "CONT", agents)
+    assert list(step.finish(status=3).profile().table("ranks")["exit_code"]) == [3] * 400
 
 
 def test_agents_that_are_cut_off_lose_nothing(cluster):

@@ -1,5 +1,6 @@
 """`rankscope doctor` on a sound installation, and on each planted fault."""
 
+import os
 import shutil
 import struct
 
@@ -41,8 +42,7 @@ def test_a_sound_installation_passes_and_nothing_is_left(cluster):
     (f"optional {PLUGIN} spool=/tmp", "", "the key 'spool'", "spank_rankscope(8)"),
     (f"optional {PLUGIN} spool-dir=/absent", "", "/absent: No such file", "mkdir -m 1777 /absent"),
     (f"optional {PLUGIN} env=UCX_TLS=absent", "", "trial run", "check the env= keys"),
-    (f"optional {PLUGIN}", "JobContainerType=job_container/tmpfs", "cannot see", "set chunk-dir"),
-], ids=["no line", "no file", "bad key", "no folder", "bad transport", "private /dev/shm"])
+], ids=["no line", "no file", "bad key", "no folder", "bad transport"])
 def test_each_fault_comes_with_its_remedy(cluster, plugstack, slurm_conf, finding, remedy):
     text = doctor(cluster, plugstack, slurm_conf)
     assert any(finding in part and remedy in part for part in text.split("FAILED")[1:]), text
@@ -54,6 +54,24 @@ def test_a_plugin_for_another_slurm_is_named(cluster):
     other.write_bytes(PLUGIN.read_bytes().replace(
         struct.pack("<BBBB", micro, minor, major, 0), struct.pack("<BBBB", 0, 2, 19, 0)))
     assert "built for Slurm 19.02, but this is slurm" in doctor(cluster, f"optional {other}")
+
+
+@pytest.mark.parametrize("owner, mode, finding", [
+    (4321, 0o755, "can be changed by user 4321"), (0, 0o777, "can be changed by others than root")])
+def test_a_prefix_that_others_can_write_fails(cluster, owner, mode, finding):
+    prefix = cluster.path(f"/run/prefix{owner}")
+    (prefix / "lib").mkdir(parents=True)
+    shutil.copy(PLUGIN, prefix / "lib")
+    line = f"optional /run/{prefix.name}/lib/{PLUGIN.name}"
+    assert "only root can change" in doctor(cluster, line, status=None)
+    os.chown(prefix, owner, 0)
+    prefix.chmod(mode)
+    assert f"FAILED  owners     /run/{prefix.name} {finding}" in doctor(cluster, line)
+
+
+def test_a_short_epilog_timeout_is_named(cluster):
+    text = doctor(cluster, f"optional {PLUGIN}", "PrologEpilogTimeout=60", status=None)
+    assert "a node waits up to 30.0 s for a job's profile, to stay within Slurm's timeout" in text
 
 
 def test_missing_parts_are_named_and_slurm_is_optional(tmp_path):

@@ -3,29 +3,19 @@
     share/scripts/test --slow -R numa_guest
 """
 
-import platform
-import shutil
-
 import pytest
 
-from harness import BUILD, SOURCE, Profile, run
+from guests import run_in_guest
+from harness import Profile
 from placement import View, assert_file_matches, kernel_views
 
 pytestmark = pytest.mark.slow
-GUEST = SOURCE / "tests" / "support" / "guest"
 ONE_TASK_ON_EACH_NODE = [View("0-1", "prefer:0", ["0"]), View("2-3", "prefer:1", ["1"])]
 
 
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
-    if platform.machine() != "x86_64" or not shutil.which("qemu-system-x86_64"):
-        pytest.skip("needs x86-64 and qemu-system-x86")
-    folder = tmp_path_factory.mktemp("guest")
-    (folder / "build-folder").write_text(str(BUILD.resolve()))
-    console = run("timeout", 1500, GUEST / "boot", BUILD, folder, GUEST / "binding-jobs",
-                  timeout=None).stdout
-    assert (folder / "state.txt").exists(), console
-    return folder
+    return run_in_guest(tmp_path_factory.mktemp("guest"), "binding-jobs", "state.txt")
 
 
 def views(results, job):

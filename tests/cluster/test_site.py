@@ -68,6 +68,34 @@ def test_the_agent_runs_as_the_user_in_private_with_nothing_from_the_job(cluster
     assert step.finish().profile().attrs["status"] == "complete"
 
 
+def test_the_user_sees_why_an_agent_cannot_start_and_root_gets_none_of_its_variables(cluster):
+    libraries = cluster.folder("libraries")
+    # The launcher needs only this one, so it would have been the first to fail.
+    (libraries / "libc.so.6").write_text("not a library, but long enough to be read as one" * 9)
+    cluster.set_plugin_args(f"env=LD_LIBRARY_PATH={libraries}")
+    step = Step(cluster, "echo", "ran").finish()
+    assert step.output == "ran\n" * 2
+    assert re.search(r"the tasks on node2 run unprofiled: the agent could not start: \S+/"
+                     r"rankscope-agent: error while loading shared libraries", step.messages)
+
+
+def test_writers_load_no_settings_from_the_users_folders(cluster):
+    step = Step(cluster, "--mpi=none", "sh", "-c", """
+        for home in $HOME $(echo /var/tmp/rankscope-spool-* /dev/shm/rankscope-chunks-* |
+                            xargs -n1 printf '%s/scratch '); do
+          mkdir -p -m 700 $home $home/.openmpi
+          echo 'btl = planted' >$home/.openmpi/mca-params.conf
+          echo 'UCX_TLS=planted' >$home/ucx.conf
+        done""").finish()
+    cluster.run("sh", "-c", "rm -r $HOME/.openmpi $HOME/ucx.conf")
+    assert (step.profile().attrs["writers"], step.profile().attrs["transport"]) == (2, "ucx")
+
+
+def test_a_damaged_ticket_stops_at_the_agent(cluster):
+    result = cluster.run("srun", "echo", "ran", env={"SLURM_RANKSCOPE_TICKET": "9" * 100_000})
+    assert result.stdout == "ran\n" and "run unprofiled" in said(result.stderr)
+
+
 def test_a_link_to_roots_file_gives_the_user_no_more_rights(cluster):
     guarded = cluster.work / "guarded"
     guarded.mkdir(mode=0o755)

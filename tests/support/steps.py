@@ -12,14 +12,15 @@ QUICK_TIMEOUTS = "peer-timeout=6s"
 
 
 class Step:
-    """One `srun` on two nodes that writes p.h5 in a folder of its own."""
+    """One `srun` on two nodes that writes p.h5 in a folder of its own. `seen_at` is where
+    this process finds a folder that only the sandbox has."""
 
-    def __init__(self, cluster, *arguments, folder=None, nodes=2, tasks=2):
+    def __init__(self, cluster, *arguments, folder=None, seen_at=None, nodes=2, tasks=2, **options):
         self.cluster = cluster
         self.folder = folder or cluster.folder("step")
-        self.path = self.folder / "p.h5"
+        self.path = (seen_at or self.folder) / "p.h5"
         self.srun = cluster.start("srun", "--profile-output=p.h5", "-N", nodes, "-n", tasks,
-                                  *arguments, cwd=self.folder)
+                                  *arguments, cwd=self.folder, **options)
 
     def wait_for_ranks(self, count=2):
         """Until that many ranks have done "say=ready"."""

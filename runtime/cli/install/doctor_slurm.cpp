@@ -1,6 +1,7 @@
 #include <dlfcn.h>
 #include <glob.h>
 #include <linux/magic.h>
+#include <sys/stat.h>
 #include <sys/vfs.h>
 
 #include <filesystem>
@@ -9,8 +10,10 @@
 #include "runtime/cli/install/checkup.hpp"
 #include "runtime/cli/install/programs.hpp"
 #include "runtime/os/file.hpp"
+#include "runtime/os/format.hpp"
 #include "runtime/os/paths.hpp"
 #include "runtime/os/text.hpp"
+#include "runtime/step/epilog_waits.hpp"
 
 namespace rankscope::cli {
 namespace {
@@ -139,26 +142,62 @@ void check_cgroups(Checkup& checkup, const std::string& tracker) {
     return statfs(path, &mount) == 0 && mount.f_type == CGROUP2_SUPER_MAGIC;
   };
   if (!tracker.empty() && tracker != "proctrack/cgroup") {
-    checkup.good("cgroups", tracker + ": agents detach from their step");
+    checkup.good("cgroups", tracker + ": agents are confined only as far as Slurm uses cgroups");
   } else if (is_version_2("/sys/fs/cgroup")) {
-    checkup.good("cgroups", "v2: agents move to a cgroup beside the jobs");
+    checkup.good("cgroups",
+                 "v2: agents have their job's CPUs and devices, and limits of their own");
   } else if (is_version_2("/sys/fs/cgroup/unified")) {
     checkup.warn("cgroups", "hybrid v1 and v2, which Slurm does not support",
                  "boot with systemd.unified_cgroup_hierarchy=1");
   } else {
-    checkup.good("cgroups", "v1: agents detach from their step");
+    checkup.good("cgroups",
+                 "v1: agents have their job's CPUs and devices, and limits of their own");
   }
 }
 
-void check_private_mounts(Checkup& checkup, const std::string& container, const fs::path& chunks) {
-  const auto is_below = [&](const char* folder) {
-    return *chunks.lexically_relative(folder).begin() != "..";
-  };
-  if (container != "job_container/tmpfs" || !(is_below("/dev/shm") || is_below("/tmp"))) return;
-  checkup.fail(
-      "chunk-dir",
-      fmt::format("{} gives tasks a {} that agents cannot see", container, chunks.string()),
-      "set chunk-dir to another tmpfs folder, with mode 1777");
+// Root runs code from there, in slurmstepd and as the launcher.
+void check_owners(Checkup& checkup, const fs::path& plugin) {
+  std::error_code absent;
+  const fs::path folder = fs::canonical(plugin, absent).parent_path();
+  if (absent) return;
+  std::vector<fs::path> paths{folder / plugin.filename(), folder / "rankscope-launch", folder};
+  while (paths.back().has_relative_path()) paths.push_back(paths.back().parent_path());
+  for (const fs::path& path : paths) {
+    struct stat found {};
+    if (stat(path.c_str(), &found) != 0) continue;
+    const bool is_shared =
+        (found.st_mode & S_IWOTH) != 0 || ((found.st_mode & S_IWGRP) != 0 && found.st_gid != 0);
+    // In a sticky folder above it, such as /tmp, others cannot replace what is root's.
+    const bool is_open = is_shared && ((found.st_mode & S_ISVTX) == 0 || path == folder);
+    if (found.st_uid == 0 && !is_open) continue;
+    return checkup.fail(
+        "owners",
+        fmt::format("{} can be changed by {}, and root runs code from it", path.string(),
+                    found.st_uid != 0 ? fmt::format("user {}", found.st_uid) : "others than root"),
+        "install under a prefix that only root can write, such as /opt/rankscope");
+  }
+  checkup.good("owners", "only root can change " + folder.string());
+}
+
+void check_epilog(Checkup& checkup, const std::string& timeout, const options::Settings& settings) {
+  const std::int64_t timeout_ns = os::to_integer(timeout).value_or(0) * kSecondNs;
+  const std::int64_t wait_ns = step::epilog_waits(settings, timeout_ns).merge_ns;
+  const std::string fact =
+      "a node waits up to " + os::format_duration(wait_ns) + " for a job's profile";
+  if (wait_ns >= settings.merge_timeout_ns) return checkup.good("epilog", fact);
+  checkup.warn("epilog", fact + ", to stay within Slurm's timeout of " + timeout + " s",
+               "raise that timeout, or large cancelled jobs will need `rankscope merge`");
+}
+
+// slurmstepd is then inside that namespace, and so is all that it starts.
+void check_namespaces(Checkup& checkup, const std::string& type, const fs::path& folder) {
+  const std::string text = os::read_file(folder / "namespace.yaml").value_or("");
+  if (!type.ends_with("linux") || text.find("CLONE_NEWPID") == std::string::npos) return;
+  checkup.warn(
+      "namespace",
+      "with CLONE_NEWPID agents die with their job, so one that is cancelled or times out leaves "
+      "only its spools",
+      "take CLONE_NEWPID out of namespace.yaml, or merge the spools with `rankscope merge`");
 }
 
 }  // namespace
@@ -194,7 +233,11 @@ options::Settings check_slurm(Checkup& checkup) {
   }
   check_plugin_line(checkup, lines.front(), settings);
   check_cgroups(checkup, conf["proctracktype"]);
-  check_private_mounts(checkup, conf["jobcontainertype"], settings.chunk_dir);
+  check_owners(checkup, lines.front()[1]);
+  check_epilog(checkup,
+               conf[conf.contains("epilogtimeout") ? "epilogtimeout" : "prologepilogtimeout"],
+               settings);
+  check_namespaces(checkup, conf["namespacetype"], file->parent_path());
   return settings;
 }
 

@@ -28,6 +28,7 @@ namespace {
 constexpr const char* kMarkerVariable = "RANKSCOPE_CONTAINED";
 // Apptainer keeps this folder in memory, so it works for a writable image too.
 constexpr const char* kRecorderInApptainer = "/.singularity.d/libs/librankscope.so";
+constexpr const char* kSessionInApptainer = "/.rankscope";
 
 bool is_one_of(const char* word, std::initializer_list<const char*> words) {
   for (const char* each : words) {
@@ -97,22 +98,54 @@ void tell_launcher(bool is_apptainer, const char* suffix, const char* separator,
   }
 }
 
-// Through its own variables, which count whatever --cleanenv and --contain say.
-void restart_apptainer(bool is_apptainer, char** arguments, const char* marker) {
-  const char* program = own_program(arguments);
+// One of Apptainer's switches, by any of its spellings. An argument of the application's that looks
+// like one counts too.
+bool has_switch(char* const* arguments, std::initializer_list<const char*> names,
+                const char* letters, const char* variable) {
+  char spelling[64];
+  for (const char* prefix : {"APPTAINER_", "SINGULARITY_"}) {
+    snprintf(spelling, sizeof(spelling), "%s%s", prefix, variable);
+    if (getenv(spelling) != nullptr) return true;
+  }
+  for (char* const* word = arguments; *word != nullptr; ++word) {
+    if ((*word)[0] == '-' && (*word)[1] != '-' && strpbrk(*word, letters) != nullptr) return true;
+  }
+  return has_argument(arguments, names);
+}
+
+// Through its own variables, which count whatever --cleanenv says.
+void invite_recorder(bool is_apptainer, char* const* arguments, const Path& marker) {
   const char* folder = session_folder();
-  if (program == nullptr || strpbrk(recorder_path(), ",:") != nullptr ||
-      strpbrk(folder, ",:") != nullptr) {
-    return;
+  if (strpbrk(recorder_path(), ",:") != nullptr || strpbrk(folder, ",:") != nullptr) return;
+  const bool sees_folder = strncmp(folder, "/dev/shm/", 9) == 0 &&
+                           !has_switch(arguments, {"--contain"}, "c", "CONTAIN") &&
+                           !has_switch(arguments, {"--containall"}, "C", "CONTAINALL") &&
+                           !has_switch(arguments, {"--compat"}, "", "COMPAT");
+  Path text;
+  // It cannot make a mount point in a writable image, and would give up.
+  if (!sees_folder && !has_switch(arguments, {"--writable"}, "w", "WRITABLE")) {
+    snprintf(text.data(), text.size(), "%s:%s", folder, kSessionInApptainer);
+    tell_launcher(is_apptainer, "_BIND", ",", text.data());
+    folder = kSessionInApptainer;
   }
   tell_launcher(is_apptainer, "_CONTAINLIBS", ",", recorder_path());
-  // It cannot make a mount point in a writable image, and would give up.
-  if (strncmp(folder, "/dev/", 5) == 0 || !has_argument(arguments, {"--writable", "-w"})) {
-    tell_launcher(is_apptainer, "_BIND", ",", folder);
-  }
   tell_launcher(is_apptainer, "ENV_LD_AUDIT", ":", kRecorderInApptainer);
-  tell_launcher(is_apptainer, "ENV_RANKSCOPE_SESSION", "", getenv(wire::kSessionVariable));
-  tell_launcher(is_apptainer, "ENV_RANKSCOPE_CONTAINED", "", marker);
+  const char* session = getenv(wire::kSessionVariable);
+  snprintf(text.data(), text.size(), "%.*s%s", static_cast<int>(strcspn(session, "/")), session,
+           folder);
+  tell_launcher(is_apptainer, "ENV_RANKSCOPE_SESSION", "", text.data());
+  tell_launcher(is_apptainer, "ENV_RANKSCOPE_CONTAINED", "", file_name(marker.data()));
+}
+
+bool joins_instance(char* const* arguments) {
+  for (; *arguments != nullptr; ++arguments) {
+    if (strstr(*arguments, "instance://") == *arguments) return true;
+  }
+  return false;
+}
+
+// The launcher would hand the host's paths on, and the loader inside would complain of them.
+void restart_without_recorder(const char* program, char** arguments) {
   take_recorder_from("LD_PRELOAD");
   for (const wire::Injection& injection : wire::kInjections) take_recorder_from(injection.variable);
   unsetenv(wire::kSessionVariable);
@@ -127,7 +160,7 @@ void restart_inside(char** arguments) {
     take_recorder_from(variable);
     if (tracing(source)) setenv(variable, recorder_path(), 0);
   }
-  if (const char* marker = getenv(kMarkerVariable)) unlink(marker);
+  if (const char* marker = getenv(kMarkerVariable)) unlink(session_path("%s", marker).data());
   unsetenv(kMarkerVariable);
   execv(program, arguments);  // The recorder's own, which adds the preload.
 }
@@ -145,18 +178,20 @@ void follow_into_container(char** arguments) {
     return restart_inside(arguments);
   }
   const char* started = reinterpret_cast<const char*>(getauxval(AT_EXECFN));
-  if (started == nullptr || !is_container_launcher(file_name(started)) ||
-      !has_argument(arguments, {"exec", "run", "shell", "test"})) {
-    return;
-  }
+  if (started == nullptr || !is_container_launcher(file_name(started))) return;
   char path[PATH_MAX] = "";
   if (readlink("/proc/self/exe", path, sizeof(path) - 1) < 0) return;
   const char* name = file_name(path);
-  if (!is_container_launcher(name)) return;  // a script of that name, which will start the real one
-  const Path marker = mark_unrecorded(wire::kContainedPrefix, name, environ);
-  if (is_one_of(name, {"apptainer", "singularity"})) {
-    restart_apptainer(name[0] == 'a', arguments, marker.data());
+  const char* program = own_program(arguments);
+  // A script of that name will start the real one.
+  if (!is_container_launcher(name) || program == nullptr) return;
+  const bool takes_variables = is_one_of(name, {"apptainer", "singularity"});
+  if (has_argument(arguments, {"exec", "run", "shell", "test"})) {
+    const Path marker = mark_unrecorded(wire::kContainedPrefix, name, environ);
+    if (takes_variables && !joins_instance(arguments))
+      invite_recorder(name[0] == 'a', arguments, marker);
   }
+  if (takes_variables) restart_without_recorder(program, arguments);
 }
 
 // An auditor must have this. It is reached only if the program could not be started again.

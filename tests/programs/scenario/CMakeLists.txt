@@ -9,6 +9,9 @@ target_link_options(scenario_static PRIVATE -static)
 
 add_library(memory_hog MODULE memory_hog.c)
 
+add_library(greedy_agent MODULE greedy_agent.c)
+target_link_libraries(greedy_agent PRIVATE Threads::Threads)
+
 add_executable(spawner spawner.c)
 
 if(RANKSCOPE_WITH_CUDA)

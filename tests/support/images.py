@@ -1,0 +1,36 @@
+"""Container images as folders. None of them can see the build."""
+
+import shutil
+
+from harness import program
+from steps import SCENARIO
+
+# A launcher that closes its children's descriptors and builds their environment, as torchrun does.
+THROUGH_PYTHON = ("python3", "-c", "import os, subprocess, sys; sys.exit(subprocess.run("
+                  "sys.argv[1:], env=dict(os.environ)).returncode)")
+
+
+def make_image(cluster):
+    """It has /scenario and /crowd, and takes its libraries from the host's /usr."""
+    image = cluster.folder("image")
+    for folder in ("usr", "etc", "proc", "sys", "dev", "run", "tmp", "var/tmp", "job",
+                   ".singularity.d/libs", ".singularity.d/env"):
+        (image / folder).mkdir(parents=True)
+    for link in ("bin", "lib", "lib64"):
+        (image / link).symlink_to(f"usr/{link}")
+    for file in ("etc/passwd", "etc/group", ".singularity.d/env/99-base.sh"):
+        (image / file).touch()
+    shutil.copy(SCENARIO, image)
+    shutil.copy(program("crowd", "it needs the NVTX headers"), image)
+    cluster.root("chown", "-R", cluster.uid, image)
+    return image
+
+
+def assert_recorded(step, name, count):
+    """With no word from anyone but rankscope's closing line."""
+    profile = step.finish().profile()
+    assert profile.attrs["status"] == "complete", step.errors
+    assert len(step.errors.splitlines()) == 1 and "wrote p.h5 (2 ranks, 2 nodes" in step.errors
+    rows = profile.named("timeline")
+    assert list(rows[rows["text"].str.startswith(name)].groupby("rank")["calls"].sum()) == [
+        count] * 2
