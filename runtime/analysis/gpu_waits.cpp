@@ -72,8 +72,8 @@ void GpuWaits::match(const Event& kernel) {
   std::vector<Call> calls = batch ? batch->calls : std::vector<Call>();
   // An imported kernel carries what its trace says of it.
   if (calls.empty() || (kernel.comm >= 0 && calls[0].comm < 0)) {
-    calls = {{calls.empty() ? kernel.name : calls[0].name, kernel.comm, kernel.sequence, kNone,
-              kernel.bytes}};
+    calls.assign(1, {calls.empty() ? kernel.name : calls[0].name, kernel.comm, kernel.sequence,
+                     kNone, kernel.bytes});
   }
   if (calls[0].comm >= 0 && profile_.comms[calls[0].comm].member_count == 1) return;
   const auto is_numbered_transfer = [&](const Call& call) {

@@ -127,11 +127,12 @@ void Ranks::look_at_silent_tasks() {
 
 void Ranks::note_unrecorded(const Unrecorded& what, bool has_events, spool::Rank& rank) {
   rank.traced = rank.traced && has_events;
-  const std::string cause = what.is_contained ? "ran in a container that rankscope cannot enter, "
-                                                "or whose programs are static or use musl"
-                                              : "is static or setuid, or uses musl";
+  const std::string cause =
+      what.is_contained
+          ? "is static, or uses musl, or is in a container that rankscope cannot enter"
+          : "is static or setuid, or uses musl";
   const std::string subject =
-      what.is_contained ? "what " + what.program + " started" : what.program;
+      what.is_contained ? "the program that " + what.program + " started" : what.program;
   recording_.catalog().notes.push_back(
       has_events ? spool::make_note("program-not-recorded",
                                     subject + " " + cause + ", so it was not recorded", rank.rank)

@@ -87,7 +87,7 @@ def musl_program(image):
 @needs_apptainer
 def test_a_musl_image_runs_as_it_would_and_the_user_is_told(cluster, image, musl_program):
     step = Step(cluster, *apptainer(image), "/musl").finish(status=7)
-    assert "use musl" in step.messages and ADVICE in step.messages
+    assert "uses musl" in step.messages and ADVICE in step.messages
     assert "ld.so" not in step.errors and step.profile().attrs["status"] == "partial"
 
 
@@ -107,5 +107,5 @@ def test_a_wrapper_that_hides_rankscope_gives_a_partial_file_and_advice(cluster,
 def test_a_launcher_whose_container_cannot_be_entered_is_named(cluster, image):
     shutil.copy("/bin/true", image / "podman")
     step = Step(cluster, image / "podman", "run", "image").finish()
-    assert "what podman started" in step.messages and ADVICE in step.messages
+    assert "that podman started" in step.messages and ADVICE in step.messages
     assert step.profile().attrs["status"] == "partial"

@@ -9,7 +9,7 @@ pytestmark = pytest.mark.slow
 
 
 def test_one_writer_writes_a_complete_file(tmp_path):
-    results = run_in_guest(tmp_path, "nfs-jobs", "p.h5")
+    results = run_in_guest(tmp_path, "nfs-jobs", "p.h5", cgroups="v1")
     assert (results / "type.txt").read_text() == "nfs\n"
     assert (results / "names.txt").read_text() == "p.h5\n"
     assert len((results / "errors.txt").read_text().splitlines()) == 1

@@ -124,9 +124,10 @@ def test_many_names_on_many_ranks_have_totals_alike_on_all(tmp_path):
 
 
 def test_many_short_processes_share_rows(tmp_path):
-    result = crowded(tmp_path, 1, "processes", 18000)
+    result = crowded(tmp_path, 1, "processes", 22000)
     assert "processes" in result.notes()["table-cap"]
-    assert len(result.table("processes")) < 17500
+    # 16,384, and one for each process that began before the agent saw an earlier one end.
+    assert len(result.table("processes")) < 21000
 
 
 def test_a_site_setting_that_breaks_open_mpi_still_gives_a_file(tmp_path):

@@ -44,7 +44,7 @@ def test_the_recorder_exports_only_entry_points_and_needs_only_libc():
         "dlsym", "__gmon_start__", "execl", "execle", "execlp", "execv", "execve", "execveat",
         "execvp", "execvpe", "fexecve", "posix_spawn", "posix_spawnp", "popen", "system",
         "abort", "_exit", "cuptiSubscribe", "cuptiSubscribe_v2", "cuptiActivitySetAttribute",
-        "cuptiActivityRegisterCallbacks", "cuptiActivityRegisterTimestampCallback"}
+        "cuptiActivityRegisterCallbacks", "cuptiActivityRegisterTimestampCallback", "la_version"}
     assert needed(RECORDER) <= C_LIBRARY
 
 

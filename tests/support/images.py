@@ -1,5 +1,6 @@
 """Container images as folders. None of them can see the build."""
 
+import re
 import shutil
 
 from harness import program
@@ -30,7 +31,7 @@ def assert_recorded(step, name, count):
     """With no word from anyone but rankscope's closing line."""
     profile = step.finish().profile()
     assert profile.attrs["status"] == "complete", step.errors
-    assert len(step.errors.splitlines()) == 1 and "wrote p.h5 (2 ranks, 2 nodes" in step.errors
+    assert re.fullmatch(r".*wrote p.h5 \(2 ranks, 2 nodes.*\n", step.errors), step.errors
     rows = profile.named("timeline")
     assert list(rows[rows["text"].str.startswith(name)].groupby("rank")["calls"].sum()) == [
         count] * 2

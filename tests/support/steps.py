@@ -29,7 +29,9 @@ class Step:
         return self
 
     def finish(self, status=0, timeout=120):
-        self.output, self.errors = self.srun.communicate(timeout=timeout)
+        self.output, errors = self.srun.communicate(timeout=timeout)
+        # Whether srun has to queue depends on how soon the job before it has gone.
+        self.errors = re.sub(r"(?m)^srun: job \d+ (queued and|has been allocated) .*\n", "", errors)
         assert status is None or self.srun.returncode == status, self.errors
         self.messages = said(self.errors)
         return self
