@@ -152,10 +152,11 @@ fs::file_time_type written_at(const fs::path& file) {
 std::vector<std::string> wait_for_outcome(const Rendezvous& rendezvous, const Wait& wait) {
   const std::int64_t start_ns = wire::clock_ns();
   const bool was_there = rendezvous.has("status");
-  // The first node clears the rendezvous if srun is a long time coming.
-  if (!was_there && written_at(wait.output) > wait.earlier_output)
-    return {"wrote " + wait.shown_output + "; `rankscope report` shows any warnings"};
-  rendezvous.post("ended");
+  // The first node clears the rendezvous if srun is a long time coming, or stands still.
+  const auto was_cleared = [&] {
+    return !rendezvous.has("status") && written_at(wait.output) > wait.earlier_output;
+  };
+  if (!was_cleared()) rendezvous.post("ended");
 
   os::ProgressLine progress("writing the profile", true);
   ipc::NodeStatus status{.beat = was_there ? 0 : 1};
@@ -167,6 +168,10 @@ std::vector<std::string> wait_for_outcome(const Rendezvous& rendezvous, const Wa
       return status.lines;
     }
     if (status.is_final && status.says_what_to_do) return status.lines;
+    if (was_cleared()) {
+      rendezvous.remove();
+      return {"wrote " + wait.shown_output + "; `rankscope report` shows any warnings"};
+    }
 
     const std::int64_t now_ns = wire::clock_ns();
     const Rendezvous::Listing listing = rendezvous.list();

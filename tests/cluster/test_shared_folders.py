@@ -13,7 +13,7 @@ import pytest
 
 from cluster import Cluster, require_sandbox, wait_for
 from harness import Profile
-from steps import SCENARIO, Step, assert_nothing_left, names_in
+from steps import QUICK_TIMEOUTS, SCENARIO, Step, assert_nothing_left, names_in, pids, send_signal
 
 CLONE_NEWNS = 0x20000
 
@@ -84,3 +84,16 @@ def test_so_does_a_batch_script(cluster, mount):
         wait_for((work / "done").exists, "the script")
     assert_nothing_left(cluster)
     assert_whole(folder / "batch.h5")
+
+
+def test_an_srun_that_misses_the_closing_lines_still_names_the_file(cluster):
+    cluster.set_plugin_args(QUICK_TIMEOUTS)
+    step = Step(cluster, SCENARIO, "say=ready", "await=go").wait_for_ranks()
+    supervisor = pids(cluster, "rankscope-agent", "node1")[:1]
+    send_signal(cluster, "STOP", supervisor)
+    (step.folder / "go").touch()
+    wait_for(lambda: list(step.folder.glob("p.h5.parts/*/ended")), "srun to wait")
+    with stalled(step.srun):
+        send_signal(cluster, "CONT", supervisor)
+        wait_for(lambda: names_in(step.folder) == ["go", "p.h5"], "the agent to clear up")
+    assert step.finish().messages.startswith("rankscope: wrote p.h5;")
