@@ -12,6 +12,10 @@
 
 namespace rankscope::write {
 
+// Some older releases give MPI-IO an empty datatype when they fill chunks, and ROMIO crashes on it.
+constexpr bool kHdf5CanShareWrites =
+    H5_VERSION_GE(1, 12, 1) || (H5_VERS_MINOR == 10 && H5_VERS_RELEASE >= 8);
+
 // Every member is collective over the communicator. One that throws may leave the other processes
 // inside HDF5, so the caller agrees on failure, with a deadline, before the next.
 class ParallelFile {

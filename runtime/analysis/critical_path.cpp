@@ -1,6 +1,6 @@
 #include "runtime/analysis/critical_path.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 

@@ -1,6 +1,6 @@
 #include "runtime/analysis/gpu_hang.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <set>

@@ -1,6 +1,6 @@
 #include "runtime/analysis/gpu_time.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 

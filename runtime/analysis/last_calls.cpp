@@ -1,6 +1,6 @@
 #include "runtime/analysis/last_calls.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

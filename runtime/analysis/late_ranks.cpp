@@ -1,5 +1,5 @@
 // Finds the ranks that others wait for, and the work that makes them late.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <map>

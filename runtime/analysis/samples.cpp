@@ -1,6 +1,6 @@
 #include "runtime/analysis/samples.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 

@@ -1,6 +1,6 @@
 #include "runtime/analysis/savings.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 

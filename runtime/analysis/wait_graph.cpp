@@ -1,6 +1,6 @@
 #include "runtime/analysis/wait_graph.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <numeric>
 

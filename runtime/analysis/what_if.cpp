@@ -1,6 +1,6 @@
 #include "runtime/analysis/what_if.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 #include <stdexcept>

@@ -1,6 +1,6 @@
 #include "runtime/cli/command.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include "runtime/cli/entry_points.hpp"
 #include "runtime/os/console.hpp"

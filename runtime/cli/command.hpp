@@ -1,9 +1,7 @@
 // How a subcommand declares itself: a struct for what the user gave, and a function to run on it.
 #pragma once
 
-#include <CLI/App.hpp>
-#include <CLI/Config.hpp>
-#include <CLI/Formatter.hpp>
+#include <CLI/CLI.hpp>
 #include <limits>
 #include <memory>
 #include <optional>

@@ -1,6 +1,6 @@
 #include "runtime/export/labels.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace rankscope::exporting {
 

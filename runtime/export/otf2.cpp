@@ -1,6 +1,6 @@
 // The Open Trace Format 2, for Vampir and ViTE. A process is a location group, a lane a location,
 // and a name a region.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <map>
 #include <numeric>

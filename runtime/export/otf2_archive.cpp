@@ -1,6 +1,6 @@
 #include "runtime/export/otf2_archive.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdarg>
 #include <cstdlib>

@@ -1,5 +1,5 @@
 // Perfetto's native format: a stream of TracePacket messages that hold track events.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <map>

@@ -1,5 +1,5 @@
 // The text formats: CSV and folded stacks.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <charconv>

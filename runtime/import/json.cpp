@@ -1,5 +1,5 @@
 // Reads JSON as a stream, so that a trace of any size takes little memory.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <rapidjson/error/en.h>
 #include <rapidjson/reader.h>
 

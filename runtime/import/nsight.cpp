@@ -1,6 +1,6 @@
 // An Nsight Systems export. Its tables and columns vary by release and by what was traced, so each
 // is looked for by name.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sqlite3.h>
 
 #include <algorithm>

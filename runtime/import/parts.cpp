@@ -1,5 +1,5 @@
 // Groups the traces into nodes, and writes each node's part as its agent would have.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

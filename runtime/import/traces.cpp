@@ -1,6 +1,6 @@
 #include "runtime/import/traces.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -321,6 +321,7 @@ class LargeTables {
 }  // namespace
 
 int most_hdf5_writers(const WriterGroup& group, std::int64_t events) {
+  if (!write::kHdf5CanShareWrites) return 1;
   const std::int64_t wanted = std::max<std::int64_t>(2, events / kEventsPerReceiver);
   return static_cast<int>(std::min<std::int64_t>({wanted, group.size(), kMaxReceivers}));
 }

@@ -1,5 +1,5 @@
 // rankscope-writer: one process of the merge. The agents start it, and so does `rankscope merge`.
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <malloc.h>
 #include <unistd.h>
 

@@ -1,6 +1,6 @@
 #include "runtime/merge/merge.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <unistd.h>
 
 #include "hdf5io/write/read_back.hpp"

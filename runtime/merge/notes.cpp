@@ -1,6 +1,6 @@
 #include "runtime/merge/notes.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 

@@ -1,6 +1,6 @@
 #include "runtime/merge/overview.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>

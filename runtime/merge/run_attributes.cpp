@@ -1,7 +1,7 @@
 #include "runtime/merge/run_attributes.hpp"
 
 #include <dlfcn.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <mpi.h>
 
 #include <nlohmann/json.hpp>

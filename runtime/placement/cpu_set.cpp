@@ -1,6 +1,6 @@
 #include "runtime/placement/cpu_set.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <stdexcept>
 

@@ -1,6 +1,6 @@
 #include "runtime/placement/evidence.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <map>

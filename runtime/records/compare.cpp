@@ -1,6 +1,6 @@
 #include "runtime/records/compare.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <functional>

@@ -1,7 +1,7 @@
 // Records: what is taken from a report, and the JSON of records and of their comparison.
 #include "runtime/records/record.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <set>

@@ -1,6 +1,6 @@
 #include "runtime/report/report.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <zlib.h>
 
 #include <cmath>

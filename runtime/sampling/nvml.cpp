@@ -1,7 +1,7 @@
 #include "runtime/sampling/nvml.hpp"
 
 #include <dlfcn.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <chrono>
 #include <condition_variable>

@@ -15,7 +15,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 # Agents get no LD_LIBRARY_PATH from the job, so the programs remember where their libraries are.
 # CMake takes the folders of a module's compiler, and those in LIBRARY_PATH, for the system's, and
-# would leave them out. The old kind of run path also serves those libraries' own needs.
+# would leave them out.
 set(CMAKE_INSTALL_RPATH_USE_LINK_PATH ON)
 set(module_folders ${CMAKE_CXX_IMPLICIT_LINK_DIRECTORIES})
 list(FILTER module_folders EXCLUDE REGEX "^(/usr)?/lib|/sysroot/|/stubs$")
@@ -23,7 +23,6 @@ list(FILTER module_folders EXCLUDE REGEX "^(/usr)?/lib|/sysroot/|/stubs$")
 if(module_folders AND NOT CMAKE_CROSSCOMPILING)
   list(APPEND CMAKE_INSTALL_RPATH ${module_folders})
   list(APPEND CMAKE_BUILD_RPATH ${module_folders})
-  add_link_options("LINKER:--disable-new-dtags")
 endif()
 
 option(RANKSCOPE_WERROR "Treat warnings as errors" OFF)

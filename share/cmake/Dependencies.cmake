@@ -42,7 +42,7 @@ function(rankscope_check_version name title minimum packages)
     "Install ${packages}, or name its folder in CMAKE_PREFIX_PATH")
 endfunction()
 
-rankscope_require(HWLOC hwloc 2.0 "libhwloc-dev or hwloc-devel" hwloc)
+rankscope_require(HWLOC hwloc 2.1 "libhwloc-dev or hwloc-devel" hwloc)
 rankscope_require(UCX UCX 1.12 "libucx-dev or ucx-devel" ucx)
 rankscope_require(PMIX PMIx 3.0 "libpmix-dev or pmix-devel" pmix)
 rankscope_require(ZSTD zstd 1.4 "libzstd-dev or libzstd-devel" libzstd)
@@ -55,7 +55,7 @@ target_compile_definitions(PkgConfig::OPENMPI INTERFACE OMPI_SKIP_MPICXX)
 # Many builds of HDF5 have no pkg-config file, so this goes by its header.
 pkg_search_module(HDF5_HINT QUIET hdf5-openmpi hdf5)
 find_path(RANKSCOPE_HDF5_INCLUDE_DIR H5pubconf.h HINTS ${HDF5_HINT_INCLUDE_DIRS} ENV MPI_INCLUDE)
-find_library(RANKSCOPE_HDF5_LIBRARY hdf5
+find_library(RANKSCOPE_HDF5_LIBRARY NAMES hdf5_openmpi hdf5 NAMES_PER_DIR
   HINTS ${HDF5_HINT_LIBRARY_DIRS} "${RANKSCOPE_HDF5_INCLUDE_DIR}/../lib" ENV MPI_LIB)
 set(hdf5_packages "libhdf5-openmpi-dev or hdf5-openmpi-devel")
 if(RANKSCOPE_HDF5_INCLUDE_DIR AND RANKSCOPE_HDF5_LIBRARY)
@@ -70,6 +70,7 @@ endif()
 rankscope_check_version(HDF5 "a parallel HDF5" 1.10.5 "${hdf5_packages}")
 add_library(rankscope::hdf5 INTERFACE IMPORTED GLOBAL)
 target_include_directories(rankscope::hdf5 INTERFACE "${RANKSCOPE_HDF5_INCLUDE_DIR}")
+target_compile_definitions(rankscope::hdf5 INTERFACE H5Dread_chunk_vers=1)  # HDF5 2 has a second
 target_link_libraries(rankscope::hdf5 INTERFACE "${RANKSCOPE_HDF5_LIBRARY}" PkgConfig::OPENMPI)
 
 find_package(fmt QUIET)
@@ -98,8 +99,8 @@ rankscope_optional(cuda "${RANKSCOPE_CUPTI_INCLUDE_DIR}" "CUDA tracing (NVTX is 
   "no CUDA Toolkit 12 or later with cupti.h was found; set CUDAToolkit_ROOT")
 
 pkg_check_modules(MPICH QUIET mpich)
-find_path(RANKSCOPE_MPICH_INCLUDE_DIR mpio.h HINTS ${MPICH_INCLUDE_DIRS} NO_DEFAULT_PATH
-  DOC "The folder of MPICH's mpi.h")
+find_path(RANKSCOPE_MPICH_INCLUDE_DIR NAMES mpio.h mpi_proto.h HINTS ${MPICH_INCLUDE_DIRS}
+  NO_DEFAULT_PATH DOC "The folder of MPICH's mpi.h")
 rankscope_optional(mpich "${RANKSCOPE_MPICH_INCLUDE_DIR}" "recording of the MPICH ABI"
   "MPICH's mpi.h was not found (libmpich-dev)")
 

@@ -1,4 +1,4 @@
-# The reader as a shared library with a CMake package, and the Debian package.
+# The reader as a shared library with a CMake package, and the Debian and RPM packages.
 
 # Shared, so that its users need neither HDF5's nor MPI's headers.
 add_library(reader SHARED $<TARGET_OBJECTS:rankscope_read>)
@@ -29,4 +29,17 @@ set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_GENERATE_SHLIBS ON)
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "python3-h5py, python3-pandas")
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS "slurm-wlm, openmpi-bin")
+set(CPACK_RPM_FILE_NAME RPM-DEFAULT)
+set(CPACK_RPM_PACKAGE_DESCRIPTION "${CPACK_PACKAGE_DESCRIPTION}")
+set(CPACK_RPM_PACKAGE_GROUP Development/Tools)
+set(CPACK_RPM_PACKAGE_SUGGESTS "python3-h5py, python3-pandas, slurm")
+# Other packages own these folders, and rpm refuses a second owner with another mode.
+set(CPACK_RPM_EXCLUDE_FROM_AUTO_FILELIST_ADDITION /usr/lib/cmake /usr/share/man
+  /usr/share/man/man1 /usr/share/man/man8 /usr/share/bash-completion
+  /usr/share/bash-completion/completions)
+# RHEL keeps Open MPI in a module's folder, and its packages provide those libraries under other
+# names than a program outside that folder would require.
+set(CPACK_RPM_SPEC_MORE_DEFINE "%define __requires_exclude ^lib(mpi|hdf5)[.]so")
+set(CPACK_RPM_PACKAGE_REQUIRES "openmpi, hdf5-openmpi" CACHE STRING
+  "The RPMs that hold the Open MPI and HDF5 of this build; empty for a site's own")
 include(CPack)

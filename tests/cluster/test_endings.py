@@ -10,6 +10,8 @@ from harness import Profile
 from steps import SCENARIO, Step, names_in
 
 HANG = (SCENARIO, "allreduce=100", "push=stuck", "say=ready", "receive")
+# Open MPI 5 itself ends a rank whose peer has gone, unless Slurm is the faster.
+BY_OPEN_MPI = (14, -1)
 
 
 def ends(profile):
@@ -38,7 +40,7 @@ def test_one_rank_dies_while_the_other_waits(cluster, action, ending):
     assert step.srun.returncode != 0 and "outcome: failed" in step.messages
     profile = step.profile()
     assert profile.run["outcome"] == "failed"
-    assert ends(profile)[1] == ending and ends(profile)[0][1] in (9, 15)
+    assert ends(profile)[1] == ending and ends(profile)[0] in [(-1, 9), (-1, 15), BY_OPEN_MPI]
     assert_waiting(profile, [0])
 
 
@@ -52,7 +54,8 @@ def test_no_finalize(cluster):
 def test_wait_ends_the_rest(cluster):
     step = Step(cluster, "--wait=1", SCENARIO, "allreduce=100", "1@exit=0", "receive")
     profile = step.finish(status=None).profile()
-    assert profile.run["outcome"] == "failed" and ends(profile) == [(-1, 9), (0, -1)]
+    assert profile.run["outcome"] == "failed" and ends(profile)[1] == (0, -1)
+    assert ends(profile)[0] in [(-1, 9), BY_OPEN_MPI]
     assert_waiting(profile, [0])
 
 

@@ -30,8 +30,10 @@ def test_all_that_includes_slurms_headers_compiles(suite, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("suite", SUITES)
-def test_the_main_job_and_the_endings(suite):
+@pytest.mark.parametrize("suite, scripts", [
+    ("trixie", ["main_job", "endings"]),
+    ("sid", ["no_pmix"])], ids=SUITES)  # Its Slurm has no plugin for PMIx.
+def test_the_whole_tree_builds_and_runs_jobs(suite, scripts):
     require_sandbox()
 
     def inside(*command):
@@ -40,6 +42,6 @@ def test_the_main_job_and_the_endings(suite):
 
     inside("cmake", "-S.", "-B/var/build", "-GNinja", "-DRANKSCOPE_WERROR=ON")
     inside("cmake", "--build", "/var/build")
-    result = inside("python3", "-B", "-m", "pytest", "-q", "tests/cluster/test_main_job.py",
-                    "tests/cluster/test_endings.py")
+    result = inside("python3", "-B", "-m", "pytest", "-q",
+                    *(f"tests/cluster/test_{script}.py" for script in scripts))
     assert " passed" in result

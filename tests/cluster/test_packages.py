@@ -14,7 +14,9 @@ from overlays import in_overlays
 MAIN_JOB = "srun --profile=all -N2 -n2 lmp -log none -in /usr/share/lammps/examples/melt/in.melt"
 BETWEEN_NODES = {"OMPI_MCA_btl": USER_ENVIRONMENT["OMPI_MCA_btl"]}
 RECIPES = SOURCE / "share" / "examples" / "containers"
-WITH_PACKAGE = 'dpkg --no-triggers --install rankscope_*.deb && exec "$@"'
+# Debian's rpm does not know what dpkg has installed.
+INSTALL = {"DEB": "dpkg --no-triggers --install rankscope_*.deb",
+           "RPM": "rpm --dbpath /var/lib/rpm --install --nodeps rankscope-*.rpm"}
 
 
 def assert_main_job_ran(folder):
@@ -44,11 +46,13 @@ def test_the_pod_stages_into_the_volume_that_its_application_starts_from():
 
 
 @pytest.mark.slow
-def test_the_main_job_from_the_debian_package(tmp_path):
+@pytest.mark.parametrize("kind", INSTALL)
+def test_the_main_job_from_a_package(tmp_path, kind):
     require_sandbox()
-    run("cpack", "--config", BUILD / "CPackConfig.cmake", "-B", tmp_path, timeout=600)
+    run("cpack", "--config", BUILD / "CPackConfig.cmake", "-G", kind, "-B", tmp_path, timeout=600)
     tmp_path.chmod(0o777)
-    result = run(*in_overlays(tmp_path, "/usr", "/etc", "/var"), "sh", "-c", WITH_PACKAGE, "sh",
+    result = run(*in_overlays(tmp_path, "/usr", "/etc", "/var"),
+                 "sh", "-c", INSTALL[kind] + ' && exec "$@"', "sh",
                  SANDBOX, "--plugin", "/usr/lib/rankscope/spank_rankscope.so", "--", "sh", "-ec",
                  f"{MAIN_JOB}; rankscope report rankscope-*.h5; rankscope doctor",
                  cwd=tmp_path, env={"PATH": SYSTEM_PATH, **BETWEEN_NODES})

@@ -3,6 +3,14 @@ if(NOT TARGET simulated_cudart)
   return()
 endif()
 
+execute_process(COMMAND "${CUDAToolkit_NVCC_EXECUTABLE}" -E -x cu /dev/null
+  RESULT_VARIABLE refusal OUTPUT_QUIET ERROR_QUIET)
+string(COMPARE EQUAL "${refusal}" 0 accepts)
+rankscope_optional(nvcc ${accepts} "the GPU check's workload" "nvcc does not know this GCC")
+if(NOT RANKSCOPE_WITH_NVCC)
+  return()
+endif()
+
 set(object "${CMAKE_CURRENT_BINARY_DIR}/workload.o")
 add_custom_command(OUTPUT "${object}" DEPENDS workload.cu
   COMMAND "${CUDAToolkit_NVCC_EXECUTABLE}" -O2 -Xcompiler -fPIC -c -o "${object}"

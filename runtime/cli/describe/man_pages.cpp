@@ -1,5 +1,5 @@
 // Writes the man pages and the shell completion from the command and option tables.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <filesystem>

@@ -1,6 +1,7 @@
 #include "runtime/cli/entry_points.hpp"
 
 #include <fmt/format.h>
+#include <fmt/ranges.h>
 
 #include "hdf5io/vocabulary/categories.hpp"
 #include "hdf5io/vocabulary/mpi_calls.hpp"

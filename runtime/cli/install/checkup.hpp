@@ -1,7 +1,7 @@
 // What `rankscope doctor` prints, a line for each check as it is made.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdio>
 #include <string_view>

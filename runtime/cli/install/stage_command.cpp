@@ -8,7 +8,7 @@
 //
 // The application never sees those libraries: the recorder uses the container's own C library.
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 
 #include <algorithm>

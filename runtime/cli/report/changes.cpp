@@ -1,6 +1,6 @@
 #include "runtime/cli/report/changes.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cstdlib>
 #include <map>

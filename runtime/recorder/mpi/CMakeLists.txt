@@ -43,6 +43,8 @@ foreach(abi IN LISTS abis)
   add_recorder_objects(rankscope_recorder_${abi} backend.cpp)
   target_compile_definitions(rankscope_recorder_${abi} PRIVATE
     RANKSCOPE_ABI=${abi} OMPI_SKIP_MPICXX MPICH_SKIP_MPICXX)
+  # The newest header deprecates calls that older libraries have no other form of.
+  target_compile_options(rankscope_recorder_${abi} PRIVATE -Wno-deprecated-declarations)
   target_include_directories(rankscope_recorder_${abi} SYSTEM PRIVATE ${${abi}_includes})
   target_include_directories(rankscope_recorder_${abi} PRIVATE "${CMAKE_CURRENT_BINARY_DIR}/${abi}")
 endforeach()

@@ -63,10 +63,10 @@ class Version {
 
 #ifdef OPEN_MPI
 
-// Releases 3 to 5 and the products built on them share one ABI.
+// Releases 3 to 6 and the products built on them share one ABI.
 inline bool has_this_abi(void* /*scope*/, std::string_view version) {
   return version.starts_with("Open MPI v3.") || version.starts_with("Open MPI v4.") ||
-         version.starts_with("Open MPI v5.");
+         version.starts_with("Open MPI v5.") || version.starts_with("Open MPI v6.");
 }
 
 // The same for every rank of one launch, and different for the next.

@@ -1,5 +1,5 @@
 // The communication matrix, the flame graph and the metric plots, each within a budget.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <cmath>
 #include <map>

@@ -1,6 +1,6 @@
 #include "runtime/report/page/page.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace rankscope::report::page {
 

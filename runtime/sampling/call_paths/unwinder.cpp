@@ -1,7 +1,7 @@
 #include "runtime/sampling/call_paths/unwinder.hpp"
 
 #include <fcntl.h>
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <sys/stat.h>
 
 #include "runtime/sampling/kernel_file.hpp"

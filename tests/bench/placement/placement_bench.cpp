@@ -1,5 +1,5 @@
 // Prints "CASE<tab>MILLISECONDS" for each round of each case. tests/bench/placement.py runs it.
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <chrono>
 #include <cstdlib>

@@ -1,4 +1,5 @@
 // NVTX's C++ interface.
+#include <cstdint>
 #include <nvtx3/nvtx3.hpp>
 
 namespace {

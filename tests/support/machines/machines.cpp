@@ -1,6 +1,6 @@
 #include "tests/support/machines/machines.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 namespace rankscope::test {
 namespace {

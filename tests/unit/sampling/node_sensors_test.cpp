@@ -1,6 +1,6 @@
 #include "runtime/sampling/node_sensors.hpp"
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 
 #include <fstream>
 
