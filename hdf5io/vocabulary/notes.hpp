@@ -151,7 +151,7 @@ inline constexpr NoteInfo kNoteCodes[] = {
     {"process-unreadable", "error", "The agent could not open a process's events",
      "Raise the hard `ulimit -n`"},
     {"program-not-recorded", "warning",
-     "A rank that has events also ran a static or setuid program",
+     "A rank that has events also ran a static, setuid or musl program",
      "Link that program dynamically, if it matters"},
     {"rank-missing", "error", "No node knows these ranks; their `node` in `/ranks` is -1",
      "See the notes on nodes"},

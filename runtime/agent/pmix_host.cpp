@@ -11,12 +11,6 @@
 namespace rankscope::agent {
 namespace {
 
-#ifdef PMIX_REGEX
-constexpr pmix_data_type_t kMapType = PMIX_REGEX;
-#else
-constexpr pmix_data_type_t kMapType = PMIX_STRING;  // before PMIx 3.2
-#endif
-
 // PMIx gives its callbacks no context.
 Loop* host_loop = nullptr;
 AgentTree* host_tree = nullptr;
@@ -109,8 +103,8 @@ PmixHost::PmixHost(Loop& loop, AgentTree& tree, const ipc::Roster& roster, int o
   check(PMIx_generate_regex(os::joined(hosts, ",").c_str(), &node_map), "list the nodes");
   check(PMIx_generate_ppn(os::joined(ranks_by_host, ";").c_str(), &rank_map), "list the writers");
   InfoList job;
-  job.add(PMIX_NODE_MAP, node_map, kMapType);
-  job.add(PMIX_PROC_MAP, rank_map, kMapType);
+  job.add(PMIX_NODE_MAP, node_map, PMIX_REGEX);
+  job.add(PMIX_PROC_MAP, rank_map, PMIX_REGEX);
   for (const char* size : {PMIX_JOB_SIZE, PMIX_UNIV_SIZE, PMIX_MAX_PROCS})
     job.add(size, world_size_);
   job.add(PMIX_LOCAL_SIZE, own_count);

@@ -44,7 +44,7 @@ endfunction()
 
 rankscope_require(HWLOC hwloc 2.1 "libhwloc-dev or hwloc-devel" hwloc)
 rankscope_require(UCX UCX 1.12 "libucx-dev or ucx-devel" ucx)
-rankscope_require(PMIX PMIx 3.0 "libpmix-dev or pmix-devel" pmix)
+rankscope_require(PMIX PMIx 3.2 "libpmix-dev or pmix-devel" pmix)
 rankscope_require(ZSTD zstd 1.4 "libzstd-dev or libzstd-devel" libzstd)
 pkg_check_modules(LIBDW REQUIRED IMPORTED_TARGET GLOBAL libdw libelf)
 

@@ -11,9 +11,10 @@ from harness import Profile
 pytestmark = pytest.mark.slow
 
 
-@pytest.fixture(scope="module", params=["v2", "v1"])
+@pytest.fixture(scope="module", params=[("v2",), ("v1",), ("v2", "sid")], ids=" ".join)
 def results(request, tmp_path_factory):
-    return run_in_guest(tmp_path_factory.mktemp("guest"), "limits-jobs", "state.txt", request.param)
+    folder = tmp_path_factory.mktemp("guest")
+    return run_in_guest(folder, "limits-jobs", "state.txt", *request.param)
 
 
 @pytest.fixture

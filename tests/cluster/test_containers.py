@@ -6,7 +6,7 @@ import pytest
 
 from cluster import PLUGIN, STATE, SYSTEM_PATH, Cluster
 from harness import LIBRARIES, SOURCE, run
-from images import THROUGH_PYTHON, assert_recorded, make_image
+from images import THROUGH_PYTHON, add_old_program, assert_recorded, make_image
 from steps import SCENARIO, Step, assert_nothing_left
 
 PYXIS = LIBRARIES / "libsimulated_pyxis.so"
@@ -74,6 +74,16 @@ def test_apptainer_keeps_the_images_preload_and_the_users_mounts(cluster, image,
                 *THROUGH_PYTHON, "sh", "-c", script)
     assert_recorded(step, "item", 7)
     assert sorted(image.rglob("*")) == before
+
+
+@needs_apptainer
+def test_an_image_with_the_oldest_glibc(cluster, image):
+    for link in ("lib", "lib64"):
+        (image / link).unlink()
+    add_old_program(image)
+    step = Step(cluster, *apptainer(image), "/app").finish(status=7)
+    assert "ld.so" not in step.errors and step.profile().attrs["status"] == "complete"
+    assert list(step.profile().table("timeline").groupby("rank").size()) == [3, 3]
 
 
 @pytest.fixture

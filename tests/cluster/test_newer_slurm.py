@@ -6,7 +6,7 @@ import shlex
 
 import pytest
 
-from cluster import require_sandbox
+from debians import build_in, run_in
 from harness import BUILD, SOURCE, run
 
 SUPPORT = SOURCE / "tests" / "support"
@@ -30,18 +30,12 @@ def test_all_that_includes_slurms_headers_compiles(suite, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("suite, scripts", [
-    ("trixie", ["main_job", "endings"]),
-    ("sid", ["no_pmix"])], ids=SUITES)  # Its Slurm has no plugin for PMIx.
-def test_the_whole_tree_builds_and_runs_jobs(suite, scripts):
-    require_sandbox()
-
-    def inside(*command):
-        return run(SUPPORT / "in-debian", suite, "RANKSCOPE_TEST_BUILD=/var/build", *command,
-                   timeout=2400).stdout
-
-    inside("cmake", "-S.", "-B/var/build", "-GNinja", "-DRANKSCOPE_WERROR=ON")
-    inside("cmake", "--build", "/var/build")
-    result = inside("python3", "-B", "-m", "pytest", "-q",
-                    *(f"tests/cluster/test_{script}.py" for script in scripts))
-    assert " passed" in result
+@pytest.mark.parametrize("suite, arguments", [
+    ("trixie", "tests/cluster/test_main_job.py tests/cluster/test_endings.py"),
+    # Its Slurm has no plugin for PMIx, so its Open MPI is tried under mpirun.
+    ("sid", "tests/cluster/test_no_pmix.py tests/integration/test_mpi_calls.py "
+            "-k 'not (mpich or counted or openmpi5)'")], ids=SUITES)
+def test_the_whole_tree_builds_and_runs_jobs(suite, arguments):
+    build_in(suite)
+    result = run_in(suite, "python3", "-B", "-m", "pytest", "-q", *shlex.split(arguments))
+    assert " passed" in result.stdout

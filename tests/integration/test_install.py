@@ -125,6 +125,7 @@ def test_the_manuals_reader_example_builds_and_adds_up(prefix, tmp_path):
     assert run(tmp_path / "my_tool", cwd=tmp_path).stdout == "20"
 
 
+@pytest.mark.slow
 def test_a_build_without_any_optional_part_still_profiles(tmp_path):
     build = tmp_path / "build"
     run("cmake", "-S", SOURCE, "-B", build, "-G", "Ninja", "-DBUILD_TESTING=OFF",

@@ -13,7 +13,7 @@ def refusal(folder, *options):
 
 
 @pytest.mark.parametrize("module, version, sentence", [
-    ("pmix", "2.2.5", "PMIx 3.0 or later, but this is 2.2.5. Install libpmix-dev or pmix-devel"),
+    ("pmix", "2.2.5", "PMIx 3.2 or later, but this is 2.2.5. Install libpmix-dev or pmix-devel"),
     ("ompi-c", "4.0.5", "Open MPI 4.1 or later, but this is 4.0.5. Install libopenmpi-dev")])
 def test_an_old_library(tmp_path, module, version, sentence):
     (tmp_path / f"{module}.pc").write_text(f"Name: {module}\nDescription: \nVersion: {version}\n")

@@ -1,17 +1,15 @@
 """`rankscope stage` and the entry point, in a root file system that has almost nothing."""
 
 import os
-import re
 import shutil
 import subprocess
-from pathlib import Path
 
 import pytest
 
-from harness import BUILD, RANKSCOPE, SOURCE, Profile, run
+from harness import BUILD, RANKSCOPE, Profile, run
+from images import add_old_program
 
 ENTRYPOINT = BUILD / "share" / "rankscope" / "entrypoint"
-OLD_GLIBC = next((SOURCE / ".deps" / "old-glibc").glob("*/sysroot"), None)
 
 # As in a pod: no network, a read-only volume, and a user whom /etc/passwd does not know.
 ENTER = """set -e
@@ -30,22 +28,6 @@ def staged(tmp_path_factory):
     shutil.rmtree(folder)
 
 
-def compile_program(root):
-    """Gives `root` the program and its C library: glibc 2.17 where the test command fetched it."""
-    cache = (BUILD / "CMakeCache.txt").read_text()
-    toolkit = re.search(r"CUDAToolkit_BIN_DIR:PATH=(/.*)", cache)
-    if not toolkit:
-        pytest.skip("needs the NVTX headers")
-    old = [f"--sysroot={OLD_GLIBC}", f"-B{OLD_GLIBC}/usr/lib64", f"-L{OLD_GLIBC}/usr/lib64"]
-    run("cc", *(old if OLD_GLIBC else []), f"-I{toolkit[1]}/../include", "-o", root / "app",
-        SOURCE / "tests/programs/install/three_ranges.c", "-ldl")
-    libraries = re.findall(r"/\S+", run("ldd", BUILD / "lib/rankscope/librankscope.so").stdout)
-    for library in map(Path, libraries):
-        place = Path("lib64", library.name) if OLD_GLIBC else library.relative_to("/")
-        (root / place.parent).mkdir(parents=True, exist_ok=True)
-        shutil.copy((OLD_GLIBC or Path("/")) / place, root / place)
-
-
 @pytest.fixture
 def bare_root(tmp_path):
     if run("unshare", "--mount", "--net", "--pid", "--fork", "true", status=None).returncode != 0:
@@ -59,7 +41,7 @@ def bare_root(tmp_path):
     for applet in ("sh", "env", "sleep"):
         (root / "bin" / applet).symlink_to("busybox")
     shutil.copy(ENTRYPOINT, root)
-    compile_program(root)
+    add_old_program(root)
     return root
 
 

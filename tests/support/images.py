@@ -2,10 +2,14 @@
 
 import re
 import shutil
+from pathlib import Path
 
-from harness import program
+import pytest
+
+from harness import BUILD, SOURCE, program, run
 from steps import SCENARIO
 
+OLD_GLIBC = next((SOURCE / ".deps" / "old-glibc").glob("*/sysroot"), None)
 # A launcher that closes its children's descriptors and builds their environment, as torchrun does.
 THROUGH_PYTHON = ("python3", "-c", "import os, subprocess, sys; sys.exit(subprocess.run("
                   "sys.argv[1:], env=dict(os.environ)).returncode)")
@@ -25,6 +29,22 @@ def make_image(cluster):
     shutil.copy(program("crowd", "it needs the NVTX headers"), image)
     cluster.root("chown", "-R", cluster.uid, image)
     return image
+
+
+def add_old_program(root):
+    """Gives `root` /app and its C library: glibc 2.17 where the test command fetched it."""
+    cache = (BUILD / "CMakeCache.txt").read_text()
+    toolkit = re.search(r"CUDAToolkit_BIN_DIR:PATH=(/.*)", cache)
+    if not toolkit:
+        pytest.skip("needs the NVTX headers")
+    old = [f"--sysroot={OLD_GLIBC}", f"-B{OLD_GLIBC}/usr/lib64", f"-L{OLD_GLIBC}/usr/lib64"]
+    run("cc", *(old if OLD_GLIBC else []), f"-I{toolkit[1]}/../include", "-o", root / "app",
+        SOURCE / "tests/programs/install/three_ranges.c", "-ldl")
+    libraries = re.findall(r"/\S+", run("ldd", BUILD / "lib/rankscope/librankscope.so").stdout)
+    for library in map(Path, libraries):
+        place = Path("lib64", library.name) if OLD_GLIBC else library.relative_to("/")
+        (root / place.parent).mkdir(parents=True, exist_ok=True)
+        shutil.copy((OLD_GLIBC or Path("/")) / place, root / place)
 
 
 def assert_recorded(step, name, count):

@@ -8,5 +8,5 @@ rankscope stage "$stage"
 trap 'rm -rf "$stage"' EXIT
 image=$1
 shift
-srun --container-image="$image" --container-mounts="$stage:/rankscope:ro,$PWD:$PWD" \
-  --container-workdir="$PWD" /rankscope/entrypoint "$@"
+srun --container-image="$image" --container-workdir="$PWD" \
+  --container-mounts="$stage:/rankscope:ro,$PWD:$PWD,/var/tmp:/var/tmp" /rankscope/entrypoint "$@"

@@ -36,7 +36,7 @@ class Rankscope(CMakePackage):  # type: ignore[misc]
     depends_on("libarchive")
     depends_on("libdeflate")
     depends_on("openmpi@4.1:")
-    depends_on("pmix@3:")
+    depends_on("pmix@3.2:")
     depends_on("sqlite")
     depends_on("ucx@1.12:")
     depends_on("zlib-api")
