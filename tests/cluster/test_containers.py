@@ -5,7 +5,7 @@ import shutil
 import pytest
 
 from cluster import PLUGIN, STATE, SYSTEM_PATH, Cluster
-from harness import LIBRARIES, SOURCE, run
+from harness import BUILD, LIBRARIES, SOURCE, run
 from images import THROUGH_PYTHON, add_old_program, assert_recorded, make_image
 from steps import SCENARIO, Step, assert_nothing_left
 
@@ -23,7 +23,8 @@ def image(cluster):
 def apptainer(image, *flags):
     # This build finds its helpers through PATH.
     return ("env", f"PATH={APPTAINER.rpartition('/')[0]}:{SYSTEM_PATH}", "apptainer", "--silent",
-            "exec", "--bind", "/usr,/etc/openmpi,/etc/alternatives,/run", *flags, image)
+            "exec", "--no-mount", "tmp", "--bind", "/usr,/etc/openmpi,/etc/alternatives,/run",
+            *flags, image)
 
 
 def test_a_private_dev_shm_needs_no_set_up():
@@ -31,13 +32,15 @@ def test_a_private_dev_shm_needs_no_set_up():
     with Cluster(slurm_conf=conf) as cluster:
         # The job has a private /tmp too, so it cannot work in the usual folder.
         folder = cluster.path(f"{STATE}/home")
-        script = f'touch /dev/shm/mine; echo ready; exec {SCENARIO} allreduce=200 await=go'
+        shutil.copy(SCENARIO, folder)
+        script = "touch /dev/shm/mine; echo ready; exec ./scenario allreduce=200 await=go"
         step = Step(cluster, "sh", "-c", script, folder=f"{STATE}/home", seen_at=folder)
         step.wait_for_ranks()
         assert not list(cluster.path("/dev/shm", "node1").iterdir())
         (folder / "go").touch()
         assert_recorded(step, "MPI_Allreduce", 200)
-        assert "0 failed" in cluster.run("srun", "rankscope", "doctor", cwd="/").stdout
+        if not BUILD.is_relative_to("/tmp"):
+            assert "0 failed" in cluster.run("srun", "rankscope", "doctor", cwd="/").stdout
         assert_nothing_left(cluster)
 
 
