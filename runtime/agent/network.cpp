@@ -96,8 +96,8 @@ std::vector<Interface> interfaces_by_preference(const std::string& node_name) {
   if (interfaces.size() < 2) return interfaces;
   const std::string address = node_name.empty() ? "" : step::ask_slurm({"address", node_name});
   const auto slurms = interface_towards(address.empty() ? os::host_name() : address);
-  std::ranges::stable_partition(interfaces,
-                                [&](const Interface& own) { return own.name == slurms; });
+  std::stable_partition(interfaces.begin(), interfaces.end(),
+                        [&](const Interface& own) { return own.name == slurms; });
   return interfaces;
 }
 
