@@ -12,7 +12,7 @@ from harness import SOURCE, run
 from steps import SCENARIO, Step
 
 pytestmark = pytest.mark.slow
-STACK = SOURCE / ".deps" / "oldest"
+STACK = (SOURCE / ".deps" / "oldest").resolve()
 
 
 @pytest.fixture(scope="module")
