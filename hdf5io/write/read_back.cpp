@@ -41,17 +41,16 @@ void read_column(hid_t file, const std::string& name, int share, int shares) {
   std::vector<unsigned char> chunk;
   for (hsize_t row = share * chunk_rows; row < rows; row += shares * chunk_rows) {
     hsize_t bytes = 0;
-    if (H5Dget_chunk_storage_size(dataset, &row, &bytes) < 0 || bytes == 0) {
-      // A chunk that was never written gives its fill value, and a damaged index an error.
-      std::int64_t value = 0;
-      h5::read_rows(dataset, schema::Type::kInt64, row, 1, &value);
-      continue;
-    }
-    chunk.resize(bytes);
+    const bool is_stored = H5Dget_chunk_storage_size(dataset, &row, &bytes) >= 0 && bytes != 0;
     std::uint32_t skipped_filters = 0;
-    h5::check(H5Dread_chunk(dataset, H5P_DEFAULT, &row, &skipped_filters, chunk.data()),
-              "read back", name);
-    if (skipped_filters != 0) {
+    if (is_stored) {
+      chunk.resize(bytes);
+      h5::check(H5Dread_chunk(dataset, H5P_DEFAULT, &row, &skipped_filters, chunk.data()),
+                "read back", name);
+    }
+    if (!is_stored || skipped_filters != 0) {
+      // HDF5 judges these. A chunk that was never written gives its fill value, and a damaged index
+      // an error.
       std::int64_t value = 0;
       h5::read_rows(dataset, schema::Type::kInt64, row, 1, &value);
     } else if (!has_its_checksum(chunk)) {

@@ -153,22 +153,21 @@ std::vector<std::string> wait_for_outcome(const Rendezvous& rendezvous, const Wa
   const std::int64_t start_ns = wire::clock_ns();
   const bool was_there = rendezvous.has("status");
   // The first node clears the rendezvous if srun is a long time coming, or stands still.
-  const auto was_cleared = [&] {
-    return !rendezvous.has("status") && written_at(wait.output) > wait.earlier_output;
-  };
-  if (!was_cleared()) rendezvous.post("ended");
+  const auto has_new_output = [&] { return written_at(wait.output) > wait.earlier_output; };
+  if (was_there || !has_new_output()) rendezvous.post("ended");
 
   os::ProgressLine progress("writing the profile", true);
   ipc::NodeStatus status{.beat = was_there ? 0 : 1};
   std::uintmax_t activity = 0;
   for (std::int64_t changed_ns = start_ns;;) {
-    status = rendezvous.read("status").as<ipc::NodeStatus>().value_or(status);
+    const auto posted = rendezvous.read("status").as<ipc::NodeStatus>();
+    status = posted.value_or(status);
     if (status.is_final && !status.parts_are_kept) {
       rendezvous.remove();
       return status.lines;
     }
     if (status.is_final && status.says_what_to_do) return status.lines;
-    if (was_cleared()) {
+    if (!posted && !rendezvous.has("status") && has_new_output()) {
       rendezvous.remove();
       return {"wrote " + wait.shown_output + "; `rankscope report` shows any warnings"};
     }
