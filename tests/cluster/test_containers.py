@@ -5,14 +5,13 @@ import shutil
 import pytest
 
 from cluster import PLUGIN, STATE, SYSTEM_PATH, Cluster
-from harness import BUILD, LIBRARIES, SOURCE, run
-from images import THROUGH_PYTHON, add_old_program, assert_recorded, make_image
+from harness import BUILD, LIBRARIES, run
+from images import (APPTAINER, THROUGH_PYTHON, add_old_program, assert_recorded, make_image,
+                    needs_apptainer)
 from steps import SCENARIO, Step, assert_nothing_left
 
 PYXIS = LIBRARIES / "libsimulated_pyxis.so"
-APPTAINER = shutil.which("apptainer", path=f"{SOURCE}/.deps/apptainer/bin:{SYSTEM_PATH}")
 ADVICE = "run `rankscope stage DIR`"
-needs_apptainer = pytest.mark.skipif(not APPTAINER, reason="needs apptainer")
 
 
 @pytest.fixture

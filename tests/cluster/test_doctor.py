@@ -36,15 +36,15 @@ def test_a_sound_installation_passes_and_nothing_is_left(cluster):
     assert not list(cluster.path("/var/tmp", "node1").glob("rankscope-doctor*"))
 
 
-@pytest.mark.parametrize("plugstack, slurm_conf, finding, remedy", [
-    ("", "", "does not load it", f"add the line: optional {PLUGIN}"),
-    ("optional /absent/spank_rankscope.so", "", "No such file", "correct the path"),
-    (f"optional {PLUGIN} spool=/tmp", "", "the key 'spool'", "spank_rankscope(8)"),
-    (f"optional {PLUGIN} spool-dir=/absent", "", "/absent: No such file", "mkdir -m 1777 /absent"),
-    (f"optional {PLUGIN} env=UCX_TLS=absent", "", "trial run", "check the env= keys"),
+@pytest.mark.parametrize("plugstack, finding, remedy", [
+    ("", "does not load it", f"add the line: optional {PLUGIN}"),
+    ("optional /absent/spank_rankscope.so", "No such file", "correct the path"),
+    (f"optional {PLUGIN} spool=/tmp", "the key 'spool'", "spank_rankscope(8)"),
+    (f"optional {PLUGIN} spool-dir=/absent", "/absent: No such file", "mkdir -m 1777 /absent"),
+    (f"optional {PLUGIN} env=UCX_TLS=absent", "trial run", "check the env= keys"),
 ], ids=["no line", "no file", "bad key", "no folder", "bad transport"])
-def test_each_fault_comes_with_its_remedy(cluster, plugstack, slurm_conf, finding, remedy):
-    text = doctor(cluster, plugstack, slurm_conf)
+def test_each_fault_comes_with_its_remedy(cluster, plugstack, finding, remedy):
+    text = doctor(cluster, plugstack)
     assert any(finding in part and remedy in part for part in text.split("FAILED")[1:]), text
 
 

@@ -8,6 +8,7 @@ import yaml
 
 from cluster import SANDBOX, SYSTEM_PATH, USER_ENVIRONMENT, Cluster, require_sandbox
 from harness import BUILD, PRIVATE, RANKSCOPE, SOURCE, Profile, run
+from images import APPTAINER, needs_apptainer
 from manual import DOCS, checkout_blocks
 from overlays import in_overlays
 
@@ -76,10 +77,8 @@ def test_the_main_job_from_a_fresh_clone_that_is_then_deleted(tmp_path):
 
 
 @pytest.mark.slow
+@needs_apptainer
 def test_the_apptainer_recipe():
-    apptainer = shutil.which("apptainer", path=f"{SOURCE}/.deps/apptainer/bin:{SYSTEM_PATH}")
-    if not apptainer:
-        pytest.skip("needs apptainer, on the system or in .deps/apptainer")
     with Cluster(plugin=None) as cluster:
         image = cluster.folder("image")
         (image / "bin").mkdir()
@@ -92,7 +91,7 @@ def test_the_apptainer_recipe():
         for library in re.findall(r"/\S+", run("ldd", PRIVATE / "librankscope.so").stdout):
             run("cp", "--parents", "--dereference", library, image)
         cluster.run("cp", "/bin/true", image / "app")
-        path = f"{BUILD}/bin:{SYSTEM_PATH}:{apptainer.removesuffix('/apptainer')}"
+        path = f"{BUILD}/bin:{SYSTEM_PATH}:{APPTAINER.removesuffix('/apptainer')}"
         job = cluster.run("sbatch", "--wait", "--output=log", RECIPES / "apptainer.sbatch", image,
                           "/app", env={"PATH": path}, status=None)
         assert job.returncode == 0, (cluster.work / "log").read_text()

@@ -6,9 +6,13 @@ from pathlib import Path
 
 import pytest
 
+from cluster import SYSTEM_PATH
 from harness import BUILD, SOURCE, program, run
 from steps import SCENARIO
 
+APPTAINER = shutil.which("apptainer", path=f"{SOURCE}/.deps/apptainer/bin:{SYSTEM_PATH}")
+needs_apptainer = pytest.mark.skipif(
+    not APPTAINER, reason="needs apptainer, on the system or in .deps/apptainer")
 OLD_GLIBC = next((SOURCE / ".deps" / "old-glibc").glob("*/sysroot"), None)
 # A launcher that closes its children's descriptors and builds their environment, as torchrun does.
 THROUGH_PYTHON = ("python3", "-c", "import os, subprocess, sys; sys.exit(subprocess.run("
