@@ -34,14 +34,20 @@ Profile::Profile(const Reader& reader) : reader(reader) {
   load<TrackRow>(reader, tracks);
   load<CommRow>(reader, comms);
   load<PhaseRow>(reader, phases);
-  load<StackRow>(reader, stacks);
+  for (const StackRow& frame : read_rows<StackRow>(reader)) {
+    stacks.add({frame.name, frame.parent});
+    lines.add({frame.file, frame.line});
+  }
   names[kNone].text = "(unnamed)";
   nodes[kNone].hostname = "(unknown node)";
 
   for (Name& name : names) {
     name.activity = activity_of(name.category, name.text, name.domain);
     if (name.category == Category("nccl")) name.nccl = classify_nccl(name.text);
-    if (name.activity == Activity::kMpi) name.mpi = classify_mpi(name.text);
+    if (name.activity == Activity::kMpi)
+      name.mpi = name.is_gloo() ? classify_gloo(name.text, name.domain) : classify_mpi(name.text);
+    if (name.category == Category("pytorch") && name.domain == kTrainingDomain)
+      name.training = TrainingPhase::parse(name.text);
   }
   for (std::int32_t row = 0; phases.has(row); ++row) {
     phase_by_parent_and_name_[pair_key(phases[row].parent, phases[row].name)] = row;
@@ -137,6 +143,13 @@ std::string Profile::path(const Tree& tree, std::int32_t row, char separator, in
     if (steps.size() > 1) path += separator;
   }
   return path;
+}
+
+std::string Profile::line_text(std::int32_t frame) const {
+  const auto [file, line] = lines[frame];
+  if (file < 0) return "";
+  const std::string& path = names[file].text;
+  return path.substr(path.rfind('/') + 1) + (line > 0 ? ":" + std::to_string(line) : "");
 }
 
 std::int32_t Profile::phase_opened_by(const EventRow& range) const {

@@ -8,6 +8,7 @@
 #include "hdf5io/vocabulary/categories.hpp"
 #include "hdf5io/vocabulary/mpi_calls.hpp"
 #include "hdf5io/vocabulary/notes.hpp"
+#include "hdf5io/vocabulary/pytorch.hpp"
 
 namespace rankscope::model {
 
@@ -48,7 +49,9 @@ struct Name : NameRow {
   Activity activity = Activity::kOther;
   MpiCall mpi;
   NcclRole nccl = "other";
+  std::optional<TrainingPhase> training;  // for a range that was inferred
 
+  [[nodiscard]] bool is_gloo() const { return category == Category("gloo"); }
   [[nodiscard]] bool is_counter() const { return metric_kind == "counter"; }
 };
 
@@ -78,6 +81,10 @@ struct Event : EventRow {
   [[nodiscard]] bool unfinished() const { return (flag_bits & schema::kFlagUnfinished) != 0; }
 };
 
+struct SourceLine {
+  std::int32_t file = kNone, line = 0;
+};
+
 using Tree = Rows<TreeRow>;
 
 class Profile {
@@ -94,6 +101,7 @@ class Profile {
   Rows<Track> tracks;
   Rows<Comm> comms;
   Tree phases, stacks;
+  Rows<SourceLine> lines;  // of each row of `stacks`
   std::size_t traced_ranks = 0;
   std::int64_t clock_error_ns = 0;  // between any two nodes
   std::int32_t world = kNone;       // the one that it has been narrowed to
@@ -118,6 +126,9 @@ class Profile {
   [[nodiscard]] std::string phase_path(std::int32_t phase) const {
     return path(phases, phase, '/', 12);
   }
+
+  // "solver.c:42" for a row of `stacks`, or less, as far as it is known.
+  [[nodiscard]] std::string line_text(std::int32_t frame) const;
 
   // The phase that a range opens, or -1.
   [[nodiscard]] std::int32_t phase_opened_by(const EventRow& range) const;

@@ -8,7 +8,7 @@
 
 namespace rankscope {
 
-// What the time in an event counts as.
+// What the time in an event counts as. Gloo is judged as MPI is.
 enum class Activity : std::uint8_t { kOther, kMpi, kRange, kNccl, kCuda, kKernel, kCopy };
 
 enum class Paradigm : std::uint8_t { kUser, kMpi, kCuda, kProfiler };
@@ -23,6 +23,7 @@ struct CategoryInfo {
 
 inline constexpr CategoryInfo kCategories[] = {
     {"mpi", "MPI calls", Activity::kMpi, Paradigm::kMpi, true},
+    {"gloo", "Gloo collectives", Activity::kMpi, Paradigm::kUser, true},
     {"nccl", "NCCL", Activity::kNccl, Paradigm::kCuda},
     {"kernel", "Kernels", Activity::kKernel, Paradigm::kCuda},
     {"memcpy", "Copies", Activity::kCopy, Paradigm::kCuda},
@@ -33,11 +34,16 @@ inline constexpr CategoryInfo kCategories[] = {
     {"driver", "CUDA driver delays", Activity::kCuda, Paradigm::kCuda, false, true},
     {"memory", "GPU allocations", Activity::kOther, Paradigm::kCuda},
     {"nvtx", "NVTX ranges", Activity::kRange},
+    {"pytorch", "PyTorch ranges", Activity::kRange},
+    {"io", "Long I/O calls"},
+    {"openmp", "Long OpenMP regions"},
     {"operator", "PyTorch operators"},
     {"python", "Python functions"},
     {"overhead", "Profiling overhead", Activity::kOther, Paradigm::kProfiler, true, true},
     {"metric", "Metrics", Activity::kOther, Paradigm::kUser, true},
     {"function", "Functions"},
+    {"source", "Source files"},
+    {"file", "Files"},
 };
 using Category = Term<kCategories>;
 

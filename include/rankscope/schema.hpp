@@ -92,6 +92,8 @@ inline constexpr Column kComm = row("comm", "comms", "Row in /comms");
 inline constexpr Column kGpu = row("gpu", "topology/gpus", "Row in /topology/gpus");
 inline constexpr Column kPhase =
     row("phase", "phases", "Innermost NVTX range around it, or around its launch: row in /phases");
+inline constexpr Column kSite =
+    row("site", "stacks", "Where the program made the call: row in /stacks");
 inline constexpr Column kPeer = int32("peer", "The other rank; -2 is any, -3 MPI_PROC_NULL");
 inline constexpr Column kTag = int32("tag", "Message tag; -2 is any");
 inline constexpr Column kSource = int32("source", "Sending rank");
@@ -221,6 +223,7 @@ inline constexpr Column kTimeline[] = {
     int32("flag_bits", "Bit 0: it never ended, and lasts until its process did", 0),
     optional(row("kernel_config", "kernel_configs", "Row in /kernel_configs")),
     optional(float64("payload", "NVTX numeric payload; NaN for none")),
+    optional(kSite),
 };
 inline constexpr Column kTimelineIndex[] = {
     int64("row", "First row of the block in /timeline"),
@@ -288,6 +291,7 @@ inline constexpr Column kPending[] = {
     kComm,
     moment("posted_ns", "When the call or request began"),
     row("track", "tracks", "The thread that was in an MPI call: row in /tracks"),
+    kSite,
 };
 inline constexpr Column kNcclCalls[] = {
     kRank,
@@ -307,8 +311,34 @@ inline constexpr Column kSamples[] = {
     kPhase,
     row("stack", "stacks", "Innermost frame: row in /stacks"),
     ns("weight_ns", "CPU time the sample stands for"),
+    ns("wait_ns", "Time without a CPU that the sample stands for"),
+    int32("state", "What the thread was doing; 0 is running", 0),
 };
-inline constexpr Column kStacks[] = {kName, row("parent", "stacks", "Calling frame: row here")};
+inline constexpr Column kStacks[] = {
+    kName,
+    row("parent", "stacks", "Calling frame: row here"),
+    row("file", "names", "Its source file: row in /names"),
+    int32("line", "The line that the frame was at; 0 if unknown", 0),
+};
+inline constexpr Column kIo[] = {
+    kRank,
+    row("file", "names", "The file's path: row in /names"),
+    kName,
+    int64("calls", "Number of calls", 0),
+    ns("total_ns", "Time in them"),
+    ns("max_ns", "Longest"),
+    bytes("bytes", "What they read or wrote"),
+};
+inline constexpr Column kRegions[] = {
+    kRank,
+    row("site", "stacks", "Where the region is in the program: row in /stacks"),
+    int32("thread", "The thread's number in the team"),
+    int64("calls", "How often the thread took part", 0),
+    ns("total_ns", "The region's length, over those times"),
+    ns("work_ns", "The part in which this thread was not waiting in OpenMP"),
+    ns("busiest_ns", "The same for whichever thread had most work each time"),
+    ns("mpi_ns", "The process's time in MPI inside the region; given under thread 0"),
+};
 
 }  // namespace detail
 
@@ -342,6 +372,8 @@ inline constexpr Table kTables[] = {
     {"samples", "Call-path samples", detail::kSamples, "time_ns", true},
     {"stacks", "The tree of sampled call paths", detail::kStacks},
     {"nccl_calls", "Each process's last NCCL operations, whatever the window", detail::kNcclCalls},
+    {"io", "Whole-run totals per rank, file and kind of call", detail::kIo},
+    {"regions", "Whole-run totals per rank, OpenMP parallel region and thread", detail::kRegions},
 };
 
 // Throws std::invalid_argument for a name that is not in kTables.
@@ -504,8 +536,9 @@ struct EventRow {
   std::int64_t correlation = kNone;
   std::int32_t calls = 1, flag_bits = 0, kernel_config = kNone;
   double payload = 0;
+  std::int32_t site = kNone;
   RANKSCOPE_ROW("timeline", start_ns, duration_ns, rank, track, name, phase, bytes, peer, tag, comm,
-                sequence, correlation, calls, flag_bits, kernel_config, payload)
+                sequence, correlation, calls, flag_bits, kernel_config, payload, site)
 };
 
 struct TimelineIndexRow {
@@ -569,8 +602,8 @@ struct TrafficRow {
 struct PendingRow {
   std::int32_t rank = kNone, name = kNone, peer = kNone, tag = kNone, comm = kNone;
   std::int64_t posted_ns = 0;
-  std::int32_t track = kNone;
-  RANKSCOPE_ROW("pending", rank, name, peer, tag, comm, posted_ns, track)
+  std::int32_t track = kNone, site = kNone;
+  RANKSCOPE_ROW("pending", rank, name, peer, tag, comm, posted_ns, track, site)
 };
 
 struct NcclCallRow {
@@ -583,12 +616,26 @@ struct NcclCallRow {
 struct SampleRow {
   std::int64_t time_ns = 0;
   std::int32_t rank = kNone, track = kNone, phase = kNone, stack = kNone;
-  std::int64_t weight_ns = 0;
-  RANKSCOPE_ROW("samples", time_ns, rank, track, phase, stack, weight_ns)
+  std::int64_t weight_ns = 0, wait_ns = 0;
+  std::int32_t state = 0;
+  RANKSCOPE_ROW("samples", time_ns, rank, track, phase, stack, weight_ns, wait_ns, state)
 };
 
-struct StackRow : TreeRow {
-  RANKSCOPE_ROW("stacks", name, parent)
+struct StackRow {
+  std::int32_t name = kNone, parent = kNone, file = kNone, line = 0;
+  RANKSCOPE_ROW("stacks", name, parent, file, line)
+};
+
+struct IoRow {
+  std::int32_t rank = kNone, file = kNone, name = kNone;
+  std::int64_t calls = 0, total_ns = 0, max_ns = 0, bytes = kNone;
+  RANKSCOPE_ROW("io", rank, file, name, calls, total_ns, max_ns, bytes)
+};
+
+struct RegionRow {
+  std::int32_t rank = kNone, site = kNone, thread = kNone;
+  std::int64_t calls = 0, total_ns = 0, work_ns = 0, busiest_ns = 0, mpi_ns = 0;
+  RANKSCOPE_ROW("regions", rank, site, thread, calls, total_ns, work_ns, busiest_ns, mpi_ns)
 };
 
 }  // namespace rankscope

@@ -19,7 +19,7 @@ class Agent {
         session_(session),
         supervisor_(supervisor),
         topology_(placement::Topology::discover()),
-        collector_(config_, session, topology_) {}
+        collector_(loop_, config_, session, topology_) {}
 
   ipc::AgentResult run(ipc::Channel tasks, const std::vector<std::string>& notices);
 

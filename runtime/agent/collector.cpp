@@ -25,9 +25,10 @@ drain::Recording& described(drain::Recording& recording, const AgentConfig& conf
 
 }  // namespace
 
-Collector::Collector(const AgentConfig& config, const drain::SessionFolder& folder,
+Collector::Collector(Loop& loop, const AgentConfig& config, const drain::SessionFolder& folder,
                      const placement::Topology& topology)
-    : config_(config),
+    : loop_(loop),
+      config_(config),
       folder_(folder),
       topology_(topology),
       writer_(config.spool_folder()),
@@ -57,7 +58,10 @@ void Collector::run_jobs() {
 }
 
 void Collector::start(const placement::CpuSet& step_cpus, const sampling::GpuChoice& gpus) {
-  thread_ = std::thread([this, step_cpus, gpus] { run(step_cpus, gpus); });
+  thread_ = std::thread([this, step_cpus, gpus] {
+    run(step_cpus, gpus);
+    loop_.post([this] { has_ended_ = true; });
+  });
 }
 
 void Collector::run(const placement::CpuSet& step_cpus, const sampling::GpuChoice& own_gpus) {
@@ -67,9 +71,8 @@ void Collector::run(const placement::CpuSet& step_cpus, const sampling::GpuChoic
     session_->add_observer(sampling::make_metrics_observer(*recording_, step_cpus.indexes(),
                                                            own_gpus, settings.interval_ns));
   }
-  if ((settings.sources & wire::kCpu) != 0) {
-    session_->add_observer(sampling::make_call_path_observer(*recording_));
-  }
+  session_->add_observer(
+      sampling::make_call_path_observer(*recording_, settings.sources, settings.sample_rate));
   // Detached, since a sick driver may never answer.
   std::packaged_task list_gpus([own_gpus] { return sampling::list_gpus(own_gpus); });
   auto gpus = list_gpus.get_future();
@@ -120,7 +123,10 @@ void Collector::enforce_limits(std::int64_t now_ns) {
 void Collector::finish() {
   is_finishing_ = true;
   folder_.ring_doorbell();
+  // Symbols can take long to read, and a silent agent is taken for dead.
+  loop_.run_until([this] { return has_ended_; });
   thread_.join();
+  run_jobs();
   catalog().node.finished = true;
   checkpoint();
 }

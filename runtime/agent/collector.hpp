@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "runtime/agent/agent_config.hpp"
+#include "runtime/agent/loop.hpp"
 #include "runtime/agent/spool_budget.hpp"
 #include "runtime/drain/session.hpp"
 #include "runtime/placement/topology.hpp"
@@ -21,7 +22,7 @@ class Collector {
  public:
   using Job = std::function<void(drain::Session&, drain::Recording&)>;
 
-  Collector(const AgentConfig& config, const drain::SessionFolder& folder,
+  Collector(Loop& loop, const AgentConfig& config, const drain::SessionFolder& folder,
             const placement::Topology& topology);
 
   // Runs on the collector's thread while that is running, and otherwise at once.
@@ -45,6 +46,7 @@ class Collector {
   void run_jobs();
   void enforce_limits(std::int64_t now_ns);
 
+  Loop& loop_;
   const AgentConfig& config_;
   const drain::SessionFolder& folder_;
   const placement::Topology& topology_;
@@ -56,6 +58,7 @@ class Collector {
 
   std::thread thread_;
   std::atomic<bool> is_finishing_ = false;
+  bool has_ended_ = false;
   std::mutex jobs_mutex_;
   std::vector<Job> jobs_;
 };

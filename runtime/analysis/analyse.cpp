@@ -4,9 +4,11 @@
 #include <utility>
 
 #include "runtime/analysis/critical_path.hpp"
+#include "runtime/analysis/files.hpp"
 #include "runtime/analysis/gpu_time.hpp"
 #include "runtime/analysis/ranks.hpp"
 #include "runtime/analysis/savings.hpp"
+#include "runtime/analysis/threads.hpp"
 #include "runtime/analysis/what_if.hpp"
 #include "runtime/analysis/worlds.hpp"
 
@@ -78,7 +80,8 @@ void list_waits(const Waits& waits, const Setting& setting, Report& report) {
     const Waits::Cause& cause = causes[index];
     report.waits.push_back({to_string(cause.kind), cause.rank, call_text(profile, cause.name),
                             setting.phases.path(cause.phase), cause.count, waits.chances(cause),
-                            cause.direct_ns, cause.indirect_ns});
+                            cause.direct_ns, cause.indirect_ns,
+                            line_text(site_of(profile, cause.site))});
   }
 }
 
@@ -97,12 +100,15 @@ Measured measure(const Setting& setting, const std::vector<Change>& what_if,
   }
   HostTime host(profile);
   GpuTime gpu(profile, setting.phases);
+  TrainingTime training(profile);
   SizeClasses sizes;
   const auto take_event = [&](const Event& event) {
     if (profile.tracks[event.track].is_stream) return gpu.add_stream_event(event);
     const Activity kind = profile.names[event.name].activity;
     if (kind == Activity::kMpi) host.add_mpi_call(event);
     if (kind == Activity::kRange) host.add_range(event);
+    if (kind == Activity::kRange) training.add_range(event);
+    if (kind != Activity::kOther) host.note_part(event);
     if (event.sequence >= 0) sizes.add(event.bytes, &Traffic::SizeClass::collectives);
     if (gpu.has_devices()) gpu.add_host_event(event);
   };
@@ -119,11 +125,17 @@ Measured measure(const Setting& setting, const std::vector<Change>& what_if,
   if (report.gpu) replay.gpu_waits().describe(*report.gpu);
   report.messages.sizes = sizes.used();
   list_waits(replay.waits(), setting, report);
-  describe_replay(setting, replay, report);
-  const Samples samples(profile);
-  report.samples = samples.hot_functions();
-  explain_ending(profile, host, replay, report);
-  Measured measured{find_losses({setting, host, replay, samples, report})};
+  const Samples samples(profile, host);
+  samples.describe(report);
+  describe_replay(setting, replay, samples, report);
+  report.training = training.describe(samples);
+  if (profile.world < 0) {
+    report.io = measure_io(profile, report.ranks_with_data());
+    report.openmp = measure_openmp(profile, report);
+  }
+  const Measurements measurements{setting, host, replay, samples, training, report};
+  explain_ending(measurements, report);
+  Measured measured{find_losses(measurements)};
   if (!what_if.empty()) measured.what_if = plan_what_if(what_if, setting, replay);
   return measured;
 }

@@ -5,7 +5,6 @@
 #include <cmath>
 
 #include "runtime/analysis/ranks.hpp"
-#include "runtime/analysis/samples.hpp"
 
 namespace rankscope::analysis {
 namespace {
@@ -70,7 +69,8 @@ std::string path_label(const PathTime& row) {
   return row.category == "code" ? "own code" : "(" + row.category + ")";
 }
 
-void describe_replay(const Setting& setting, const Replay& replay, Report& report) {
+void describe_replay(const Setting& setting, const Replay& replay, const Samples& samples,
+                     Report& report) {
   const Moment& end = replay.end();
   if (end.time_ns == kNever) return;
   const std::vector<Pieces::Total>& pieces = replay.pieces();
@@ -84,7 +84,7 @@ void describe_replay(const Setting& setting, const Replay& replay, Report& repor
     report.critical_path.push_back(path_row(setting, pieces[id], on_path_ns[id]));
     places.push_back(pair_key(pieces[id].rank, pieces[id].phase));
   }
-  const std::vector<std::string> functions = hottest_outside_mpi(setting, places);
+  const std::vector<std::string> functions = samples.hottest_outside_mpi(setting.phases, places);
   for (std::size_t row = 0; row < order.size(); ++row) {
     PathTime& time = report.critical_path[row];
     time.function = time.category == "code" ? functions[row] : time.name;

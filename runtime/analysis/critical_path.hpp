@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "runtime/analysis/replay/replay.hpp"
+#include "runtime/analysis/samples.hpp"
 
 namespace rankscope::analysis {
 
@@ -17,7 +18,8 @@ bool is_network(const Profile& profile, const Piece& piece);
 std::string path_label(const PathTime& row);
 
 // Fills the report's `critical_path` and `replay`.
-void describe_replay(const Setting& setting, const Replay& replay, Report& report);
+void describe_replay(const Setting& setting, const Replay& replay, const Samples& samples,
+                     Report& report);
 
 struct PathStretch : PathTime {
   std::int64_t end_ns = 0;

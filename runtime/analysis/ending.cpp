@@ -15,7 +15,9 @@ namespace {
 constexpr std::size_t kMaxNamedInCycle = 4;
 
 std::string call_phrase(const Ending::Blocked& group) {
-  return group.detail.empty() ? group.name : fmt::format("{} ({})", group.name, group.detail);
+  const std::string at = group.site.file.empty() ? "" : " at " + brief(line_text(group.site));
+  return (group.detail.empty() ? group.name : fmt::format("{} ({})", group.name, group.detail)) +
+         at;
 }
 
 std::string outcome_phrase(const std::string& outcome) {
@@ -33,11 +35,50 @@ bool may_have_been_stopped(const RankSummary& rank) {
 
 class Explainer {
  public:
-  Explainer(const Profile& profile, const HostTime& host, const Replay& replay,
-            const Report& report, const WaitGraph& graph)
-      : profile_(profile), host_(host), replay_(replay), report_(report), graph_(graph) {}
+  Explainer(const Measurements& measured, const WaitGraph& graph)
+      : measured_(measured),
+        profile_(measured.setting.profile),
+        host_(measured.host),
+        replay_(measured.replay),
+        report_(measured.report),
+        graph_(graph) {}
 
   [[nodiscard]] Finding deadlock(const Ranks& cycle) const {
+    if (std::optional<Finding> skip = skipped_collective(cycle)) return std::move(*skip);
+    Finding finding = cycle_of_waits(cycle);
+    finding.set_spot(graph_.group_of(cycle.front()).site);
+    return finding;
+  }
+
+  // Where ranks wait for each other in different steps, those ahead have passed the others' call
+  // by.
+  [[nodiscard]] std::optional<Finding> skipped_collective(const Ranks& cycle) const {
+    const auto step_of = [&](std::int32_t rank) { return measured_.training.last_step(rank); };
+    const std::int32_t behind = std::ranges::min(cycle, {}, step_of);
+    const Ending::Blocked& group = graph_.group_of(behind);
+    Ranks ahead = group.waits_for;
+    std::erase_if(
+        ahead, [&](int rank) { return step_of(rank) <= step_of(behind) || !graph_.stuck(rank); });
+    if (step_of(behind) < 0 || ahead.empty()) return std::nullopt;
+    Finding finding{
+        .kind = "deadlock",
+        .text = fmt::format(
+            "Deadlock: {} skipped {} in step {}, where {} wait{} for {}. Nothing moved for {}{}.",
+            os::format_ranks(ahead), call_phrase(group), step_of(behind),
+            os::format_ranks(group.ranks), group.ranks.size() == 1 ? "s" : "",
+            ahead.size() == 1 ? "it" : "them", os::format_duration(graph_.together_ns(cycle)),
+            in_phase(behind)),
+        .evidence = {fmt::format("Rank {} went on to step {}, and waits in {}{}.", ahead[0],
+                                 step_of(ahead[0]), call_phrase(graph_.group_of(ahead[0])),
+                                 in_phase(ahead[0]))},
+        .ranks = ahead,
+        .name = group.name,
+        .phase = last_phase(behind)};
+    finding.set_spot(group.site);
+    return finding;
+  }
+
+  [[nodiscard]] Finding cycle_of_waits(const Ranks& cycle) const {
     if (const Ending::Blocked& group = graph_.group_of(cycle.front());
         group.ranks.size() > 1 && std::ranges::includes(group.waits_for, group.ranks)) {
       return {.kind = "deadlock",
@@ -103,6 +144,8 @@ class Explainer {
       finding.text += fmt::format("{}, until the run {}.", in_phase(waiter),
                                   outcome_phrase(report_.run.outcome));
       finding.phase = last_phase(waiter);
+      finding.set_spot(group.site);
+      if (graph_.is_in_io(waiter)) finding.ranks = group.ranks;
       return finding;
     }
     if (const std::string why = why_healthy(waiter, culprits); !why.empty()) {
@@ -116,6 +159,10 @@ class Explainer {
                                 culprits.size() == 1 ? ", which" : fmt::format(". Rank {}", first),
                                 fate(first, waiter));
     finding.phase = last_phase(first);
+    if (const Spot spot = whereabouts(first, waiter); !spot.function.empty()) {
+      finding.set_spot(spot);
+      finding.text += fmt::format(" It was in {}, {}.", place_text(spot), doing_text(spot));
+    }
     if (stuck.size() > group.ranks.size())
       finding.evidence = {"Stuck in all: " + os::format_ranks(stuck) + "."};
     return finding;
@@ -132,6 +179,11 @@ class Explainer {
           fmt::format("Nothing is known of rank {}, which may have died.", first));
     } else if (!graph_.is_undated(waiter) && !graph_.is_stuck_on_gpu(first)) {
       finding->evidence.push_back(fmt::format("Rank {} {}.", first, fate(first, waiter)));
+      if (const Spot spot = whereabouts(first, waiter); !spot.function.empty()) {
+        finding->set_spot(spot);
+        finding->evidence.push_back(
+            fmt::format("It was in {}, {}.", place_text(spot), doing_text(spot)));
+      }
     }
     return finding;
   }
@@ -159,9 +211,10 @@ class Explainer {
   [[nodiscard]] Finding early_end(std::int32_t failed) const {
     Finding finding{.kind = "ended-early"};
     if (failed < 0) {
-      finding.text = fmt::format("The run {} after {}{}.", outcome_phrase(report_.run.outcome),
-                                 os::format_duration(report_.run.wall_ns),
-                                 report_.cpu_efficiency ? ", with no rank stuck in MPI" : "");
+      finding.text =
+          fmt::format("The run {} after {}{}.", outcome_phrase(report_.run.outcome),
+                      os::format_duration(report_.run.wall_ns),
+                      report_.cpu_efficiency ? ", with no rank stuck in " + report_.library : "");
       return finding;
     }
     finding.text =
@@ -186,7 +239,8 @@ class Explainer {
     constexpr std::int64_t kRecentNs = 1'000'000'000;
     const std::int64_t waited_ns = graph_.blocked_ns(waiter);
     const auto is_running = [&](int rank) {
-      return profile_.ranks[rank].node >= 0 && !graph_.stuck(rank) && !ended_before(rank, waiter);
+      return profile_.ranks[rank].node >= 0 && (!graph_.stuck(rank) || graph_.is_in_io(rank)) &&
+             !ended_before(rank, waiter);
     };
     const auto goes_on = [&](int rank) {
       const Replay::Standing& standing = replay_.standing(rank);
@@ -200,6 +254,12 @@ class Explainer {
     return waited_ns < 2 * usual_ns ? "much as in earlier rounds" : "";
   }
 
+  // Where a rank was in the later half of the time in which the other waited for it.
+  [[nodiscard]] Spot whereabouts(int rank, int waiter) const {
+    if (ended_before(rank, waiter)) return {};
+    return measured_.samples.whereabouts({{rank, end_ns(waiter) - graph_.blocked_ns(waiter) / 2}})
+        .front();
+  }
   [[nodiscard]] std::int64_t end_ns(int rank) const { return profile_.ranks[rank].life.end_ns; }
   // Ranks that an inner launcher started are seen to end together, in one of the agent's passes.
   [[nodiscard]] std::pair<std::int64_t, bool> order_of_failing(int rank) const {
@@ -245,12 +305,14 @@ class Explainer {
     }
     if (ended_before(rank, waiter)) return how_it_ended(rank);
     return fmt::format("was {} when the run {}{}",
-                       graph_.blocked(rank)       ? "in " + graph_.group_of(rank).name
+                       graph_.is_in_io(rank)      ? "in " + call_phrase(graph_.group_of(rank))
+                       : graph_.blocked(rank)     ? "in " + graph_.group_of(rank).name
                        : graph_.nccl_wait(waiter) ? "still running"
-                                                  : "outside MPI",
+                                                  : "outside " + report_.library,
                        outcome_phrase(report_.run.outcome), in_phase(rank));
   }
 
+  const Measurements& measured_;
   const Profile& profile_;
   const HostTime& host_;
   const Replay& replay_;
@@ -282,16 +344,17 @@ std::vector<Ending::Blocked> joined_alike(const std::vector<Ending::Blocked>& gr
 
 }  // namespace
 
-void explain_ending(const Profile& profile, const HostTime& host, const Replay& replay,
-                    Report& report) {
+void explain_ending(const Measurements& measured, Report& report) {
+  const Profile& profile = measured.setting.profile;
   if (report.run.outcome == Outcome("ok") || report.run.outcome.empty()) {
     const std::vector<PendingRow> no_work(profile.ranks.size());
     if (auto mismatch = LastCalls(profile, no_work).mismatch())
       report.findings.push_back(std::move(*mismatch));
     return;
   }
-  const WaitGraph graph(profile, replay);
-  const Explainer explainer(profile, host, replay, report, graph);
+  WaitGraph graph(profile, measured.host, measured.replay);
+  graph.find_missing_sites(measured.samples);
+  const Explainer explainer(measured, graph);
   Ending ending{graph.find_cycle(), joined_alike(graph.groups())};
   const std::int32_t failed = explainer.first_failure();
   std::optional<Finding> finding;

@@ -5,6 +5,8 @@
 #include <cmath>
 #include <numeric>
 
+#include "runtime/analysis/files.hpp"
+#include "runtime/analysis/threads.hpp"
 #include "runtime/os/format.hpp"
 
 namespace rankscope::analysis {
@@ -33,6 +35,12 @@ class Finder {
     if (report_.cpu_efficiency && !report_.ending) find_imbalance(*report_.cpu_efficiency);
     if (report_.cpu_efficiency) find_communication(*report_.cpu_efficiency);
     if (report_.gpu) find_gpu_losses(measured_, findings_);
+    // These go by totals, which add up a rank's worlds.
+    if (profile_.world < 0 && !report_.ending) {
+      find_thread_losses(measured_, findings_);
+      find_io_losses(measured_, workloads_, findings_);
+    }
+    find_training_losses(measured_, findings_);
     find_fixed_costs();
     keep_largest(
         findings_.list, [](const Finding& f) { return std::llround(f.share * 1e9); }, kMaxFindings);
@@ -118,11 +126,13 @@ class Finder {
     if (waits_are_seen)
       finding.fix = {[](const Piece& piece) { return piece.use == Piece::Use::kTransfer ? 0 : 1; }};
     finding.name = call->text;
-    finding.text = fmt::format("MPI takes {} in all ({} of the run){}, most of all in {}.",
-                               os::format_duration(cost_ns), os::format_percent(finding.share),
-                               waits_are_seen ? " beyond waiting for late ranks"
-                                              : ", including waits that the timeline does not show",
-                               brief(call->text));
+    finding.text = fmt::format(
+        "{} takes {} in all ({} of the run){}, most of all in {}.",
+        report_.training ? "Communication that no work hides" : os::capitalised(report_.library),
+        os::format_duration(cost_ns), os::format_percent(finding.share),
+        waits_are_seen ? " beyond waiting for late ranks"
+                       : ", including waits that the timeline does not show",
+        brief(call->text));
     finding.evidence = {fmt::format(
         "{} has {} of {}{} on average.", brief(call->text), os::counted(call->calls, "call"),
         os::format_duration(

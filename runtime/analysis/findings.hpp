@@ -7,6 +7,7 @@
 #include "runtime/analysis/host_time.hpp"
 #include "runtime/analysis/ranking.hpp"
 #include "runtime/analysis/samples.hpp"
+#include "runtime/analysis/training.hpp"
 #include "runtime/analysis/workloads.hpp"
 #include "runtime/os/format.hpp"
 
@@ -17,6 +18,7 @@ struct Measurements {
   const HostTime& host;
   const Replay& replay;
   const Samples& samples;
+  const TrainingTime& training;
   const Report& report;  // complete but for its findings
 };
 
@@ -65,12 +67,15 @@ void find_late_ranks(const Measurements& measured, const Workloads& workloads, F
 void explain_slowness(const Measurements& measured, const Workloads& workloads, Loss& loss,
                       std::int64_t extra_ns);
 
+void find_training_losses(const Measurements& measured, Findings& findings);
+// Says where the finding's ranks, or all, spend their time in fetching batches. False if unknown.
+bool explain_loader(const Measurements& measured, Finding& finding);
+
 std::int64_t waited_on_gpus_ns(const Measurements& measured);
 void find_gpu_losses(const Measurements& measured, Findings& findings);
 
 // Fills the report's `ending`, and adds the findings that explain it. A run that ended well can
 // still have NCCL calls that do not match.
-void explain_ending(const Profile& profile, const HostTime& host, const Replay& replay,
-                    Report& report);
+void explain_ending(const Measurements& measured, Report& report);
 
 }  // namespace rankscope::analysis

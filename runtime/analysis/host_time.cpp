@@ -2,6 +2,8 @@
 
 #include <cmath>
 
+#include "runtime/analysis/call_paths.hpp"
+
 namespace rankscope::analysis {
 
 std::int64_t HostTime::InPhase::work_ns() const {
@@ -12,7 +14,54 @@ HostTime::HostTime(const Profile& profile)
     : profile_(profile),
       threads_(profile.tracks.size()),
       ranks_(profile.ranks.size()),
-      recorded_in_(profile.names.size()) {}
+      recorded_in_(profile.names.size()),
+      takes_part_(profile.processes.size()),
+      site_ids_(profile.stacks.size()) {
+  for (std::int32_t row = 0; profile.processes.has(row); ++row)
+    takes_part_[row] = static_cast<char>(profile.processes[row].world >= 0);
+}
+
+void HostTime::add_to_site(const Event& event) {
+  constexpr std::size_t kMaxSitesOfRanks = 1 << 20;
+  auto& ids = site_ids_[event.site];
+  auto known = std::ranges::find(ids, event.name, &std::pair<std::int32_t, std::int32_t>::first);
+  if (known == ids.end() && at_sites_.size() >= kMaxSitesOfRanks) return;
+  if (known == ids.end()) known = ids.emplace(known, event.name, site_count_++);
+  InPhase& sums = at_sites_[pair_key(known->second, event.rank)];
+  sums.calls += event.calls;
+  sums.total_ns += event.end_ns - event.start_ns;
+}
+
+// A line that was inlined in several places is one site.
+std::vector<SiteTime> HostTime::site_times() const {
+  using Key = std::tuple<std::string, std::string, std::int32_t, std::int32_t>;
+  std::map<Key, std::map<std::int32_t, InPhase>> by_line;
+  std::vector<std::map<std::int32_t, InPhase>*> by_id(site_count_);
+  for (std::int32_t site = 0; site_ids_.has(site); ++site) {
+    for (const auto& [name, id] : site_ids_[site]) {
+      const Spot spot = site_of(profile_, site);
+      by_id[id] = &by_line[{spot.function, spot.file, spot.line, name}];
+    }
+  }
+  for (const auto& [key, time] : at_sites_) {
+    InPhase& sums = (*by_id[first_of(key)])[second_of(key)];
+    sums = {sums.calls + time.calls, sums.total_ns + time.total_ns};
+  }
+  std::vector<SiteTime> sites;
+  for (const auto& [key, ranks] : by_line) {
+    const auto& [function, file, line, name] = key;
+    SiteTime& site =
+        sites.emplace_back(SiteTime{{function, file, line, "", profile_.name_text(name)}});
+    SpreadBuilder spread;
+    for (const auto& [rank, time] : ranks) {
+      site.calls += time.calls;
+      spread.add(rank, time.total_ns);
+    }
+    site.time = spread.over(profile_.traced_ranks);
+  }
+  keep_largest(sites, [](const SiteTime& site) { return site.time.mean_ns + 1; });
+  return sites;
+}
 
 HostTime::InPhase& HostTime::in_phase(const Event& event, std::int32_t phase) {
   ThreadCalls& thread = threads_[event.track];
@@ -26,6 +75,7 @@ HostTime::InPhase& HostTime::in_phase(const Event& event, std::int32_t phase) {
 void HostTime::add_mpi_call(const Event& event) {
   const std::int64_t length_ns = event.end_ns - event.start_ns;
   if (event.phase >= 0) in_phase(event, event.phase).mpi_ns += length_ns;
+  if (event.site >= 0) add_to_site(event);
   if (profile_.world >= 0) {
     SummaryRow& total = totals_[pair_key(event.rank, event.name)];
     total = {event.rank, event.name, total.calls + event.calls, total.total_ns + length_ns,
@@ -160,6 +210,9 @@ void HostTime::finish(Report& report) {
   report.names =
       read_summary(profile_.world < 0 ? report.ranks_with_data() : profile_.member_ranks);
   report.phases = phase_times();
+  report.sites = site_times();
+  const auto calls = std::ranges::find(report.names, Activity::kMpi, &NameTime::activity);
+  if (calls != report.names.end() && calls->is_gloo()) report.library = "gloo";
   const std::vector<double> shares = main_thread_shares();
   const bool uses_init = std::any_of(ranks_.begin(), ranks_.end(),
                                      [](const RankState& rank) { return rank.init_ns > 0; });

@@ -136,11 +136,10 @@ class LateRanks {
 
   // What those ranks caused, summed by kind and call, largest first.
   [[nodiscard]] std::vector<Waits::Cause> causes_by_call(const Ranks& ranks) const {
-    std::map<std::uint64_t, Waits::Cause> sums;
+    std::map<std::tuple<WaitKind, std::int32_t, std::int32_t>, Waits::Cause> sums;
     for (const Waits::Cause& cause : waits_.causes()) {
       if (!contains(ranks, cause.rank)) continue;
-      const auto [entry, added] =
-          sums.try_emplace(pair_key(static_cast<int>(cause.kind), cause.name), cause);
+      const auto [entry, added] = sums.try_emplace({cause.kind, cause.name, cause.site}, cause);
       if (added) continue;
       entry->second.count += cause.count;
       entry->second.direct_ns += cause.direct_ns;
@@ -153,8 +152,13 @@ class LateRanks {
     return causes;
   }
 
+  [[nodiscard]] std::string call_at(const Waits::Cause& cause) const {
+    const std::string line = line_text(site_of(profile_, cause.site));
+    return brief(call_text(profile_, cause.name)) + (line.empty() ? "" : " at " + brief(line));
+  }
+
   [[nodiscard]] std::string lateness(const Ranks& ranks, const Waits::Cause& chief) const {
-    const std::string call = brief(call_text(profile_, chief.name));
+    const std::string call = call_at(chief);
     const bool one = ranks.size() == 1;
     if (chief.kind == WaitKind::kLateSender) {
       return fmt::format("send{} late (receivers wait in {})", one ? "s" : "", call);
@@ -243,11 +247,11 @@ class LateRanks {
     loss.text = fmt::format("{} {}, costing {}", os::capitalised(os::format_ranks(ranks)),
                             lateness(ranks, causes[0]), loss_to_others(loss));
     explain_slowness(measured_, workloads_, loss, std::llround(cost_ns / traced_.count));
-    if (causes.size() > 1 && causes[1].name != causes[0].name &&
+    if (causes.size() > 1 && call_at(causes[1]) != call_at(causes[0]) &&
         causes[1].total_ns() > cost_ns / 10) {
       loss.evidence.push_back(fmt::format("{} of the cost is waiting in {}.",
                                           os::format_duration(causes[1].total_ns()),
-                                          brief(call_text(profile_, causes[1].name))));
+                                          call_at(causes[1])));
     }
     if (is_on_gpu(profile_, causes[0].name)) qualify_gpu_waits(loss);
     std::int64_t indirect_ns = 0;
@@ -318,11 +322,27 @@ class LateRanks {
 
   void add_scattered(const Ranks& ranks, std::int64_t cost_ns) {
     const Waits::Cause chief = causes_by_call(ranks).front();
-    Finding& finding = findings_.add("scattered-waits", cost_ns, traced_);
+    std::int64_t collecting_ns = 0;
+    for (const std::int32_t rank : ranks) collecting_ns += measured_.samples.collecting_ns(rank);
+    // While one rank collects, all the others wait.
+    const bool is_garbage = collecting_ns * (traced_.count - 1) >= 0.5 * cost_ns;
+    Finding& finding =
+        findings_.add(is_garbage ? "garbage-collection" : "scattered-waits", cost_ns, traced_);
     finding.name = call_text(profile_, chief.name);
+    if (is_garbage) {
+      finding.text = fmt::format(
+          "Ranks collect Python's garbage at different times, and wait for each other for {} in "
+          "all ({} of the run).",
+          os::format_duration(cost_ns), os::format_percent(finding.share));
+      finding.evidence = {
+          fmt::format("Each collects for {}. Call `gc.freeze()` after setting up, or disable `gc` "
+                      "and collect on all ranks in the same step.",
+                      os::format_duration(collecting_ns / std::ssize(ranks)))};
+      return;
+    }
     finding.text = fmt::format(
         "Ranks take turns to be late, costing {} in all ({} of the run), most of all in {}.",
-        os::format_duration(cost_ns), os::format_percent(finding.share), brief(finding.name));
+        os::format_duration(cost_ns), os::format_percent(finding.share), call_at(chief));
     finding.evidence = {
         "No one rank is the cause: look for work that varies from step to step, ranks that work "
         "one after another, or CPUs shared with something else."};
@@ -354,6 +374,16 @@ void add_placement(const Measurements& measured, Finding& finding) {
       return;
     }
   }
+}
+
+std::string sampled_place(const Samples::Excess& sampled) {
+  std::string text = "in " + place_text(sampled.spot);
+  if (!sampled.caller.empty())
+    text += ", called from " + brief(os::without_parameters(sampled.caller));
+  text += ", " + doing_text(sampled.spot);
+  return sampled.inner.empty()
+             ? text
+             : text + ", mostly inside " + brief(os::without_parameters(sampled.inner));
 }
 
 // The mean time outside MPI of those ranks, and of the others.
@@ -394,19 +424,21 @@ void explain_slowness(const Measurements& measured, const Workloads& workloads, 
           (most.slot.use == Piece::Use::kGpuWork ? "on the GPU in " : "working in ") + brief(path),
           most.own_ns, most.others_ns)) {
     loss.phase = path;
-  } else if (!compare("outside MPI", own_ns, others_ns) && report.cpu_efficiency && !report.gpu) {
+  } else if (!compare("outside " + report.library, own_ns, others_ns) && report.cpu_efficiency &&
+             !report.gpu) {
     loss.evidence.push_back(fmt::format(
-        "More work is not the reason ({} outside MPI; the other ranks {}): look at the order of "
+        "More work is not the reason ({} outside {}; the other ranks {}): look at the order of "
         "work and calls, or at a slow link or node.",
-        os::format_duration(own_ns), os::format_duration(others_ns)));
+        os::format_duration(own_ns), report.library, os::format_duration(others_ns)));
   }
-  const Samples::Excess sampled = measured.samples.largest_excess(loss.ranks);
-  const std::string caller = sampled.caller.empty()
-                                 ? ""
-                                 : ", called from " + brief(os::without_parameters(sampled.caller));
-  if (compare("in " + brief(os::without_parameters(sampled.function)) + caller, sampled.own_ns,
-              sampled.others_ns)) {
-    loss.function = sampled.function;
+  // A rank that waits for its loader is held up by what the workers do.
+  const bool is_loading =
+      !loss.phase.empty() &&
+      training_part(measured.setting.profile, most.slot.phase) == TrainingPhase("data");
+  if (!is_loading || !explain_loader(measured, loss)) {
+    const Samples::Excess sampled = measured.samples.largest_excess(loss.ranks);
+    if (compare(sampled_place(sampled), sampled.own_ns, sampled.others_ns))
+      loss.set_spot(sampled.spot);
   }
   for (const NameTime& name : report.names) {
     if (!one || name.category != Category("kernel") || name.total.max_rank != loss.ranks[0])
@@ -419,9 +451,9 @@ void explain_slowness(const Measurements& measured, const Workloads& workloads, 
   add_placement(measured, loss);
   if (!loss.phase.empty()) {
     loss.text += ", in phase " + brief(loss.phase);
-  } else if (!loss.function.empty()) {
-    loss.text += ", in function " + brief(os::without_parameters(loss.function));
   }
+  if (!loss.function.empty() && (loss.phase.empty() || !loss.file.empty()))
+    loss.text += ", in function " + place_text(loss.spot());
   loss.text += '.';
 }
 

@@ -6,6 +6,7 @@
 #include <map>
 #include <optional>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "hdf5io/model/profile.hpp"
@@ -24,6 +25,13 @@ struct Spread {
   std::int32_t max_rank = -1;
 };
 
+// A place in the program, and what a thread was doing there. Any of it may be unknown.
+struct Spot {
+  std::string function, file;
+  std::int32_t line = 0;
+  std::string state, call, on;  // a word of kThreadStates, the function that it had called, a file
+};
+
 struct Finding {
   std::string kind, text;
   std::vector<std::string> evidence;
@@ -35,6 +43,14 @@ struct Finding {
   bool saving_is_bound = false;  // it was not replayed, and may be less
   std::string pattern;
   std::int32_t world = kNone;  // an index in Report::worlds
+  std::string file, state;
+  std::int32_t line = 0;
+
+  [[nodiscard]] Spot spot() const { return {function, file, line, state}; }
+  void set_spot(const Spot& spot) {
+    std::tie(function, file, line, state) =
+        std::tie(spot.function, spot.file, spot.line, spot.state);
+  }
 };
 
 struct PathTime {
@@ -96,6 +112,7 @@ struct WaitTime {
   std::int32_t rank = -1;
   std::string name, phase;
   std::int64_t count = 0, rounds = 0, direct_ns = 0, indirect_ns = 0;
+  std::string site;
 
   [[nodiscard]] std::int64_t total_ns() const { return direct_ns + indirect_ns; }
 };
@@ -172,6 +189,93 @@ struct HotFunctions {
   std::vector<Place> by_rank, by_phase;
 };
 
+struct ThreadTime : Spot {
+  Spread time;
+};
+
+struct StateTime {
+  std::string state;
+  std::int64_t time_ns = 0;
+};
+
+// Its `call` is the MPI function.
+struct SiteTime : Spot {
+  std::int64_t calls = 0;
+  Spread time;
+};
+
+struct IoUse {
+  struct File {
+    std::string path;
+    std::int64_t ranks = 0, opens = 0, calls = 0, read_bytes = 0, written_bytes = 0;
+    Spread time;
+    std::int64_t small_calls = 0, small_bytes = 0, small_ns = 0;
+  };
+  struct Rank {
+    std::int64_t time_ns = 0, read_bytes = 0, written_bytes = 0, writing_ns = 0;
+  };
+  // The small files that every rank reads.
+  struct Common {
+    std::int64_t files = 0, time_ns = 0;
+  };
+
+  std::int64_t file_count = 0;
+  std::vector<File> files;
+  std::vector<Rank> ranks;
+  Common common;
+};
+
+struct OpenMpUse {
+  struct Efficiency {
+    double parallel = 0, serial = 0, load_balance = 0, synchronisation = 0, hybrid = 0;
+  };
+  // What even threads would save a rank: each time that the region runs, and over the whole run.
+  struct Uneven {
+    std::int32_t rank = kNone;
+    std::int64_t ns = 0, steady_ns = 0;
+  };
+  struct Region : Spot {
+    std::int64_t calls = 0, threads = 0;
+    Spread time;
+    double waiting = 0;
+    std::vector<std::int64_t> work_by_thread_ns;
+    std::vector<Uneven> uneven;
+  };
+  struct Rank {
+    std::int64_t threads = 1, cpus = 0;
+    double serial_ns = 0, parallel_ns = 0, work_ns = 0, uneven_ns = 0;
+    double load = 0;  // threads for each of its CPUs
+  };
+
+  std::int64_t threads = 0;
+  Spread serial;
+  Efficiency efficiency;
+  std::vector<Region> regions;
+  std::vector<Rank> ranks;
+};
+
+struct Training {
+  struct Part {
+    std::string part;
+    std::int64_t mean_ns = 0;
+    double share = 0;
+  };
+  struct Slow : Spot {
+    std::int64_t step = 0, time_ns = 0;
+    std::int32_t rank = kNone;
+    std::string part;
+  };
+  struct Point {
+    std::int64_t first_step = 0, median_ns = 0, max_ns = 0;
+  };
+
+  std::int64_t steps = 0, restarts = 0, warm_up_steps = 0, warm_up_ns = 0;
+  std::int64_t median_ns = 0, p90_ns = 0, p99_ns = 0, max_ns = 0;
+  std::vector<Part> parts;
+  std::vector<Slow> slowest;
+  std::vector<Point> curve;
+};
+
 struct MetricSummary {
   std::string name, domain, unit, kind;
   std::int64_t series = 0;
@@ -194,6 +298,7 @@ struct Ending {
     std::vector<std::int32_t> ranks, waits_for;
     std::string name, detail;
     std::int64_t blocked_ns = 0;
+    Spot site;
   };
   std::vector<std::int32_t> cycle;
   std::vector<Blocked> blocked;
@@ -225,6 +330,13 @@ struct Report {
   std::optional<GpuUse> gpu;
   Traffic messages;
   std::optional<HotFunctions> samples;
+  std::vector<ThreadTime> lines;
+  std::vector<StateTime> states;
+  std::vector<SiteTime> sites;
+  std::optional<IoUse> io;
+  std::optional<OpenMpUse> openmp;
+  std::optional<Training> training;
+  std::string library = "MPI";  // what the ranks' hosts communicate through
   std::vector<MetricSummary> metrics;
   std::vector<RankSummary> ranks;
   std::optional<Ending> ending;

@@ -4,6 +4,8 @@
 
 #include <numeric>
 
+#include "runtime/analysis/call_paths.hpp"
+
 namespace rankscope::analysis {
 namespace {
 
@@ -11,17 +13,37 @@ constexpr std::int64_t kStuckNs = 1'000'000'000;
 
 }  // namespace
 
-WaitGraph::WaitGraph(const Profile& profile, const Replay& replay)
+WaitGraph::WaitGraph(const Profile& profile, const HostTime& host, const Replay& replay)
     : profile_(profile),
       ends_(profile.ranks.size()),
       gpu_work_(profile.ranks.size()),
       stuck_ns_(std::min(kStuckNs, profile.reader.run().wall_ns / 10)),
       everyone_(profile.ranks.size()) {
   std::iota(everyone_.begin(), everyone_.end(), 0);
-  read_pending(replay);
+  read_pending(host, replay);
   add_gpu_waits();
   for (const std::int32_t rank : everyone_) {
     if (blocked(rank)) join_group(rank);
+  }
+}
+
+// Python's calls have no site of their own, but a stuck thread has been sampled there.
+void WaitGraph::find_missing_sites(const Samples& samples) {
+  constexpr std::size_t kMostGroups = 256;
+  std::vector<Ending::Blocked*> groups;
+  std::vector<std::pair<std::int32_t, std::int64_t>> ranks_since;
+  for (Ending::Blocked& group : groups_) {
+    const std::int32_t rank = group.ranks.front();
+    if (!group.site.file.empty() || !stuck(rank) || is_stuck_on_gpu(rank) ||
+        groups.size() == kMostGroups)
+      continue;
+    groups.push_back(&group);
+    ranks_since.emplace_back(rank, ends_[rank].call.posted_ns);
+  }
+  const std::vector<Spot> spots = samples.whereabouts(ranks_since);
+  for (std::size_t index = 0; index < spots.size(); ++index) {
+    if (!spots[index].file.empty())
+      groups[index]->site = {spots[index].function, spots[index].file, spots[index].line};
   }
 }
 
@@ -80,8 +102,12 @@ std::int64_t WaitGraph::together_ns(const Ranks& ranks) const {
   return shared.end_ns - shared.start_ns;
 }
 
-void WaitGraph::read_pending(const Replay& replay) {
+void WaitGraph::read_pending(const HostTime& host, const Replay& replay) {
   std::vector<PendingRow> polls(ends_.size());
+  std::vector<PendingRow> in_io(ends_.size());
+  bool has_members = false;
+  for (std::int32_t process = 0; profile_.processes.has(process); ++process)
+    has_members = has_members || host.takes_part(process);
   for (const PendingRow& open : read_rows<PendingRow>(profile_.reader)) {
     const std::int32_t rank = open.rank;
     if (rank < 0 || open.name < 0) continue;
@@ -90,12 +116,21 @@ void WaitGraph::read_pending(const Replay& replay) {
     if (profile_.world >= 0 && !is_of_world) continue;
     const Name& name = profile_.names[open.name];
     if (name.activity == Activity::kRange) continue;
+    const bool is_io = name.category == Category("io");
+    // A process that was ended earlier, as before a restart, says nothing of the rank's end.
+    const ProcessRow& process = profile_.processes[profile_.tracks[open.track].process];
+    if ((is_io || name.is_gloo()) && process.end_ns < profile_.ranks[rank].life.end_ns - kStuckNs)
+      continue;
     RankEnd& end = ends_[rank];
     const bool is_gpu_work =
         name.category == Category("kernel") || name.activity == Activity::kCopy;
     if (is_gpu_work) {
       PendingRow& oldest = gpu_work_[rank];
       if (oldest.name < 0 || open.posted_ns < oldest.posted_ns) oldest = open;
+    } else if (is_io) {
+      if (profile_.tracks[open.track].id == process.pid &&
+          host.takes_part(profile_.tracks[open.track].process) >= has_members)
+        in_io[rank] = open;
     } else if (name.mpi.leaves_request) {
       end.requests.push_back(open);
     } else if (name.mpi.role == "poll") {
@@ -106,6 +141,8 @@ void WaitGraph::read_pending(const Replay& replay) {
   }
   for (const std::int32_t rank : everyone_) {
     const Replay::Standing& standing = replay.standing(rank);
+    if (in_io[rank].name >= 0 && (!blocked(rank) || ends_[rank].is_helpers))
+      ends_[rank].call = in_io[rank];
     if (standing.polling_since_ns == kNever) continue;
     PendingRow& call = ends_[rank].call = polls[rank];
     if (call.name < 0) call.name = standing.poll;
@@ -164,6 +201,7 @@ bool WaitGraph::is_collective(const PendingRow& open) const {
   const Name& name = profile_.names[open.name];
   const MpiRole role = name.mpi.role;
   if (role == "init" || role == "finalize") return true;
+  if (name.is_gloo()) return role == "collective" && open.comm >= 0;
   // The peer of a rooted collective is its root, so the name decides.
   const bool has_one_peer = role == "send" || role == "receive" || role == "probe" ||
                             name.text == "ncclSend" || name.text == "ncclRecv";
@@ -171,10 +209,15 @@ bool WaitGraph::is_collective(const PendingRow& open) const {
 }
 
 const Ranks& WaitGraph::absent_from(const PendingRow& collective) {
-  const auto [entry, added] = absent_.try_emplace(pair_key(collective.name, collective.comm));
+  const auto [entry, added] =
+      absent_.try_emplace({collective.name, collective.comm, collective.tag});
   if (!added) return entry->second;
   const auto same = [&](const PendingRow& open) {
-    return open.name == collective.name && open.comm == collective.comm;
+    // Gloo's have their numbers as tags.
+    const bool is_alike = profile_.names[open.name].text == profile_.names[collective.name].text;
+    return open.comm == collective.comm &&
+           (open.tag == collective.tag ? is_alike
+                                       : collective.tag >= 0 && open.tag > collective.tag);
   };
   for (const std::int32_t member : members(collective.comm)) {
     const RankEnd& end = ends_[member];
@@ -207,7 +250,9 @@ void WaitGraph::add_targets(const PendingRow& open, Targets& targets) {
 
 std::string WaitGraph::envelope(const PendingRow& open) const {
   std::string text = open.peer == kAny ? ", any source" : "";
-  if (open.tag >= 0) text += fmt::format(", tag {}", open.tag);
+  const Name& name = profile_.names[open.name];
+  if (name.category == Category("io")) text += ", " + brief(name.domain);
+  if (open.tag >= 0) text += fmt::format(", {} {}", name.is_gloo() ? "number" : "tag", open.tag);
   if (open.comm >= 0 && !profile_.comms[open.comm].label.empty()) {
     text += ", " + profile_.comms[open.comm].label;
   }
@@ -240,13 +285,15 @@ void WaitGraph::join_group(std::int32_t rank) {
   make_set(targets.ranks);
   make_set(targets.lists);
   detail.erase(0, 2);
-  const auto [entry, added] =
-      group_index_.try_emplace({name.text + '\n' + detail, targets}, groups_.size());
+  const Spot site = site_of(profile_, end.call.site);
+  const auto [entry, added] = group_index_.try_emplace(
+      {name.text + '\n' + detail + '\n' + line_text(site), targets}, groups_.size());
   if (added) {
     for (const Ranks* list : targets.lists)
       targets.ranks.insert(targets.ranks.end(), list->begin(), list->end());
     make_set(targets.ranks);
-    groups_.push_back({.waits_for = std::move(targets.ranks), .name = name.text, .detail = detail});
+    groups_.push_back(
+        {.waits_for = std::move(targets.ranks), .name = name.text, .detail = detail, .site = site});
   }
   end.group = entry->second;
   groups_[end.group].ranks.push_back(rank);

@@ -10,12 +10,15 @@
 #include "runtime/analysis/last_calls.hpp"
 #include "runtime/analysis/ranking.hpp"
 #include "runtime/analysis/replay/replay.hpp"
+#include "runtime/analysis/samples.hpp"
 
 namespace rankscope::analysis {
 
 class WaitGraph {
  public:
-  WaitGraph(const Profile& profile, const Replay& replay);
+  WaitGraph(const Profile& profile, const HostTime& host, const Replay& replay);
+
+  void find_missing_sites(const Samples& samples);
 
   [[nodiscard]] const std::vector<Ending::Blocked>& groups() const { return groups_; }
   // Only for a blocked rank.
@@ -26,6 +29,9 @@ class WaitGraph {
   [[nodiscard]] bool blocked(int rank) const { return ends_[rank].call.name >= 0; }
   [[nodiscard]] bool stuck(int rank) const {
     return blocked(rank) && (blocked_ns(rank) >= stuck_ns_ || is_undated(rank));
+  }
+  [[nodiscard]] bool is_in_io(int rank) const {
+    return profile_.names[ends_[rank].call.name].category == Category("io");
   }
   [[nodiscard]] bool is_stuck_on_gpu(int rank) const {
     return rank >= 0 && stuck(rank) && (nccl_wait(rank) || gpu_work(rank).name >= 0);
@@ -65,7 +71,7 @@ class WaitGraph {
     auto operator<=>(const Targets&) const = default;  // NOLINT(modernize-use-nullptr)
   };
 
-  void read_pending(const Replay& replay);
+  void read_pending(const HostTime& host, const Replay& replay);
   void add_call(const PendingRow& call, const Replay::Standing& standing);
   void add_gpu_waits();
   [[nodiscard]] const Ranks& members(std::int32_t comm) const;
@@ -83,8 +89,8 @@ class WaitGraph {
   std::optional<Finding> mismatch_;
   std::int64_t stuck_ns_;
   Ranks everyone_;
-  std::unordered_map<std::uint64_t, Ranks> absent_;  // by name and communicator
-  std::unordered_map<std::int32_t, Ranks> senders_;  // by communicator
+  std::map<std::array<std::int32_t, 3>, Ranks> absent_;  // by name, communicator and tag
+  std::unordered_map<std::int32_t, Ranks> senders_;      // by communicator
   std::map<std::pair<std::string, Targets>, std::size_t> group_index_;
   std::vector<Ending::Blocked> groups_;
 };

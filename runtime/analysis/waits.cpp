@@ -20,7 +20,7 @@ const char* to_string(WaitKind kind) {
 }
 
 std::size_t Waits::CauseHash::operator()(const CauseKey& key) const noexcept {
-  return key.rank_and_kind * kGoldenRatio + key.name_and_phase;
+  return key.who * kGoldenRatio + key.what;
 }
 
 Waits::Waits(const Profile& profile, const FoldedPhases& phases, const Rows<Role>& roles)
@@ -30,8 +30,15 @@ Waits::Waits(const Profile& profile, const FoldedPhases& phases, const Rows<Role
       ranks_(profile.ranks.size()),
       comm_met_ns_(profile.comms.size(), kNever),
       channels_(std::min(std::bit_ceil(ranks_.size() * ranks_.size()), kMaxChannels)),
+      lines_(profile.stacks.size(), kNone),
       waited_in_(profile.names.size()),
-      pair_ns_(ranks_.size() <= kMaxRanksWithPairs ? ranks_.size() * ranks_.size() : 0) {}
+      pair_ns_(ranks_.size() <= kMaxRanksWithPairs ? ranks_.size() * ranks_.size() : 0) {
+  std::unordered_map<std::uint64_t, std::int32_t> first;
+  for (std::int32_t site = 0; profile.stacks.has(site); ++site) {
+    const auto [file, line] = profile.lines[site];
+    if (file >= 0) lines_[site] = first.try_emplace(pair_key(file, line), site).first->second;
+  }
+}
 
 void Waits::note_meeting(std::int32_t comm, std::size_t members, std::int64_t time_ns) {
   if (comm >= 0) comm_met_ns_[comm] = std::max(comm_met_ns_[comm], time_ns);
@@ -94,14 +101,16 @@ std::int64_t Waits::exchange_last_send(std::int32_t source, std::int32_t dest,
 }
 
 std::size_t Waits::cause_of(const Release& release) {
-  const std::uint64_t who = pair_key(release.rank, static_cast<std::int32_t>(release.kind));
+  const std::uint64_t who =
+      pair_key(release.rank, 4 * lines_[release.site] + static_cast<std::int32_t>(release.kind));
   CauseKey key{who, pair_key(release.name, phases_.fold(release.phase))};
   if (causes_.size() >= kMaxCauses && !cause_index_.contains(key)) {
-    key.name_and_phase = pair_key(release.name, -1);
+    key.what = pair_key(release.name, -1);
   }
   const auto [entry, added] = cause_index_.try_emplace(key, causes_.size());
   if (added) {
-    causes_.push_back({release.kind, release.rank, release.name, second_of(key.name_and_phase)});
+    causes_.push_back({release.kind, release.rank, release.name, second_of(key.what)});
+    causes_.back().site = lines_[release.site];
   }
   causes_[entry->second].comm = release.comm;
   return entry->second;
@@ -139,7 +148,7 @@ void Waits::charge(std::int32_t victim, std::int32_t call_name, std::int64_t wai
 std::int64_t Waits::chances(const Cause& cause) const {
   if (cause.kind == WaitKind::kLateSender) return ranks_[cause.rank].sent;
   if (cause.kind == WaitKind::kLateReceiver) return ranks_[cause.rank].received;
-  const auto rounds = arrivals_.find(pair_key(cause.rank, cause.name));
+  const auto rounds = arrivals_.find({pair_key(cause.rank, cause.name), pair_key(cause.site, 0)});
   return rounds == arrivals_.end() ? cause.count : rounds->second;
 }
 

@@ -43,6 +43,7 @@ class Waits {
     std::int32_t rank, name, phase;
     std::int32_t comm = kNone;  // the latest, of a collective
     std::int64_t count = 0, direct_ns = 0, indirect_ns = 0;
+    std::int32_t site = kNone;
 
     [[nodiscard]] std::int64_t total_ns() const { return direct_ns + indirect_ns; }
   };
@@ -53,7 +54,7 @@ class Waits {
     std::int32_t rank = kNone, name = kNone, phase = kNone;
     std::int64_t time_ns = kNever;
     std::int64_t last_met_ns = kNever;  // when the two were last in step
-    std::int32_t comm = kNone;
+    std::int32_t comm = kNone, site = kNone;
   };
 
   // A rank's GPU starts a collective or a transfer.
@@ -65,7 +66,9 @@ class Waits {
 
   Waits(const Profile& profile, const FoldedPhases& phases, const Rows<Role>& roles);
 
-  void count_round(std::int32_t rank, std::int32_t name) { ++arrivals_[pair_key(rank, name)]; }
+  void count_round(std::int32_t rank, std::int32_t name, std::int32_t site = kNone) {
+    ++arrivals_[{pair_key(rank, name), pair_key(lines_[site], 0)}];
+  }
   void count_late(const Release& release) { ++causes_[cause_of(release)].count; }
   // Gives when the two ranks met before.
   std::int64_t count_transfer(std::int32_t source, std::int32_t dest, std::int64_t time_ns);
@@ -107,7 +110,7 @@ class Waits {
     std::int64_t last_send_ns = kNever;
   };
   struct CauseKey {
-    std::uint64_t rank_and_kind, name_and_phase;
+    std::uint64_t who, what;
     bool operator==(const CauseKey&) const = default;
   };
   struct CauseHash {
@@ -126,9 +129,11 @@ class Waits {
   std::vector<Channel> channels_;  // a cache, so that all-to-all traffic stays in bounded memory
   std::vector<Cause> causes_;
   std::unordered_map<CauseKey, std::size_t, CauseHash> cause_index_;
-  std::unordered_map<std::uint64_t, std::int64_t> arrivals_;  // by rank and name
-  std::vector<std::int64_t> waited_in_;                       // by name
-  std::vector<std::int64_t> pair_ns_;                         // by culprit and victim
+  std::unordered_map<CauseKey, std::int64_t, CauseHash> arrivals_;  // by rank, name and site
+  // For each site, the first that has the same line. Sites without one are not told apart.
+  Rows<std::int32_t> lines_;
+  std::vector<std::int64_t> waited_in_;  // by name
+  std::vector<std::int64_t> pair_ns_;    // by culprit and victim
 };
 
 }  // namespace rankscope::analysis

@@ -65,8 +65,8 @@ Worlds::Worlds(const Profile& profile) {
 }
 
 bool Worlds::replace(const Finding& loss) const {
-  return !worlds_.empty() && loss.kind != "overhead" &&
-         !(has_gpus_outside_ && loss.kind.starts_with("gpu"));
+  return !worlds_.empty() && loss.kind != "overhead" && loss.kind != "io-small-calls" &&
+         !loss.kind.starts_with("thread") && !(has_gpus_outside_ && loss.kind.starts_with("gpu"));
 }
 
 bool Worlds::cannot_judge(const Finding& loss) const {

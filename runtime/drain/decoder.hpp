@@ -64,11 +64,15 @@ class Decoder {
 std::unique_ptr<Decoder> make_mpi_decoder(Process& process);
 std::unique_ptr<Decoder> make_nvtx_decoder(Process& process);
 std::unique_ptr<Decoder> make_gpu_decoder(Process& process);
+std::unique_ptr<Decoder> make_openmp_decoder(Process& process);
+std::unique_ptr<Decoder> make_pytorch_decoder(Process& process);
 
 // The decoder of the kinds from `first_kind` up, or nullptr.
 inline std::unique_ptr<Decoder> make_decoder(std::uint8_t first_kind, Process& process) {
   if (first_kind == wire::kFirstMpiKind) return make_mpi_decoder(process);
   if (first_kind == wire::kFirstNvtxKind) return make_nvtx_decoder(process);
+  if (first_kind == wire::kFirstOpenMpKind) return make_openmp_decoder(process);
+  if (first_kind == wire::kFirstPyTorchKind) return make_pytorch_decoder(process);
   return first_kind == wire::kFirstGpuKind ? make_gpu_decoder(process) : nullptr;
 }
 

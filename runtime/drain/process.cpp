@@ -5,6 +5,7 @@
 
 #include "runtime/os/format.hpp"
 #include "runtime/os/text.hpp"
+#include "runtime/wire/io_page.hpp"
 
 namespace rankscope::drain {
 namespace {
@@ -24,7 +25,7 @@ Track& Process::add_track(const spool::Track& row) {
   auto& rows = recording_.catalog().tracks;
   tracks_.push_back(std::make_unique<Track>(static_cast<int>(rows.size()), row.id));
   rows.push_back(row);
-  if (keeps_history_) tracks_.back()->keep_history();
+  if (history_ns_ > 0) tracks_.back()->keep_history();
   return *tracks_.back();
 }
 
@@ -81,6 +82,7 @@ Track& Process::stream(int gpu, std::int64_t stream_id) {
 }
 
 void Process::retire() {
+  forget_sites();
   if (!is_shared_) return static_cast<void>(total_of_name_ = std::vector<int>());
   final_usage_.reset();
   has_gap_ = false;
@@ -100,13 +102,14 @@ void Process::set_label(const Track& track, std::string_view label) {
   recording_.catalog().tracks[track.index()].label = os::valid_utf8(label);
 }
 
-void Process::keep_phase_history() {
-  keeps_history_ = true;
+void Process::keep_phase_history(std::int64_t length_ns) {
+  history_ns_ = std::max(history_ns_, length_ns);
   for (const auto& track : tracks_) track->keep_history();
 }
 
-void Process::forget_history_before(std::int64_t time_ns) {
-  if (!keeps_history_) return;
+void Process::forget_history(std::int64_t now_ns, bool has_ended) {
+  if (history_ns_ == 0) return;
+  const std::int64_t time_ns = has_ended ? now_ns : now_ns - history_ns_;
   for (const auto& track : tracks_) track->forget_history_before(time_ns);
 }
 
@@ -154,6 +157,49 @@ void Process::choose_traffic(int dest) {
 void Process::emit(const spool::Sample& sample) {
   if (window_.keeps(sample.time_ns, sample.time_ns)) recording_.sink().append(sample);
 }
+
+void Process::emit_uncounted(const spool::Event& event) {
+  if (window_.keeps(event.start_ns, event.start_ns + event.duration_ns))
+    recording_.sink().append(event);
+}
+
+void Process::add(const IoRow& calls) {
+  std::pair key(calls.file, calls.name);
+  if (!io_.contains(key) && ++recording_.sizes().io_totals > kMaxIoTotals) {
+    recording_.note_cap("totals of a file in a process", kMaxIoTotals);
+    key.first = recording_.name(spool::make_name("file", std::string(wire::io::kOtherFiles)));
+  }
+  IoRow& sum = io_.try_emplace(key, IoRow{index_, key.first, key.second, 0, 0, 0, 0}).first->second;
+  add(sum.calls, calls.calls);
+  add(sum.total_ns, calls.total_ns);
+  add(sum.bytes, calls.bytes);
+  sum.max_ns = std::max(sum.max_ns, calls.max_ns);
+}
+
+void Process::add(const RegionRow& times) {
+  std::pair key(times.site, times.thread);
+  if (!regions_.contains(key) && ++recording_.sizes().region_totals > kMaxRegionTotals) {
+    recording_.note_cap("totals of a thread in an OpenMP region", kMaxRegionTotals);
+    key.first = kNone;
+  }
+  RegionRow& sum =
+      regions_.try_emplace(key, RegionRow{index_, key.first, key.second}).first->second;
+  for (const auto figure : {&RegionRow::calls, &RegionRow::total_ns, &RegionRow::work_ns,
+                            &RegionRow::busiest_ns, &RegionRow::mpi_ns}) {
+    add(sum.*figure, times.*figure);
+  }
+}
+
+int Process::find_site(std::uint64_t return_address) {
+  constexpr std::size_t kCachedSites = 1024;
+  if (!recording_.locator()) return kNone;
+  sites_.resize(kCachedSites);
+  const int row = recording_.locator()(*this, return_address);
+  sites_[return_address % kCachedSites] = {return_address, row};
+  return row;
+}
+
+void Process::forget_sites() { sites_ = std::vector<Site>(1); }
 
 void Process::add_pending(PendingRow pending) {
   if (recording_.catalog().pending.size() >= kMaxPendingCalls) {
@@ -214,6 +260,8 @@ void Process::publish() const {
     catalog.totals.push_back(sums);
   }
   for (const auto& [dest, traffic] : traffic_) catalog.traffic.push_back(traffic);
+  for (const auto& [key, calls] : io_) catalog.io.push_back(calls);
+  for (const auto& [key, times] : regions_) catalog.regions.push_back(times);
 }
 
 }  // namespace rankscope::drain

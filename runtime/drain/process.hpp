@@ -21,9 +21,19 @@ namespace rankscope::drain {
 // Whether an event's time comes out of the self time of its phase's range.
 enum class Nesting : std::uint8_t { kInsidePhase, kApart };
 
+// I/O calls and OpenMP regions are too many for the timeline, which gets those that last this long.
+constexpr std::int64_t kLongEventNs = 1'000'000;
+
 struct World {
   int rank = kNone;
   int size = 0;
+};
+
+// A call of MPI or of I/O that a thread has not returned from.
+struct OpenCall {
+  std::uint64_t frame = 0, return_address = 0;  // of the recorder's wrapper
+  std::uint64_t start_ticks = 0;
+  bool operator==(const OpenCall&) const = default;
 };
 
 class Process {
@@ -35,6 +45,9 @@ class Process {
   [[nodiscard]] ProcessRow& row() const { return recording_.catalog().processes[index_]; }
   [[nodiscard]] Recording& recording() const { return recording_; }
   [[nodiscard]] std::int64_t to_ns(std::uint64_t ticks) const { return clock_.to_ns(ticks); }
+  [[nodiscard]] std::int64_t length_ns(std::uint64_t ticks) const {
+    return clock_.length_ns(ticks);
+  }
 
   // Past the cap on processes, one object and its row stand for many of a rank's, one at a time.
   void make_shared() { is_shared_ = true; }
@@ -51,7 +64,7 @@ class Process {
   Track& main_thread() { return thread(row().pid); }
   Track& stream(int gpu, std::int64_t stream_id);
   void set_label(const Track& track, std::string_view label);
-  void keep_phase_history();
+  void keep_phase_history(std::int64_t length_ns);
 
   // Adds an event to the whole-run totals, a send to the traffic too, and spools it if the window
   // keeps it. A kMessageOnly event adds only its bytes to the totals.
@@ -60,6 +73,35 @@ class Process {
   [[gnu::always_inline]] inline void emit_inline(const spool::Event& event,
                                                  Nesting nesting = Nesting::kInsidePhase);
   void emit(const spool::Sample& sample);
+  // For an event whose totals are in a table of its own.
+  void emit_uncounted(const spool::Event& event);
+  void add(const IoRow& calls);  // `rank` is filled in, here and below
+  void add(const RegionRow& times);
+
+  // The row of Catalog::stacks for a call that returns to that address, or kNone.
+  int site(std::uint64_t return_address) {
+    const Site& known = sites_[return_address & (sites_.size() - 1)];
+    return known.address == return_address ? known.row : find_site(return_address);
+  }
+  void forget_sites();  // Its code has moved.
+
+  // Counts the time in MPI calls that start from then on.
+  struct MpiStopwatch {
+    std::int64_t since_ns = std::numeric_limits<std::int64_t>::max(), total_ns = 0;
+  };
+  MpiStopwatch& mpi_stopwatch() { return mpi_stopwatch_; }
+
+  // Empty unless a reader has the process's rings.
+  using CallFinder = std::function<std::optional<OpenCall>(int thread_id)>;
+  void set_call_finder(CallFinder finder) { call_finder_ = std::move(finder); }
+  [[nodiscard]] std::optional<OpenCall> open_call(int thread_id) const {
+    return call_finder_ ? call_finder_(thread_id) : std::nullopt;
+  }
+
+  // Sums wrap instead of overflowing, since a scribbled record can hold any number.
+  static void add(std::int64_t& sum, std::int64_t value) {
+    __builtin_add_overflow(sum, value, &sum);
+  }
 
   // For nesting that is not by phase, such as a driver call inside a runtime call.
   void subtract_self_time(int name, std::int64_t ns) { total(name).self_ns -= ns; }
@@ -103,22 +145,24 @@ class Process {
   [[nodiscard]] bool has_events() const { return !totals_.empty(); }
   [[nodiscard]] bool has_called(std::string_view name) const;
   [[nodiscard]] bool has_category(Category category) const;
-  void forget_history_before(std::int64_t time_ns);
+  void forget_history(std::int64_t now_ns, bool has_ended);
   void fold_totals();  // of the names that may no longer have their own
 
   // Appends this process's totals and traffic to the catalog.
   void publish() const;
 
  private:
+  struct Site {
+    std::uint64_t address = 0;
+    int row = kNone;
+  };
+
+  int find_site(std::uint64_t return_address);
   SummaryRow& total(int name) {
     if (static_cast<std::size_t>(name) < total_of_name_.size() && total_of_name_[name] >= 0) {
       return totals_[total_of_name_[name]];
     }
     return add_total(name);
-  }
-  // Sums wrap instead of overflowing, since a scribbled record can hold any number.
-  static void add(std::int64_t& sum, std::int64_t value) {
-    __builtin_add_overflow(sum, value, &sum);
   }
   SummaryRow& add_total(int name);
   void choose_traffic(int dest);
@@ -134,7 +178,7 @@ class Process {
   std::function<void()> on_world_;
   std::optional<wire::Usage> final_usage_;
   std::int64_t aborted_ns_ = 0;
-  bool keeps_history_ = false;
+  std::int64_t history_ns_ = 0;
   bool has_gap_ = false;
   bool is_shared_ = false;
   std::vector<std::unique_ptr<Track>> tracks_;
@@ -148,6 +192,11 @@ class Process {
   std::unordered_map<int, TrafficRow> traffic_;
   TrafficRow* last_traffic_ = nullptr;
   std::map<NoteCode, Loss> losses_;
+  std::map<std::pair<int, int>, IoRow> io_;           // by file and name
+  std::map<std::pair<int, int>, RegionRow> regions_;  // by site and thread
+  std::vector<Site> sites_{1};                        // a cache
+  MpiStopwatch mpi_stopwatch_;
+  CallFinder call_finder_;
 };
 
 inline void Process::emit_inline(const spool::Event& event, Nesting nesting) {

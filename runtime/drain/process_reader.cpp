@@ -3,7 +3,31 @@
 #include <algorithm>
 #include <limits>
 
+#include "runtime/wire/mpi_records.hpp"
+
 namespace rankscope::drain {
+
+ProcessReader::ProcessReader(Process& process, std::function<std::uint64_t()> read_ticks)
+    : process_(process), read_ticks_(std::move(read_ticks)) {
+  process.set_call_finder([this](int thread_id) { return open_call(thread_id); });
+}
+
+std::optional<OpenCall> ProcessReader::open_call(int thread_id) const {
+  for (const Ring& ring : rings_) {
+    if (ring.header == nullptr || ring.header->thread_id != thread_id) continue;
+    wire::mpi::ThreadState state;
+    std::memcpy(&state, ring.header->unfinished_calls, sizeof state);
+    if (state.mode > wire::mpi::ThreadState::kPolling)
+      return OpenCall{state.mode, state.return_address, state.start_ticks};
+  }
+  return files_ ? files_->open_call(thread_id) : std::nullopt;
+}
+
+void ProcessReader::add_files(wire::io::Page& page, std::function<void()> on_drained) {
+  process_.keep_phase_history(2 * kSecondNs);
+  files_.emplace(process_, page);
+  on_files_drained_ = std::move(on_drained);
+}
 
 void ProcessReader::add_ring(wire::RingHeader* ring, std::function<void()> on_drained) {
   const std::int64_t thread_id = ring->thread_id;
@@ -22,6 +46,7 @@ void ProcessReader::pass(std::uint64_t until_ticks) {
   }
   std::erase_if(rings_, [](const Ring& ring) { return ring.header == nullptr; });
   const std::int64_t now_ns = process_.to_ns(until_ticks);
+  if (files_) files_->pass(now_ns);
   for (const auto& decoder : decoders_) {
     if (decoder) decoder->pass_ended(now_ns);
   }
@@ -30,6 +55,11 @@ void ProcessReader::pass(std::uint64_t until_ticks) {
 std::int64_t ProcessReader::finish(std::int64_t end_ns) {
   decode_until(std::numeric_limits<std::uint64_t>::max(), true);
   end_ns = std::max(end_ns, latest_ns_);
+  if (files_) {
+    files_->finish(end_ns);
+    files_.reset();
+    std::exchange(on_files_drained_, {})();
+  }
   for (Ring& ring : rings_) {
     end_thread(ring,
                ring.end_ticks == 0 ? end_ns : std::min(end_ns, process_.to_ns(ring.end_ticks)));

@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "runtime/drain/decoder.hpp"
+#include "runtime/drain/io/file_reader.hpp"
 #include "runtime/drain/process.hpp"
 #include "runtime/drain/ring_reader.hpp"
 
@@ -15,11 +16,14 @@ namespace rankscope::drain {
 // Feeds the rings of one program image to its decoders, in the order of their ticks.
 class ProcessReader {
  public:
-  ProcessReader(Process& process, std::function<std::uint64_t()> read_ticks)
-      : process_(process), read_ticks_(std::move(read_ticks)) {}
+  ProcessReader(Process& process, std::function<std::uint64_t()> read_ticks);
+  ProcessReader(const ProcessReader&) = delete;
+  ProcessReader& operator=(const ProcessReader&) = delete;
+  ~ProcessReader() { process_.set_call_finder({}); }
 
   // `on_drained` runs when the ring is no longer needed.
   void add_ring(wire::RingHeader* ring, std::function<void()> on_drained);
+  void add_files(wire::io::Page& page, std::function<void()> on_drained);
 
   // Decodes the records committed up to `until_ticks`. Read that before looking for new rings:
   // then whatever led to a record, on any thread, has been decoded before it.
@@ -44,10 +48,13 @@ class ProcessReader {
   [[gnu::noinline]] bool decode_first(Track& track, const RingRecord& record);
   bool decode_core(Track& track, const RingRecord& record);
   void end_thread(Ring& ring, std::int64_t end_ns);
+  [[nodiscard]] std::optional<OpenCall> open_call(int thread_id) const;
 
   Process& process_;
   std::function<std::uint64_t()> read_ticks_;
   std::vector<Ring> rings_;
+  std::optional<FileReader> files_;
+  std::function<void()> on_files_drained_;
   std::array<std::unique_ptr<Decoder>, 256 / wire::kKindsPerSource> decoders_;
   std::int64_t latest_ns_ = 0;
   std::int64_t damaged_records_ = 0;

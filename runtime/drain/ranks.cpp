@@ -313,6 +313,8 @@ void Ranks::publish(std::int64_t now_ns, const std::vector<std::int64_t>& spool_
   catalog.ranks.clear();
   catalog.totals.clear();
   catalog.traffic.clear();
+  catalog.io.clear();
+  catalog.regions.clear();
   catalog.windows.clear();
   catalog.notes = recording_.notes();
   catalog.node.lost_events = 0;

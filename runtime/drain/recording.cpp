@@ -61,12 +61,13 @@ bool Recording::set_rank_count(std::size_t ranks) {
   return names_with_totals_.size() < before;
 }
 
-int Recording::tree_node(std::vector<TreeRow>& tree, TreeIndex& index, std::size_t cap,
-                         TreeRow node) {
-  const std::uint64_t key = static_cast<std::uint64_t>(node.parent + 1) << 32 | node.name;
+template <typename Node>
+int Recording::tree_node(std::vector<Node>& tree, TreeIndex& index, std::size_t cap,
+                         std::uint32_t label, const Node& node) {
+  const std::uint64_t key = static_cast<std::uint64_t>(node.parent + 1) << 32 | label;
   if (const auto found = index.find(key); found != index.end()) return found->second;
   if (tree.size() >= cap) {
-    note_cap(&tree == &catalog_.phases ? "phases" : "call paths", cap);
+    note_cap(&index == &phases_ ? "phases" : "call paths", cap);
     return node.parent == kNone ? last_row(tree) : node.parent;
   }
   tree.push_back(node);
@@ -74,11 +75,15 @@ int Recording::tree_node(std::vector<TreeRow>& tree, TreeIndex& index, std::size
 }
 
 int Recording::phase(int parent, int name) {
-  return tree_node(catalog_.phases, phases_, kMaxPhases, {name, parent});
+  return tree_node(catalog_.phases, phases_, kMaxPhases, name, {name, parent});
 }
 
 int Recording::stack(int parent, int name) {
-  return tree_node(catalog_.stacks, stacks_, kMaxStacks, {name, parent});
+  return tree_node(catalog_.stacks, stacks_, kMaxStacks, name, {{name, parent}});
+}
+
+int Recording::stack_at(int parent, int place) {
+  return tree_node(catalog_.stacks, stacks_, kMaxStacks, ~place, {{kNone, parent}, place});
 }
 
 int Recording::kernel_config(const spool::KernelConfig& config) {

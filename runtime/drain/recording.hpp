@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <set>
 #include <string>
@@ -20,6 +21,9 @@ namespace rankscope::drain {
 constexpr std::size_t kMaxNames = 65'536;  // of one category
 constexpr std::size_t kMaxPhases = 65'536;
 constexpr std::size_t kMaxStacks = 1'000'000;
+constexpr std::size_t kMaxPlaces = 262'144;
+constexpr std::size_t kMaxIoTotals = 262'144;
+constexpr std::size_t kMaxRegionTotals = 131'072;
 constexpr std::size_t kMaxKernelConfigs = 65'536;
 constexpr std::size_t kMaxComms = 262'144;
 constexpr std::size_t kMaxProcesses = 16'384;
@@ -30,6 +34,8 @@ constexpr std::size_t kMaxPendingCalls = 262'144;
 constexpr std::size_t kMaxCommMembers = 2'097'152;
 constexpr std::size_t kMaxCommandBytes = 16UL << 20;
 
+class Process;
+
 class Recording {
  public:
   explicit Recording(spool::Sink& sink) : sink_(sink) {}
@@ -38,9 +44,15 @@ class Recording {
   int name(const NameRow& name);
   int phase(int parent, int name);
   int stack(int parent, int name);
+  int stack_at(int parent, int place);
   int kernel_config(const spool::KernelConfig& config);
   int comm(std::uint64_t id, std::string_view label, int member_count);  // kNone past the cap
   int gpu(const GpuRow& gpu);  // matched by UUID, else PCI address; fills in what was missing
+
+  // Finds the row of Catalog::stacks for a call that returns to that address, or gives kNone.
+  using Locator = std::function<int(const Process& process, std::uint64_t return_address)>;
+  void set_locator(Locator locator) { locator_ = std::move(locator); }
+  [[nodiscard]] const Locator& locator() const { return locator_; }
 
   // The GPUs on which the application has made a stream since the last call.
   void use_gpu(int gpu) { newly_used_gpus_.insert(gpu); }
@@ -65,6 +77,7 @@ class Recording {
   // How much the tables hold that are spread over the processes.
   struct Sizes {
     std::size_t totals = 0, traffic_pairs = 0, comm_members = 0, command_bytes = 0;
+    std::size_t io_totals = 0, region_totals = 0;
   };
   Sizes& sizes() { return sizes_; }
 
@@ -82,7 +95,9 @@ class Recording {
   };
   using TreeIndex = std::unordered_map<std::uint64_t, int>;
 
-  int tree_node(std::vector<TreeRow>& tree, TreeIndex& index, std::size_t cap, TreeRow node);
+  template <typename Node>
+  int tree_node(std::vector<Node>& tree, TreeIndex& index, std::size_t cap, std::uint32_t label,
+                const Node& node);
 
   spool::Sink& sink_;
   spool::Catalog catalog_;
@@ -92,6 +107,7 @@ class Recording {
   };
   std::map<std::string, NameUsage> name_usage_;  // by category, so that no flood crowds out another
   std::vector<std::string> comm_kernels_;
+  Locator locator_;
   Sizes sizes_;
   std::vector<bool> has_own_totals_;  // by name
   std::vector<int> names_with_totals_;

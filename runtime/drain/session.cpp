@@ -15,7 +15,6 @@
 namespace rankscope::drain {
 namespace {
 
-constexpr std::int64_t kPhaseHistoryNs = 10'000'000'000;
 constexpr int kMaxRanks = 1 << 24;
 
 bool is_unlocked(const os::UniqueFd& file) { return flock(file.get(), LOCK_EX | LOCK_NB) == 0; }
@@ -38,6 +37,10 @@ Session::Session(const SessionFolder& folder, Recording& recording,
       settings_(settings),
       ranks_(recording, clock_, settings) {
   if (struct stat link{}; stat("/proc/self/ns/pid", &link) == 0) own_pid_namespace_ = link.st_ino;
+  folder.control().agent_pid_namespace = own_pid_namespace_;
+  if ((settings.sources & wire::kStacks) != 0 &&
+      os::read_file("/proc/sys/kernel/yama/ptrace_scope") == "1\n")
+    folder.control().agent_pid = getpid();
   recording.set_comm_kernels(settings.comm_kernels);
   read_clocks();
 }
@@ -74,7 +77,7 @@ void Session::find_new_files() {
     const auto id = os::to_integer<std::uint32_t>(name.substr(1, name.find('-') - 1));
     if (!id || open_files_.contains(name)) continue;
     if (name[0] == 'p') pages.push_back(*id);
-    if (name[0] == 't') rings.emplace_back(name, *id);
+    if (name[0] == 't' || name[0] == 'i') rings.emplace_back(name, *id);
   }
   // An image's rings are attached before the next page, which may be the same process after exec.
   std::ranges::sort(pages);
@@ -135,6 +138,7 @@ void Session::attach_process(std::uint32_t id) {
       if (live.is_observed) observer->process_started(*live.process, page->leads != 0);
     }
   }
+  live.process->forget_sites();
   live.process->set_command(command_of(*page));
   live.id = id;
   live.page_file = std::move(file);
@@ -149,7 +153,9 @@ void Session::attach_process(std::uint32_t id) {
 void Session::attach_ring(const std::string& name, std::uint32_t process_id) {
   Live& live = *by_id_.at(process_id);
   const os::UniqueFd file = os::open_file(folder_.path() / name, O_RDWR | O_NOFOLLOW);
-  auto mapping = std::make_shared<os::Mapping>(file.get(), wire::kPageBytes + wire::kRingBytes);
+  const bool is_of_files = name[0] == 'i';
+  auto mapping = std::make_shared<os::Mapping>(
+      file.get(), is_of_files ? sizeof(wire::io::Page) : wire::kPageBytes + wire::kRingBytes);
   if (!*mapping) {
     live.process->lose(1, "thread-unreadable",
                        "the agent could not open a thread's events, so the count is a lower bound");
@@ -157,8 +163,9 @@ void Session::attach_ring(const std::string& name, std::uint32_t process_id) {
     return;
   }
   open_files_.insert(name);
-  live.reader->add_ring(mapping->as<wire::RingHeader>(),
-                        [this, mapping, name] { close_file(name); });
+  const auto on_drained = [this, mapping, name] { close_file(name); };
+  if (is_of_files) return live.reader->add_files(*mapping->as<wire::io::Page>(), on_drained);
+  live.reader->add_ring(mapping->as<wire::RingHeader>(), on_drained);
 }
 
 void Session::close_file(const std::string& name) {
@@ -227,7 +234,7 @@ std::int64_t Session::pass() {
       page.window_ranges = live.process->window().ranges_seen();
       page.window_ticks = until_ticks;
       count_losses(live);
-      live.process->forget_history_before(now_ns_ - kPhaseHistoryNs);
+      live.process->forget_history(now_ns_, false);
     }
     // Without an image it may be between two, or running a static program.
     if (live.reader ||
@@ -244,7 +251,7 @@ std::int64_t Session::pass() {
   for (const auto& observer : observers_) next_ns = std::min(next_ns, observer->poll(now_ns_));
   // Only now, since their last call-path samples needed it.
   for (Process* process : just_ended_) {
-    process->forget_history_before(now_ns_);
+    process->forget_history(now_ns_, true);
     ranks_.retire(*process);
   }
   just_ended_.clear();

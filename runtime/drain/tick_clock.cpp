@@ -21,7 +21,10 @@ void TickClock::add_point(std::uint64_t ticks, std::int64_t ns) {
   if (!lines_.empty()) {
     if (ticks <= lines_.back().ticks || ns <= lines_.back().ns) return;
     join(lines_.back(), line);
+    join(whole_, line);
     line.slope = lines_.back().slope;
+  } else {
+    whole_ = line;
   }
   lines_.push_back(line);
   cached_length_ = 0;

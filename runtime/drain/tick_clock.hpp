@@ -22,6 +22,11 @@ class TickClock {
     return cached_.ns + scale(ticks - cached_.ticks, cached_.slope);
   }
 
+  // A length of time, at the mean rate so far.
+  [[nodiscard]] std::int64_t length_ns(std::uint64_t ticks) const {
+    return scale(ticks % (1ULL << 56), whole_.slope);
+  }
+
  private:
   struct Line {
     std::uint64_t ticks = 0;
@@ -36,6 +41,7 @@ class TickClock {
   std::int64_t to_ns_slowly(std::uint64_t ticks) const;
 
   std::vector<Line> lines_;
+  Line whole_;
   mutable Line cached_;
   mutable std::uint64_t cached_length_ = 0;
 };

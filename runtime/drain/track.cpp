@@ -6,6 +6,8 @@ namespace rankscope::drain {
 
 void Track::set_phase(int phase, std::int64_t time_ns) {
   constexpr std::size_t kMinChanges = 1 << 10, kMaxChanges = 1 << 18, kMaxNodeChanges = 1 << 22;
+  nvtx_phase_ = phase;
+  if (phase == kNone) phase = outer_phase_;
   if (keeps_history_) {
     node_changes_ -= history_.size();
     if (history_.empty()) history_.push_back({0, phase_});

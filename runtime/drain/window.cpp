@@ -1,6 +1,7 @@
 #include "runtime/drain/window.hpp"
 
 #include <algorithm>
+#include <utility>
 
 namespace rankscope::drain {
 namespace {
@@ -22,14 +23,25 @@ void Window::set_pcontrol(bool on, std::int64_t time_ns) {
   if (capture_.trigger == options::Trigger::kPcontrol) set_capturing(on, time_ns);
 }
 
-void Window::open_range(std::int64_t time_ns) {
-  if (open_ranges_++ > 0) return;
+bool Window::open_range(const NameRow& name, std::int64_t time_ns) {
+  // Where the program has an NVTX range of that name, that one is meant.
+  const bool is_pytorchs = name.category == Category("pytorch");
+  if (is_pytorchs && follows_nvtx_) return false;
+  if (!is_pytorchs && !std::exchange(follows_nvtx_, true) && ranges_seen_ > 1)
+    ranges_seen_ = open_ranges_;
+  if (open_ranges_++ > 0) return true;
   const std::int64_t after_skip = ranges_seen_++ - capture_.skip;
   if (after_skip >= 0 && after_skip < capture_.count.value_or(kOpen)) set_capturing(true, time_ns);
+  return true;
 }
 
-void Window::close_range(std::int64_t time_ns) {
+void Window::range_closed(std::int64_t time_ns) {
   if (open_ranges_ > 0 && --open_ranges_ == 0) set_capturing(false, time_ns);
+}
+
+void Window::range_withdrawn(std::int64_t time_ns) {
+  if (open_ranges_ == 1) --ranges_seen_;
+  range_closed(time_ns);
 }
 
 void Window::set_capturing(bool on, std::int64_t time_ns) {

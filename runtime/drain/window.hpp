@@ -21,12 +21,12 @@ class Window {
   Window(Interval bounds, options::Capture capture);
 
   // What may start or stop a capture.
-  void range_opened(const NameRow& name, std::int64_t time_ns) {
-    if (is_captured_range(name)) open_range(time_ns);
+  // True if the range counts, and must then be closed or withdrawn.
+  bool range_opened(const NameRow& name, std::int64_t time_ns) {
+    return is_captured_range(name) && open_range(name, time_ns);
   }
-  void range_closed(const NameRow& name, std::int64_t time_ns) {
-    if (is_captured_range(name)) close_range(time_ns);
-  }
+  void range_closed(std::int64_t time_ns);
+  void range_withdrawn(std::int64_t time_ns);  // It was no step after all.
   void set_cuda_profiler(bool on, std::int64_t time_ns);
   void set_pcontrol(bool on, std::int64_t time_ns);
 
@@ -53,8 +53,7 @@ class Window {
            (!capture_.domain || name.domain == *capture_.domain);
   }
   [[nodiscard]] bool is_captured(std::int64_t start_ns, std::int64_t end_ns) const;
-  void open_range(std::int64_t time_ns);
-  void close_range(std::int64_t time_ns);
+  bool open_range(const NameRow& name, std::int64_t time_ns);
   void set_capturing(bool on, std::int64_t time_ns);
 
   Interval bounds_;
@@ -63,6 +62,7 @@ class Window {
   std::vector<Interval> captured_;
   std::int64_t open_ranges_ = 0;
   std::int64_t ranges_seen_ = 0;
+  bool follows_nvtx_ = false;
 };
 
 }  // namespace rankscope::drain

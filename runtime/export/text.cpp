@@ -38,7 +38,15 @@ class CsvColumn {
  public:
   CsvColumn(const Profile& profile, const schema::Table& table, const schema::Column& column)
       : column_(column), header_(column.name) {
-    if (column.refers_to == NameRow::kTable) {
+    if (column.name == "file") {
+      label_ = [&profile](std::int32_t row) { return csv_field(profile.name_text(row)); };
+    } else if (column.name == "site") {
+      label_ = [&profile](std::int32_t row) {
+        const std::string line = profile.line_text(row);
+        return csv_field(profile.name_text(profile.stacks[row].name) + (line.empty() ? "" : " ") +
+                         line);
+      };
+    } else if (column.refers_to == NameRow::kTable) {
       label_names(profile, table.name == MetricRow::kTable);
     } else if (column.refers_to == PhaseRow::kTable && table.name != column.refers_to) {
       label_ = [&profile](std::int32_t row) {

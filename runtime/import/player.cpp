@@ -71,7 +71,7 @@ spool::Event Player::event_of(const Item& item) {
           .name = tables_.name(item.name),
           .comm = tables_.comm(item.comm),
           .sequence = item.sequence,
-          .kernel_config = tables_.kernel_config(item.kernel_config)};
+          .detail = tables_.kernel_config(item.kernel_config)};
 }
 
 void Player::play(const Item& item) {

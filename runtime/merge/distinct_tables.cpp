@@ -42,26 +42,41 @@ std::int32_t DistinctTables::name(const NameRow& name) {
 }
 
 template <typename Row>
-Renumbering DistinctTables::add_tree(TreeIndex& tree, std::size_t cap,
-                                     const std::vector<TreeRow>& nodes, const Renumbering& names) {
-  Renumbering rows;
-  bool capped = false;
-  for (const TreeRow& node : nodes) {
-    const std::int32_t parent = rows(node.parent);
-    const std::int32_t name = names(node.name);
-    const std::uint64_t key = static_cast<std::uint64_t>(parent + 1) << 32 | (name + 1);
-    const auto known = tree.find(key);
-    if (known != tree.end()) {
-      rows.rows.push_back(known->second);
-    } else if (name == kNone || tree.size() >= cap) {
-      rows.rows.push_back(parent);
-      capped = capped || name != kNone;
-    } else {
-      rows.rows.push_back(tree[key] = rows_.add(Row{{.name = name, .parent = parent}}));
+std::int32_t DistinctTables::add_node(TreeIndex& tree, std::size_t cap, std::int32_t label,
+                                      const Row& row) {
+  if (row.name == kNone) return row.parent;
+  const std::uint64_t key = static_cast<std::uint64_t>(row.parent + 1) << 32 | label;
+  if (const auto known = tree.find(key); known != tree.end()) return known->second;
+  if (tree.size() < cap) return tree[key] = rows_.add(row);
+  if (capped_trees_.insert(Row::kTable).second) note_cap(Row::kTable, cap);
+  return row.parent;
+}
+
+std::int32_t DistinctTables::add_frame(StackRow frame) {
+  const std::array key{frame.name, frame.file, frame.line};
+  const auto label = frame_labels_.try_emplace(key, frame_labels_.size());
+  const std::int32_t row = add_node(stacks_, kMaxStacks, label.first->second, frame);
+  if (label.second && row == frame.parent) frame_labels_.erase(label.first);
+  return row;
+}
+
+// Addresses on one line become one frame, and an address in inlined calls becomes several.
+void DistinctTables::add_stacks(const spool::Catalog& catalog, Mapping& mapping) {
+  constexpr std::size_t kMaxInlined = 64;
+  std::vector<const spool::Place*> inlined;
+  for (const spool::Frame& frame : catalog.stacks) {
+    std::int32_t row = add_frame({mapping.names(frame.name), mapping.stacks(frame.parent)});
+    for (std::size_t place = frame.place;
+         place < catalog.places.size() && inlined.size() < kMaxInlined;
+         place = inlined.back()->inlined_at) {
+      inlined.push_back(&catalog.places[place]);
     }
+    for (; !inlined.empty(); inlined.pop_back()) {
+      const spool::Place& place = *inlined.back();
+      row = add_frame({mapping.names(place.function), row, mapping.names(place.file), place.line});
+    }
+    mapping.stacks.rows.push_back(row);
   }
-  if (capped) note_cap(Row::kTable, cap);
-  return rows;
 }
 
 std::int32_t DistinctTables::kernel_config(const spool::KernelConfig& config) {
@@ -104,8 +119,11 @@ std::int32_t DistinctTables::comm(const spool::Comm& comm, const Renumbering& pr
 
 void DistinctTables::add(const spool::Catalog& catalog, Mapping& mapping) {
   for (const NameRow& each : catalog.names) mapping.names.rows.push_back(name(each));
-  mapping.phases = add_tree<PhaseRow>(phases_, kMaxPhases, catalog.phases, mapping.names);
-  mapping.stacks = add_tree<StackRow>(stacks_, kMaxStacks, catalog.stacks, mapping.names);
+  for (const TreeRow& each : catalog.phases) {
+    const PhaseRow phase{{mapping.names(each.name), mapping.phases(each.parent)}};
+    mapping.phases.rows.push_back(add_node(phases_, kMaxPhases, phase.name, phase));
+  }
+  add_stacks(catalog, mapping);
   for (const spool::KernelConfig& each : catalog.kernel_configs) {
     mapping.kernel_configs.rows.push_back(kernel_config(each));
   }
@@ -136,6 +154,7 @@ std::vector<CommMemberRow> DistinctTables::finish(std::int32_t rank_count) {
   name_rows_ = decltype(name_rows_)();
   phases_ = stacks_ = comm_rows_ = decltype(comm_rows_)();
   kernel_config_rows_.clear();
+  frame_labels_.clear();
   std::ranges::sort(members_, {}, kMemberOrder);
   const auto same = [](const auto& a, const auto& b) { return kMemberOrder(a) == kMemberOrder(b); };
   members_.erase(std::unique(members_.begin(), members_.end(), same), members_.end());

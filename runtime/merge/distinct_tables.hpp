@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <map>
+#include <set>
 #include <string>
 #include <unordered_map>
 #include <vector>
@@ -26,7 +27,7 @@ class DistinctTables {
   [[nodiscard]] std::int32_t world_size() const { return world_size_; }
 
  private:
-  using TreeIndex = std::unordered_map<std::uint64_t, std::int32_t>;  // by parent and name
+  using TreeIndex = std::unordered_map<std::uint64_t, std::int32_t>;  // by parent and label
 
   struct Usage {
     std::size_t names = 0, bytes = 0;
@@ -34,9 +35,11 @@ class DistinctTables {
   };
 
   std::int32_t name(const NameRow& name);
+  // Past the cap, this gives the parent.
   template <typename Row>
-  Renumbering add_tree(TreeIndex& tree, std::size_t cap, const std::vector<TreeRow>& nodes,
-                       const Renumbering& names);
+  std::int32_t add_node(TreeIndex& tree, std::size_t cap, std::int32_t label, const Row& row);
+  std::int32_t add_frame(StackRow frame);
+  void add_stacks(const spool::Catalog& catalog, Mapping& mapping);
   std::int32_t kernel_config(const spool::KernelConfig& config);
   std::int32_t comm(const spool::Comm& comm, const Renumbering& process_ranks);
   void number_split_members();
@@ -47,6 +50,8 @@ class DistinctTables {
   std::unordered_map<std::string, std::int32_t> name_rows_;
   std::map<std::string, Usage> by_category_;
   TreeIndex phases_, stacks_;
+  std::map<std::array<std::int32_t, 3>, std::int32_t> frame_labels_;  // by name, file and line
+  std::set<std::string_view> capped_trees_;
   std::map<spool::KernelConfig, std::int32_t> kernel_config_rows_;
   std::vector<CommRow> comms_;
   std::unordered_map<std::uint64_t, std::int32_t> comm_rows_;

@@ -192,8 +192,10 @@ class LargeTables {
   }
 
   void write_totals() {
-    auto summary = sorter<PlainRow>(4);
-    auto traffic = sorter<PlainRow>(4);
+    auto summary = sorter<PlainRow>(2);
+    auto traffic = sorter<PlainRow>(2);
+    auto io = sorter<PlainRow>(2);
+    auto regions = sorter<PlainRow>(2);
     auto next = work_.partitions.begin();
     const auto step = [&] {
       if (next == work_.partitions.end()) return true;
@@ -202,11 +204,15 @@ class LargeTables {
       const spool::Catalog catalog = spool::read_checkpoint(partition.folder).catalog;
       for (const SummaryRow& row : summary_of(catalog, mapping)) summary.add(PlainRow::of(row));
       for (const TrafficRow& row : traffic_of(catalog, mapping)) traffic.add(PlainRow::of(row));
+      for (const IoRow& row : io_of(catalog, mapping)) io.add(PlainRow::of(row));
+      for (const RegionRow& row : regions_of(catalog, mapping)) regions.add(PlainRow::of(row));
       return false;
     };
     in_step(step, [] { return 0.0; });
     write_table<SummaryRow>(summary);
     write_table<TrafficRow>(traffic);
+    write_table<IoRow>(io);
+    write_table<RegionRow>(regions);
   }
 
   template <typename Stored, typename Row>
@@ -250,15 +256,16 @@ class LargeTables {
   void write_timeline(Matcher& matcher) {
     console_.begin_stage(3, 25);
     auto rows = sorter<SortedEvent>(5);
-    std::array<std::int64_t, 2> optional_cells{};
+    std::array<std::int64_t, 3> optional_cells{};
     read_spools<spool::Event, SortedEvent>(
         [&](const spool::Event& event, SortedEvent& row, std::uint32_t block, const Cut& cut) {
           if ((event.flags & spool::kMessageOnly) == 0 &&
               cut.keeps(row.start_ns, row.start_ns + row.duration_ns)) {
             row.block = block;
             rows.add(row);
-            optional_cells[0] += row.kernel_config != kNone ? 1 : 0;
+            optional_cells[0] += row.kernel_config() != kNone ? 1 : 0;
             optional_cells[1] += std::isnan(row.payload) ? 0 : 1;
+            optional_cells[2] += row.site() != kNone ? 1 : 0;
             return;
           }
           if ((event.flags & spool::kMessageOnly) == 0 &&
@@ -272,8 +279,9 @@ class LargeTables {
         });
     group_.sum(optional_cells);
     written_.events_in_gap = group_.sum(written_.events_in_gap);
-    const auto optional = h5::columns(&EventRow::kernel_config, &EventRow::payload);
-    for (const int column : {0, 1}) {
+    const auto optional =
+        h5::columns(&EventRow::kernel_config, &EventRow::payload, &EventRow::site);
+    for (const int column : {0, 1, 2}) {
       if (optional_cells[column] > 0) optional_columns_.push_back(optional[column]);
     }
 

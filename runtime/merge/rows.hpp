@@ -39,9 +39,10 @@ struct SortedEvent : spool::Event {
             .sequence = sequence,
             .correlation = correlation,
             .calls = calls,
-            .flag_bits = flags,
-            .kernel_config = kernel_config,
-            .payload = payload};
+            .flag_bits = flags & spool::kUnfinished,
+            .kernel_config = kernel_config(),
+            .payload = payload,
+            .site = site()};
   }
 };
 

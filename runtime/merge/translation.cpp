@@ -29,10 +29,23 @@ void accumulate(TrafficRow& sum, const TrafficRow& more) {
   accumulate(sum.bytes, more.bytes);
 }
 
-template <typename Row>
-std::vector<Row> summed(std::vector<Row> rows, std::int32_t Row::*first,
-                        std::int32_t Row::*second) {
-  const auto key = [&](const Row& row) { return std::pair(row.*first, row.*second); };
+void accumulate(IoRow& sum, const IoRow& more) {
+  accumulate(sum.calls, more.calls);
+  accumulate(sum.total_ns, more.total_ns);
+  accumulate(sum.bytes, more.bytes);
+  sum.max_ns = std::max(sum.max_ns, more.max_ns);
+}
+
+void accumulate(RegionRow& sum, const RegionRow& more) {
+  for (const auto figure : {&RegionRow::calls, &RegionRow::total_ns, &RegionRow::work_ns,
+                            &RegionRow::busiest_ns, &RegionRow::mpi_ns}) {
+    accumulate(sum.*figure, more.*figure);
+  }
+}
+
+template <typename Row, typename... Members>
+std::vector<Row> summed(std::vector<Row> rows, Members... members) {
+  const auto key = [&](const Row& row) { return std::array{row.*members...}; };
   std::ranges::sort(rows, {}, key);
   std::size_t kept = 0;
   for (const Row& row : rows) {
@@ -78,7 +91,9 @@ bool Translator::operator()(const spool::Sample& sample, SampleRow& row) {
          .track = to_.tracks(sample.track),
          .phase = to_.phases(sample.phase),
          .stack = to_.stacks(sample.stack),
-         .weight_ns = sample.weight_ns};
+         .weight_ns = sample.weight_ns,
+         .wait_ns = sample.wait_ns,
+         .state = sample.state};
   return to_.tracks.has(sample.track) && to_.stacks.has(sample.stack);
 }
 
@@ -105,6 +120,29 @@ std::vector<TrafficRow> traffic_of(const spool::Catalog& catalog, const Mapping&
   std::vector<TrafficRow> rows = catalog.traffic;
   for (TrafficRow& sent : rows) sent.source = mapping.process_ranks(sent.source);
   return summed(std::move(rows), &TrafficRow::source, &TrafficRow::dest);
+}
+
+std::vector<IoRow> io_of(const spool::Catalog& catalog, const Mapping& mapping) {
+  std::vector<IoRow> rows = catalog.io;
+  for (IoRow& row : rows) {
+    row.rank = mapping.process_ranks(row.rank);
+    row.file = mapping.names(row.file);
+    row.name = mapping.names(row.name);
+  }
+  // A launcher's files are not the application's.
+  std::erase_if(rows, [](const IoRow& row) {
+    return std::min({row.rank, row.file, row.name}) < 0;
+  });
+  return summed(std::move(rows), &IoRow::rank, &IoRow::file, &IoRow::name);
+}
+
+std::vector<RegionRow> regions_of(const spool::Catalog& catalog, const Mapping& mapping) {
+  std::vector<RegionRow> rows = catalog.regions;
+  for (RegionRow& row : rows) {
+    row.rank = mapping.process_ranks(row.rank);
+    row.site = mapping.stacks(row.site);
+  }
+  return summed(std::move(rows), &RegionRow::rank, &RegionRow::site, &RegionRow::thread);
 }
 
 }  // namespace rankscope::merge

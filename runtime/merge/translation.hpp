@@ -68,8 +68,9 @@ class Translator {
     row.name = to_.names.rows[event.name];
     row.phase = to_.phases(event.phase);
     row.comm = to_.comms(event.comm);
-    row.kernel_config = to_.kernel_configs(event.kernel_config);
-    row.flags = event.flags & spool::kUnfinished;
+    row.detail =
+        ((event.flags & spool::kHasSite) != 0 ? to_.stacks : to_.kernel_configs)(event.detail);
+    row.flags = event.flags & (spool::kUnfinished | spool::kHasSite);
     if (event.correlation >= 0) {
       const std::uint64_t unique = std::uint64_t{1} * event.correlation * to_.node_count + to_.node;
       row.correlation = static_cast<std::int64_t>(unique << 1 >> 1);
@@ -92,5 +93,7 @@ class Translator {
 // The node's totals, summed over each rank's processes.
 std::vector<SummaryRow> summary_of(const spool::Catalog& catalog, const Mapping& mapping);
 std::vector<TrafficRow> traffic_of(const spool::Catalog& catalog, const Mapping& mapping);
+std::vector<IoRow> io_of(const spool::Catalog& catalog, const Mapping& mapping);
+std::vector<RegionRow> regions_of(const spool::Catalog& catalog, const Mapping& mapping);
 
 }  // namespace rankscope::merge

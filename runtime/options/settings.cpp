@@ -39,9 +39,11 @@ constexpr std::array kOptions{
              check_output_pattern(text);
              settings.output = text;
            }},
-    Option{"trace", "LIST", "mpi,cuda,nvtx,metrics",
-           "What to record: mpi, cuda, nvtx, metrics, cpu; or all, none", Scope::kUser,
-           [](Settings& settings, Text text) { settings.sources = parse_sources(text); }},
+    Option{
+        "trace", "LIST", "mpi,cuda,nvtx,metrics,stacks,io,openmp,pytorch",
+        "What to record: mpi, cuda, nvtx, metrics, stacks, io, openmp, pytorch, cpu; or all, none",
+        Scope::kUser,
+        [](Settings& settings, Text text) { settings.sources = parse_sources(text); }},
     Option{"bind", "POLICY", "auto", "How to bind ranks: auto, numa, core, gpu or none",
            Scope::kUser,
            [](Settings& settings, Text text) {
@@ -68,6 +70,15 @@ constexpr std::array kOptions{
            [](Settings& settings, Text text) {
              settings.interval_ns = parse_time_of_at_least(text, "1ms");
            }},
+    Option{
+        "sample-rate", "N", nullptr,
+        "Most looks a second at each thread's call path; fewer on a node with many (default: 29)",
+        Scope::kUser,
+        [](Settings& settings, Text text) {
+          settings.sample_rate = os::to_integer<int>(os::trimmed(text)).value_or(0);
+          if (settings.sample_rate < 1 || settings.sample_rate > 1000)
+            throw BadValue("'" + os::valid_utf8(text) + "' is not a number from 1 to 1000");
+        }},
     Option{"max-size", "SIZE", nullptr,
            "Most spool per node; past it the middle of the timeline goes, and totals go on "
            "(default: 1G)",

@@ -36,6 +36,7 @@ struct Settings {
   Capture capture;
   RankList ranks;
   std::int64_t interval_ns = 0;
+  int sample_rate = wire::kDefaultSampleRate;
   std::optional<std::int64_t> max_size_bytes = 1 << 30;
   std::optional<std::int64_t> gpu_stall_ns = 300'000'000'000;
   std::int64_t cupti_buffer_bytes = 32 << 10;

@@ -12,11 +12,10 @@
 namespace rankscope::options {
 namespace {
 
-constexpr std::pair<std::string_view, wire::Source> kSources[] = {{"mpi", wire::kMpi},
-                                                                  {"cuda", wire::kCuda},
-                                                                  {"nvtx", wire::kNvtx},
-                                                                  {"metrics", wire::kMetrics},
-                                                                  {"cpu", wire::kCpu}};
+constexpr std::pair<std::string_view, wire::Source> kSources[] = {
+    {"mpi", wire::kMpi},         {"cuda", wire::kCuda},       {"nvtx", wire::kNvtx},
+    {"metrics", wire::kMetrics}, {"stacks", wire::kStacks},   {"io", wire::kIo},
+    {"openmp", wire::kOpenMp},   {"pytorch", wire::kPyTorch}, {"cpu", wire::kCpu}};
 
 struct Unit {
   std::string_view suffix;

@@ -91,6 +91,12 @@ int worker_rank(char* const* environment) {
              : -1;
 }
 
+std::uint64_t pid_namespace() {
+  std::array<char, 48> link{};
+  if (readlink("/proc/self/ns/pid", link.data(), link.size() - 1) <= 0) return 0;
+  return number_after(link.data(), "[");
+}
+
 void describe_start(wire::ProcessPage& page) {
   page.pid = getpid();
   page.parent_pid = getppid();
@@ -98,10 +104,7 @@ void describe_start(wire::ProcessPage& page) {
   page.worker_rank = worker_rank(environ);
   sched_getaffinity(0, sizeof(page.affinity), &page.affinity);
   page.command_bytes = read_into("/proc/self/cmdline", page.command, sizeof(page.command));
-  std::array<char, 48> link{};
-  if (readlink("/proc/self/ns/pid", link.data(), link.size() - 1) > 0) {
-    page.pid_namespace = number_after(link.data(), "[");
-  }
+  page.pid_namespace = pid_namespace();
 }
 
 void describe_exit(wire::ProcessPage& page) {

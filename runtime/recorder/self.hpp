@@ -17,6 +17,8 @@ int worker_rank(char* const* environment);
 // Gives the number of bytes read.
 std::size_t read_into(const char* path, char* buffer, std::size_t bytes);
 
+std::uint64_t pid_namespace();  // its inode, or 0
+
 void describe_start(wire::ProcessPage& page);
 void describe_exit(wire::ProcessPage& page);
 

@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <sys/file.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -14,6 +15,7 @@
 #include <cstdlib>
 
 #include "runtime/recorder/exec/exec.hpp"
+#include "runtime/recorder/io/files.hpp"
 #include "runtime/recorder/recorder.hpp"
 #include "runtime/recorder/self.hpp"
 
@@ -22,6 +24,8 @@ namespace rankscope::recorder {
 std::uint32_t fork_generation = 1;
 bool ticks_are_cycles = false;
 constinit GpuListener gpu_listener;
+constinit thread_local bool is_in_recorder __attribute__((tls_model("initial-exec"))) = false;
+constinit std::atomic<bool> has_chosen_tracer = false;
 
 namespace {
 
@@ -40,6 +44,15 @@ constinit Session session{};
 pthread_once_t configured = PTHREAD_ONCE_INIT;
 pthread_mutex_t attaching = PTHREAD_MUTEX_INITIALIZER;
 
+// Under Yama, only a process's ancestors may read its memory, and whoever it names.
+void let_agent_look() {
+  const wire::Control* shared = session.control;
+  if (shared != nullptr && shared->agent_pid != 0 && !has_chosen_tracer &&
+      shared->agent_pid_namespace == pid_namespace()) {
+    prctl(PR_SET_PTRACER, shared->agent_pid, 0, 0, 0);
+  }
+}
+
 void start_forked_child() {
   const ErrnoGuard guard;
   if (wire::ProcessPage* page = session.page.exchange(nullptr)) disown(page, wire::kPageBytes);
@@ -47,6 +60,9 @@ void start_forked_child() {
   attaching = PTHREAD_MUTEX_INITIALIZER;
   ++fork_generation;
   forget_threads_after_fork();
+  io::forget_after_fork();
+  has_chosen_tracer = false;
+  let_agent_look();
 }
 
 void record_exit(int status, void* /*unused*/) {
@@ -138,6 +154,8 @@ __attribute__((constructor)) void start(int /*count*/, char** arguments) {
   }
   // Every process maps it, since one may lose sight of the folder before it has anything to say.
   if (session.folder[0] == '\0' || (session.control == nullptr && !map_control())) return;
+  let_agent_look();
+  io::start();
   if (!claim_lead()) return;
   session.leads = true;
   attach_process();

@@ -5,12 +5,18 @@
 
 #include <array>
 #include <cerrno>
+#include <utility>
 
 #include "runtime/wire/layout.hpp"
 
 namespace rankscope::recorder {
 
-// Around every slow path: a system call here must neither show in errno nor cancel the thread.
+extern constinit thread_local bool is_in_recorder __attribute__((tls_model("initial-exec")));
+// The application has named who may trace it, which the recorder must not undo.
+extern constinit std::atomic<bool> has_chosen_tracer;
+
+// Around every slow path: a system call here must neither show in errno, nor cancel the thread, nor
+// count as the application's.
 class ErrnoGuard {
  public:
   ErrnoGuard() { pthread_setcancelstate(PTHREAD_CANCEL_DISABLE, &cancel_state_); }
@@ -19,11 +25,13 @@ class ErrnoGuard {
   ~ErrnoGuard() {
     pthread_setcancelstate(cancel_state_, nullptr);
     errno = errno_;
+    is_in_recorder = was_in_recorder_;
   }
 
  private:
   int errno_ = errno;
   int cancel_state_ = 0;
+  bool was_in_recorder_ = std::exchange(is_in_recorder, true);
 };
 
 // Room for the folder's name and for any file's in it.

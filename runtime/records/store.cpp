@@ -103,8 +103,8 @@ void copy_without_timeline(const fs::path& from, const fs::path& to) {
     copy_attributes(h5::require_group(source, "run"), h5::require_group(copy, "run"),
                     schema::kRunAttributes);
   }
-  constexpr std::string_view kLeftOut[] = {"timeline", "timeline_index", "windows",
-                                           "messages", "samples",        "stacks"};
+  constexpr std::string_view kLeftOut[] = {"timeline", "timeline_index", "windows", "messages",
+                                           "samples"};
   H5G_info_t root{};
   h5::check(H5Gget_info(source, &root), "list", from.native());
   for (hsize_t index = 0; index < root.nlinks; ++index) {

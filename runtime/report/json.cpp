@@ -13,7 +13,7 @@ namespace analysis {
 
 RANKSCOPE_TO_JSON(Spread, mean_ns, min_ns, max_ns, max_rank)
 RANKSCOPE_TO_JSON(Finding, kind, text, evidence, cost_ns, share, ranks, name, phase, function,
-                  saving_ns, saving_is_bound, pattern, world)
+                  saving_ns, saving_is_bound, pattern, world, file, line, state)
 RANKSCOPE_TO_JSON(PathTime, rank, phase, name, category, function, time_ns, share)
 RANKSCOPE_TO_JSON(Replayed, length_ns, error_ns, servers, unseen)
 RANKSCOPE_TO_JSON(WhatIf, changes, saving_ns, length_ns, text)
@@ -21,7 +21,7 @@ RANKSCOPE_TO_JSON(World, command, ranks, start_ns, end_ns)
 RANKSCOPE_TO_JSON(Efficiency, parallel, load_balance, communication, time_ns)
 RANKSCOPE_TO_JSON(NameTime, category, domain, text, calls, bytes, total, self)
 RANKSCOPE_TO_JSON(PhaseTime, path, calls, total, work, mpi_ns)
-RANKSCOPE_TO_JSON(WaitTime, kind, rank, name, phase, count, rounds, direct_ns, indirect_ns)
+RANKSCOPE_TO_JSON(WaitTime, kind, rank, name, phase, count, rounds, direct_ns, indirect_ns, site)
 RANKSCOPE_TO_JSON(GpuUse::Device, label, ranks, compute_ns, active_ns, idle_ns, unknown_ns)
 RANKSCOPE_TO_JSON(GpuUse::Late, rank, last, rounds, caused_ns)
 RANKSCOPE_TO_JSON(GpuUse::Bandwidth, comm, name, ranks, nodes, bytes, count, time_ns,
@@ -35,7 +35,21 @@ RANKSCOPE_TO_JSON(HotFunctions::Place, where, total_ns, functions)
 RANKSCOPE_TO_JSON(MetricSummary, name, domain, unit, kind, series, mean, max)
 RANKSCOPE_TO_JSON(RankSummary, host, cpuset, numa_set, bound_by, gpu, time_ns, mpi_ns, waited_ns,
                   caused_ns, cpu_wait_ns, exit_code, signal, lost_events)
-RANKSCOPE_TO_JSON(Ending::Blocked, ranks, name, detail, waits_for, blocked_ns)
+RANKSCOPE_TO_JSON(Spot, function, file, line)
+RANKSCOPE_TO_JSON(Ending::Blocked, ranks, name, detail, waits_for, blocked_ns, site)
+RANKSCOPE_TO_JSON(ThreadTime, function, file, line, state, call, on, time)
+RANKSCOPE_TO_JSON(StateTime, state, time_ns)
+RANKSCOPE_TO_JSON(SiteTime, call, function, file, line, calls, time)
+RANKSCOPE_TO_JSON(IoUse::File, path, ranks, opens, calls, read_bytes, written_bytes, time)
+RANKSCOPE_TO_JSON(IoUse::Rank, time_ns, read_bytes, written_bytes)
+RANKSCOPE_TO_JSON(OpenMpUse::Efficiency, parallel, serial, load_balance, synchronisation, hybrid)
+RANKSCOPE_TO_JSON(OpenMpUse::Region, function, file, line, calls, threads, time, waiting,
+                  work_by_thread_ns)
+RANKSCOPE_TO_JSON(Training::Part, part, mean_ns, share)
+RANKSCOPE_TO_JSON(Training::Slow, step, time_ns, rank, part, function, file, line, state, call)
+RANKSCOPE_TO_JSON(Training::Point, first_step, median_ns, max_ns)
+RANKSCOPE_TO_JSON(Training, steps, restarts, warm_up_steps, warm_up_ns, median_ns, p90_ns, p99_ns,
+                  max_ns, parts, slowest, curve)
 RANKSCOPE_TO_JSON(Note, severity, code, text, rank, host)
 
 }  // namespace analysis
@@ -124,7 +138,9 @@ Json json_of(const Report& report, std::size_t top) {
              {"replay", report.replay ? Json(*report.replay) : Json()},
              {"worlds", worlds_of(report)},
              {"efficiency",
-              {{"cpu", json_of(report.cpu_efficiency)}, {"gpu", json_of(report.gpu_efficiency)}}},
+              {{"cpu", json_of(report.cpu_efficiency)},
+               {"gpu", json_of(report.gpu_efficiency)},
+               {"openmp", report.openmp ? Json(report.openmp->efficiency) : Json()}}},
              {"names", names_of(report, top)},
              {"phases", head(report.phases, top)},
              {"waits", head(report.waits, top)},
@@ -136,6 +152,12 @@ Json json_of(const Report& report, std::size_t top) {
                {"sizes", traffic.sizes},
                {"pairs", head(traffic.pairs, top)}}},
              {"samples", nullptr},
+             {"lines", head(report.lines, top)},
+             {"states", report.states},
+             {"sites", head(report.sites, top)},
+             {"io", nullptr},
+             {"openmp", nullptr},
+             {"training", report.training ? Json(*report.training) : Json()},
              {"metrics", report.metrics},
              {"ranks", ranks_of(report)},
              {"ending", nullptr},
@@ -154,6 +176,13 @@ Json json_of(const Report& report, std::size_t top) {
                         {"by_rank", head(hot->by_rank, top)},
                         {"by_phase", head(hot->by_phase, top)}};
   }
+  if (const auto& io = report.io)
+    value["io"] = {
+        {"file_count", io->file_count}, {"files", head(io->files, top)}, {"ranks", io->ranks}};
+  if (const auto& openmp = report.openmp)
+    value["openmp"] = {{"threads", openmp->threads},
+                       {"serial", openmp->serial},
+                       {"regions", head(openmp->regions, top)}};
   if (const auto& ending = report.ending) {
     value["ending"] = {{"cycle", ending->cycle}, {"blocked", head(ending->blocked, top)}};
   }

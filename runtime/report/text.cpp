@@ -6,22 +6,15 @@
 #include "runtime/analysis/critical_path.hpp"
 #include "runtime/analysis/ranking.hpp"
 #include "runtime/os/format.hpp"
-#include "runtime/report/layout.hpp"
 #include "runtime/report/report.hpp"
+#include "runtime/report/tables.hpp"
 
 namespace rankscope::report {
 namespace {
 
 using namespace analysis;
 
-using Lines = std::vector<Layout::Row>;
-
-constexpr std::size_t kCommandWidth = 180, kNoteWidth = 600, kFunctionWidth = 34;
-constexpr std::size_t kFunctionsPerPlace = 2;
-
-std::string unless_zero(std::int64_t value, std::string (*format)(std::int64_t)) {
-  return value == 0 ? "" : format(value);
-}
+constexpr std::size_t kCommandWidth = 180, kNoteWidth = 600;
 
 std::string measure(double value, const std::string& unit) {
   const bool whole_number = std::abs(value) < 9e18;
@@ -35,62 +28,37 @@ std::string measure(double value, const std::string& unit) {
   return unit.empty() || unit == "count" ? number : number + " " + unit;
 }
 
-class TextReport {
+class TextReport : Tables {
  public:
-  TextReport(const Report& report, std::size_t top) : report_(report), top_(top) {}
+  using Tables::Tables;
 
-  std::string print() {
+  void print() {
+    InsideTables inside(report_, top_, layout_);
     header();
     what_if();
     findings();
     ending();
+    inside.training();
     critical_path();
     worlds();
     efficiency();
     waits();
     phases();
+    inside.lines();
     names();
+    inside.sites();
+    inside.regions();
+    inside.files();
     if (report_.gpu) gpus(*report_.gpu);
-    if (report_.samples) samples(*report_.samples);
+    inside.functions();
     messages(report_.messages);
     ranks();
     notes("Placement warnings", true);
     metrics();
     notes("Notes", false);
-    return layout_.text();
   }
 
  private:
-  // A table of the first items, which says how many it leaves out.
-  template <typename Item, typename ToRow>
-  void table(std::string_view heading, std::string_view alignment, const Layout::Row& titles,
-             const std::vector<Item>& items, ToRow to_row) {
-    Lines rows;
-    for (std::size_t index = 0; index < std::min(top_, items.size()); ++index) {
-      rows.push_back(to_row(items[index]));
-    }
-    section(heading, alignment, titles, std::move(rows), items.size());
-  }
-
-  void section(std::string_view heading, std::string_view alignment, const Layout::Row& titles,
-               Lines rows, std::size_t items = 0) {
-    if (rows.empty()) return;
-    layout_.heading(items > rows.size()
-                        ? fmt::format("{} (top {} of {})", heading, rows.size(),
-                                      os::format_count(static_cast<std::int64_t>(items)))
-                        : std::string(heading));
-    layout_.table(alignment, titles, std::move(rows));
-  }
-
-  // The row's mean, then its extremes where there is more than one rank.
-  void add_spread(Layout::Row& row, const Spread& spread) const {
-    const bool many = report_.ranks_with_data() > 1;
-    row.insert(row.end(),
-               {os::format_duration(spread.mean_ns), many ? os::format_duration(spread.min_ns) : "",
-                many ? os::format_duration(spread.max_ns) : "",
-                many ? std::to_string(spread.max_rank) : ""});
-  }
-
   [[nodiscard]] bool windowed() const {
     return std::any_of(report_.ranks.begin(), report_.ranks.end(), [&](const RankSummary& rank) {
       return report_.recorded_ns < rank.time_ns - rank.time_ns / 20;
@@ -134,7 +102,8 @@ class TextReport {
   void findings() {
     layout_.heading("Findings");
     if (report_.findings.empty()) {
-      const bool measured = report_.cpu_efficiency || report_.gpu_efficiency;
+      const bool measured =
+          report_.cpu_efficiency || report_.gpu_efficiency || report_.openmp || report_.training;
       layout_.paragraph(measured ? "No significant loss to waiting, imbalance or communication."
                                  : "None: the run has no MPI or GPU activity to judge.",
                         "  ");
@@ -148,11 +117,15 @@ class TextReport {
 
   void ending() {
     if (!report_.ending) return;
-    table("Where ranks were at the end", "llrll", {"ranks", "in", "for", "waiting for", "on"},
-          report_.ending->blocked, [](const Ending::Blocked& group) -> Layout::Row {
-            return {os::format_list(group.ranks), group.name,
+    table("Where ranks were at the end", "lllrll",
+          {"ranks", "in", "at", "for", "waiting for", "on"}, report_.ending->blocked,
+          [](const Ending::Blocked& group) -> Layout::Row {
+            return {os::format_list(group.ranks),
+                    group.name,
+                    line_text(group.site),
                     unless_zero(group.blocked_ns, os::format_duration),
-                    os::format_list(group.waits_for), group.detail};
+                    os::format_list(group.waits_for),
+                    group.detail};
           });
   }
 
@@ -200,18 +173,26 @@ class TextReport {
 
   void efficiency() {
     Lines rows;
+    const auto figure = [](double share) { return fmt::format("{:.2f}", share); };
     const auto add = [&](const char* what, const std::optional<Efficiency>& value) {
       if (!value) return;
-      const auto figure = [](double share) { return fmt::format("{:.2f}", share); };
       rows.push_back({what, figure(value->parallel), figure(value->load_balance),
-                      figure(value->communication),
+                      figure(value->communication), "",
                       value->orchestration ? figure(*value->orchestration) : "",
                       os::format_duration(value->time_ns)});
     };
     add("CPU", report_.cpu_efficiency);
+    if (report_.openmp) {
+      const OpenMpUse::Efficiency& threads = report_.openmp->efficiency;
+      rows.push_back({"OpenMP", figure(threads.parallel), figure(threads.load_balance),
+                      figure(threads.synchronisation), figure(threads.serial), "", ""});
+      if (report_.cpu_efficiency)
+        rows.push_back({"Hybrid", figure(threads.hybrid), "", "", "", "", ""});
+    }
     add("GPU", report_.gpu_efficiency);
-    section("Efficiency (above 0.80 is acceptable)", "lrrrrr",
-            {"", "parallel", "load balance", "communication", "orchestration", "over"}, rows);
+    section("Efficiency (above 0.80 is acceptable)", "lrrrrrr",
+            {"", "parallel", "load balance", "communication", "serial", "orchestration", "over"},
+            rows);
   }
 
   void waits() {
@@ -227,7 +208,7 @@ class TextReport {
                                                            : "late to receive";
             return {std::to_string(wait.rank),
                     was,
-                    wait.name,
+                    wait.name + (wait.site.empty() ? "" : " at " + wait.site),
                     wait.phase,
                     os::format_count(wait.count) + " of " + os::format_count(wait.rounds),
                     os::format_duration(wait.total_ns()),
@@ -238,7 +219,8 @@ class TextReport {
   void phases() {
     const std::int64_t whole_ns = windowed() ? report_.recorded_ns : report_.run.wall_ns;
     table("Phases, per rank", "lrrrrrrrr",
-          {"phase", "calls", "total", "run", "in MPI", "own work", "min", "max", "on rank"},
+          {"phase", "calls", "total", "run", "in " + report_.library, "own work", "min", "max",
+           "on rank"},
           report_.phases, [&](const PhaseTime& phase) {
             Layout::Row row{phase.path,
                             per_rank(phase.calls, os::format_count, report_.traced_ranks),
@@ -282,13 +264,6 @@ class TextReport {
               return row;
             });
     }
-  }
-
-  static std::string per_rank(std::int64_t total, std::string (*format)(std::int64_t),
-                              std::size_t ranks) {
-    const double mean = ratio(total, ranks);
-    if (total > 0 && mean < 1) return "<" + format(1);
-    return unless_zero(std::llround(mean), format);
   }
 
   void gpus(const GpuUse& gpu) {
@@ -358,31 +333,6 @@ class TextReport {
           });
   }
 
-  void samples(const HotFunctions& hot) {
-    table("Hot functions, CPU time per rank", "llrrrrr",
-          {"function", "called from", "with callees", "own", "min", "max", "on rank"},
-          hot.functions, [&](const HotFunctions::Function& function) {
-            Layout::Row row{os::without_parameters(function.name),
-                            os::without_parameters(function.caller),
-                            os::format_duration(function.total_ns)};
-            add_spread(row, function.self);
-            return row;
-          });
-    const auto place_row = [](const HotFunctions::Place& place) {
-      Layout::Row row{place.where, os::format_duration(place.total_ns)};
-      for (const auto& [name, self_ns] : place.functions) {
-        row.insert(row.end(), {os::format_percent(ratio(self_ns, place.total_ns)),
-                               os::shortened(os::without_parameters(name), kFunctionWidth)});
-      }
-      row.resize(2 + 2 * kFunctionsPerPlace);
-      return row;
-    };
-    const Layout::Row titles{"", "CPU time", "", "hottest", "", "next"};
-    table("Hot functions by phase", "lrrlrl", titles, hot.by_phase, place_row);
-    if (hot.by_rank.size() > 1)
-      table("Hot functions by rank", "lrrlrl", titles, hot.by_rank, place_row);
-  }
-
   void messages(const Traffic& traffic) {
     Lines rows;
     for (const Traffic::SizeClass& sizes : traffic.sizes) {
@@ -432,8 +382,8 @@ class TextReport {
                       unless_zero(rank.caused_ns, os::format_duration), end});
     }
     section(heading, "rlllllrrrrl",
-            {"rank", "node", "CPUs", "NUMA", "GPU", "bound by", "work", "MPI", "waited", "caused",
-             "ended"},
+            {"rank", "node", "CPUs", "NUMA", "GPU", "bound by", "work", report_.library, "waited",
+             "caused", "ended"},
             rows);
   }
 
@@ -472,16 +422,14 @@ class TextReport {
     if (left_out > 0)
       layout_.paragraph(os::format_count(left_out) + " more: --json has them all.", "  ");
   }
-
-  const Report& report_;
-  std::size_t top_;
-  Layout layout_;
 };
 
 }  // namespace
 
 std::string to_text(const Report& report, std::size_t top) {
-  return TextReport(report, top).print();
+  Layout layout;
+  TextReport(report, top, layout).print();
+  return layout.text();
 }
 
 }  // namespace rankscope::report

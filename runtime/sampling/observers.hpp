@@ -19,7 +19,9 @@ std::unique_ptr<drain::Observer> make_metrics_observer(drain::Recording& recordi
                                                        const GpuChoice& gpus,
                                                        std::int64_t interval_ns);
 
-// Samples the call paths of every thread of each rank. Where it cannot, it leaves a note.
-std::unique_ptr<drain::Observer> make_call_path_observer(drain::Recording& recording);
+// Finds the sites of calls, and samples call paths as `sources` asks: at most `rate` times a second
+// for wire::kStacks. Where it cannot, it leaves a note.
+std::unique_ptr<drain::Observer> make_call_path_observer(drain::Recording& recording,
+                                                         std::uint32_t sources, int rate);
 
 }  // namespace rankscope::sampling

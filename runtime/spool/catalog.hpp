@@ -97,6 +97,17 @@ struct KernelConfig {
   auto operator<=>(const KernelConfig&) const = default;  // NOLINT(modernize-use-nullptr)
 };
 
+// One place in the code. Call paths are built of these while their names are still to be found.
+struct Place {
+  std::int32_t function = kNone, file = kNone, line = 0;  // The first two are names.
+  std::int32_t inlined_at = kNone;                        // another place
+};
+
+// A node of the tree of call paths. It has a place, or else only a name.
+struct Frame : TreeRow {
+  std::int32_t place = kNone;
+};
+
 struct CommMember {
   std::int32_t comm_rank = 0, process = 0;
   // NCCL does not tell a rank its number after a split. Members are numbered in this order then.
@@ -119,14 +130,18 @@ struct Catalog {
   std::vector<ProcessRow> processes;
   std::vector<Track> tracks;
   std::vector<NameRow> names;
-  std::vector<TreeRow> phases, stacks;  // A parent comes before its children.
+  std::vector<TreeRow> phases;  // A parent comes before its children, here and in `stacks`.
+  std::vector<Frame> stacks;
+  std::vector<Place> places;
   std::vector<KernelConfig> kernel_configs;
   std::vector<Comm> comms;
-  // In these four, a row of `processes` stands for `rank` or `source`.
+  // In these six, a row of `processes` stands for `rank` or `source`.
   std::vector<SummaryRow> totals;
   std::vector<TrafficRow> traffic;
   std::vector<PendingRow> pending;
   std::vector<NcclCallRow> nccl_calls;
+  std::vector<IoRow> io;
+  std::vector<RegionRow> regions;
   std::vector<WindowRow> windows;  // by rank, before the cuts that the merge makes
   std::vector<NoteRow> notes;
 };
@@ -162,6 +177,8 @@ void fields(auto& io, Track& it) {
   io(it.process, it.is_stream, it.id, it.gpu, it.label, it.cpuset);
 }
 void fields(auto& io, TreeRow& it) { io(it.name, it.parent); }
+void fields(auto& io, Frame& it) { io(it.name, it.parent, it.place); }
+void fields(auto& io, Place& it) { io(it.function, it.file, it.line, it.inlined_at); }
 void fields(auto& io, KernelConfig& it) {
   io(it.grid, it.block, it.registers, it.static_shared_bytes, it.dynamic_shared_bytes, it.graph_id);
 }
@@ -175,7 +192,7 @@ void fields(auto& io, NoteRow& it) { io(it.severity, it.code, it.text, it.rank);
 void fields(auto& io, Catalog& it) {
   io(it.run, it.node, it.ranks, it.processes, it.tracks, it.names, it.phases, it.stacks,
      it.kernel_configs, it.comms, it.totals, it.traffic, it.pending, it.windows, it.notes,
-     it.nccl_calls);
+     it.nccl_calls, it.places, it.io, it.regions);
 }
 
 // The tables that the merge copies by the schema alone: it renumbers references and shifts times.

@@ -15,6 +15,7 @@ enum EventFlag : std::uint8_t {
   kMessageOnly = 2,
   // `peer` is a rank in `comm`, as NCCL gives it. Only the merge knows every member.
   kPeerInComm = 4,
+  kHasSite = 8,
 };
 
 enum class MessageRole : std::uint8_t { kNeither, kSend, kReceive };
@@ -37,9 +38,18 @@ struct Event {
   std::int32_t comm = kNone;
   std::int32_t sequence = kNone;
   std::int32_t calls = 1;
-  std::int32_t kernel_config = kNone;
+  std::int32_t detail = kNone;  // a row of kernel_configs, or with kHasSite one of stacks
   std::uint8_t flags = 0;
   MessageRole role = MessageRole::kNeither;
+
+  void set_site(std::int32_t site) {
+    detail = site;
+    flags |= kHasSite;
+  }
+  [[nodiscard]] std::int32_t site() const { return (flags & kHasSite) != 0 ? detail : kNone; }
+  [[nodiscard]] std::int32_t kernel_config() const {
+    return (flags & kHasSite) != 0 ? kNone : detail;
+  }
 };
 
 struct Metric {
@@ -57,6 +67,8 @@ struct Sample {
   std::int32_t track = 0;
   std::int32_t phase = kNone;
   std::int32_t stack = 0;
+  std::int64_t wait_ns = 0;
+  std::int32_t state = 0;
 };
 
 // Takes the rows that are kept. A track's events come roughly in the order in which they ended.

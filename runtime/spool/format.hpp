@@ -1,5 +1,5 @@
 // A part is one node's folder. Later releases must read it, so any change needs a new version,
-// except a member added at the end of a struct's `fields`.
+// except a member added at the end of a struct's `fields`, or of a Layout whose mask has room.
 //
 //   catalog                           kCatalogMagic | kVersion | a frame per member of Checkpoint
 //   events.N, metrics.N, samples.N    segments, each a row of: BlockHeader | block (row_codec.hpp)
@@ -56,7 +56,7 @@ struct Layout<Event> {
   static constexpr std::tuple kSteady{
       &Event::bytes,    &Event::correlation, &Event::message_index, &Event::payload, &Event::track,
       &Event::name,     &Event::phase,       &Event::peer,          &Event::tag,     &Event::comm,
-      &Event::sequence, &Event::calls,       &Event::kernel_config, &Event::flags,   &Event::role};
+      &Event::sequence, &Event::calls,       &Event::detail,        &Event::flags,   &Event::role};
   static constexpr std::tuple kSparse{&Event::received_ns};
   static std::uint32_t kind(const Event& row) { return 37U * row.track + row.name; }
   static std::int64_t end_ns(const Event& row) {
@@ -85,8 +85,8 @@ struct Layout<Sample> {
   static constexpr std::uint32_t kStream = 2;
   static constexpr auto kTime = &Sample::time_ns;
   static constexpr std::tuple kNoisy{};
-  static constexpr std::tuple kSteady{&Sample::weight_ns, &Sample::track, &Sample::phase,
-                                      &Sample::stack};
+  static constexpr std::tuple kSteady{&Sample::weight_ns, &Sample::track,   &Sample::phase,
+                                      &Sample::stack,     &Sample::wait_ns, &Sample::state};
   static constexpr std::tuple kSparse{};
   static std::uint32_t kind(const Sample& row) { return row.track; }
   static std::int64_t end_ns(const Sample& row) { return row.time_ns; }

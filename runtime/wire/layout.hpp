@@ -4,6 +4,7 @@
 //   SESSION/control        Control, made by the agent
 //   SESSION/p<ID>          ProcessPage, one per recorded process, locked for as long as it lives
 //   SESSION/t<ID>-<N>      RingHeader | records ...   one per recording thread of process ID
+//   SESSION/i<ID>          io::Page, once process ID has used a file
 //   SESSION/lead.*         a link per rank, to the id of the process that leads it
 //
 // Each file is filled under a name that starts with a dot and then renamed, so the agent never sees
@@ -40,7 +41,20 @@ constexpr std::size_t kChunkBytes = 64UL << 10;
 constexpr std::size_t kRingBytes = 64 * kChunkBytes;
 constexpr std::size_t kMaxRecordBytes = 16UL << 10;
 
-enum Source : std::uint32_t { kMpi = 1, kCuda = 2, kNvtx = 4, kMetrics = 8, kCpu = 16 };
+enum Source : std::uint32_t {
+  kMpi = 1,
+  kCuda = 2,
+  kNvtx = 4,
+  kMetrics = 8,
+  kCpu = 16,
+  kStacks = 32,
+  kIo = 64,
+  kOpenMp = 128,
+  kPyTorch = 256
+};
+
+// A prime, so as not to keep step with timers.
+constexpr int kDefaultSampleRate = 29;
 
 struct Injection {
   const char* variable;
@@ -95,6 +109,8 @@ struct Control {
   std::atomic<std::uint64_t>
       unattached_events;                  // events of processes that could not make their page
   std::atomic<std::uint32_t> gpu_aborts;  // how many processes with stalled GPUs have aborted
+  std::int32_t agent_pid;  // 0 unless processes must name it for it to read their memory
+  std::uint64_t agent_pid_namespace;
   GpuOptions gpu;
   CutOffRanks cut_off;
 };
@@ -151,6 +167,8 @@ constexpr std::uint8_t kKindsPerSource = 32;
 constexpr std::uint8_t kFirstMpiKind = 32;
 constexpr std::uint8_t kFirstNvtxKind = 64;
 constexpr std::uint8_t kFirstGpuKind = 96;
+constexpr std::uint8_t kFirstOpenMpKind = 128;
+constexpr std::uint8_t kFirstPyTorchKind = 160;
 
 // Begins every record. A record's size is a multiple of 8, and may include a tail of text.
 struct RecordHeader {

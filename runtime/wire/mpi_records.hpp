@@ -54,6 +54,7 @@ struct MarkRecord {
 struct ListRecord {
   RecordHeader header;
   std::uint64_t start_ticks;
+  std::uint64_t site = 0;  // the address in the program that the call returns to
 };
 
 struct CallRecord {
@@ -61,8 +62,9 @@ struct CallRecord {
   std::uint64_t start_ticks;
   Envelope envelope;
   std::int64_t bytes;
+  std::uint64_t site = 0;
 };
-static_assert(sizeof(CallRecord) == 48);
+static_assert(sizeof(CallRecord) == 56);
 
 struct RequestRecord {
   CallRecord call;
@@ -133,6 +135,7 @@ struct ThreadState {
 
   std::uint64_t mode;
   std::uint64_t return_address;  // of that call
+  std::uint64_t site;            // the same, or further out if the caller is a language's binding
   std::uint64_t start_ticks;
   Envelope envelope;
   std::uint64_t request;  // the one request that a wait is for, or 0

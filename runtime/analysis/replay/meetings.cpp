@@ -50,6 +50,13 @@ void Meetings::add_mpi_call(const Event& call) {
   // In a file that does not tell worlds apart, this is the next launch.
   if (meeting && is_of_world && meeting->last_end_ns + profile_.clock_error_ns < call.start_ns)
     meeting.reset();
+  // The same goes for the processes that torchrun starts again.
+  if (meeting && profile_.names[call.name].is_gloo() && flow == Flow::kAllToAll &&
+      profile_.processes[profile_.tracks[meeting->members[0].track].process].end_ns +
+              profile_.clock_error_ns <
+          call.start_ns) {
+    meeting.reset();
+  }
 
   using Needs = Ticket::Needs;
   const bool is_root = call.peer == call.rank;
@@ -84,7 +91,8 @@ void Meetings::enter(std::shared_ptr<Meeting>& meeting, const Event& event, Tick
     meeting = std::make_shared<Meeting>();
     meeting->first_end_ns = event.end_ns;
   }
-  meeting->members.push_back({event.start_ns, event.rank, event.track, event.name, event.phase});
+  meeting->members.push_back(
+      {event.start_ns, event.rank, event.track, event.name, event.phase, event.site});
   meeting->first_end_ns = std::min(meeting->first_end_ns, event.end_ns);
   meeting->last_end_ns = std::max(meeting->last_end_ns, event.end_ns);
   queues_[event.track].tickets.push_back({meeting, meeting->members.size() - 1, needs});

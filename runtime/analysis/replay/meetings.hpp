@@ -15,7 +15,7 @@ namespace rankscope::analysis {
 struct Meeting {
   struct Member {
     std::int64_t start_ns = 0;
-    std::int32_t rank = kNone, track = kNone, name = kNone, phase = kNone;
+    std::int32_t rank = kNone, track = kNone, name = kNone, phase = kNone, site = kNone;
     bool has_arrived = false, was_late = false;
     Moment arrival;
     Lanes latest_ns{};  // of it and the members before it

@@ -47,7 +47,8 @@ void Replay::begin_mpi_call(Track& thread, const Event& event) {
   if (tickets.empty()) return;
   arrive(thread);
   Meeting& meeting = *tickets.front().meeting;
-  if (mpi.role != "init" && scenarios_.empty()) waits_.count_round(thread.rank, event.name);
+  if (mpi.role != "init" && scenarios_.empty())
+    waits_.count_round(thread.rank, event.name, event.site);
   meeting.last_met_ns = waits_.last_met_ns(meeting.comm);
   if (mpi.leaves_request) {
     if (thread.requests.size() == kMaxRequests) thread.requests.erase(thread.requests.begin());
@@ -261,7 +262,7 @@ void Replay::charge(Track& thread, const Dependences& dependences, std::int64_t 
   if (wait_ns <= 0) return;
   rank.waited_until_ns = std::max(rank.waited_until_ns, until_ns);
   Meeting::Member* late = dependences.needed_member;
-  if (late == nullptr) release.name = call.name;
+  if (late == nullptr) std::tie(release.name, release.site) = std::tie(call.name, call.site);
   if (late == nullptr || !std::exchange(late->was_late, true)) waits_.count_late(release);
   waits_.charge(thread.rank, call.name, wait_ns, release);
 }

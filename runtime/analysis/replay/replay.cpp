@@ -64,7 +64,11 @@ void Replay::sweep(const Progress& progress) {
   const auto also = [&](const std::vector<std::string>& more) {
     selection.columns.insert(selection.columns.end(), more.begin(), more.end());
   };
-  if (listener.event) also(columns(&Row::bytes));
+  if (listener.event) also(columns(&Row::bytes, &Row::site));
+  if (listener.event && std::ranges::any_of(profile_.names, [](const Name& name) {
+        return name.training.has_value();
+      }))
+    also(columns(&Row::payload));
   if (has_streams_) also(columns(&Row::correlation, &Row::tag, &Row::kernel_config));
 
   Selection of_messages =
@@ -245,6 +249,7 @@ void Replay::begin_call(Track& track, const Event& event, Piece::Use use) {
   call.phase = setting_.phases.fold(event.phase);
   call.piece = pieces_.find({track.rank, call.phase, event.name, use});
   call.peer = event.peer;
+  call.site = event.site;
   call.calls = event.calls;
   call.is_open = true;
   call.tickets.clear();
@@ -350,8 +355,8 @@ void Replay::depend_on(const Ticket& ticket, const Call& call, Dependences& depe
   }
   if (count == 0) return;
   const auto release_by = [&](const Meeting::Member& late) {
-    return Waits::Release{WaitKind::kLateArrival, late.rank,           late.name,   late.phase,
-                          late.start_ns,          meeting.last_met_ns, meeting.comm};
+    return Waits::Release{WaitKind::kLateArrival, late.rank,           late.name,    late.phase,
+                          late.start_ns,          meeting.last_met_ns, meeting.comm, late.site};
   };
   if (ticket.needs == Ticket::Needs::kAll) {
     Meeting::Member& last = members[count - 1];

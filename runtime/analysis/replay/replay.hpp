@@ -77,7 +77,7 @@ class Replay {
   // A call or GPU work whose end is worked out once everything before that end has been seen.
   struct Call {
     std::int64_t start_ns = kNever, end_ns = kNever;
-    std::int32_t name = kNone, phase = kNone, piece = 0, peer = kNone, calls = 0;
+    std::int32_t name = kNone, phase = kNone, piece = 0, peer = kNone, calls = 0, site = kNone;
     bool is_open = false;
     std::vector<Ticket> tickets;
   };

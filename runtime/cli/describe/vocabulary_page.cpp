@@ -4,8 +4,10 @@
 #include <fmt/ranges.h>
 
 #include "hdf5io/vocabulary/categories.hpp"
+#include "hdf5io/vocabulary/frames.hpp"
 #include "hdf5io/vocabulary/mpi_calls.hpp"
 #include "hdf5io/vocabulary/notes.hpp"
+#include "hdf5io/vocabulary/pytorch.hpp"
 
 namespace rankscope::cli {
 namespace {
@@ -48,6 +50,13 @@ std::string vocabulary_page() {
                     [](const MpiRoleInfo& role) {
                       return fmt::format("{} | {}", role.meaning, role.functions);
                     }) +
+         word_table("Thread states",
+                    "The `state` of a sample is the number of its row here, from 0.", kThreadStates,
+                    {"State", "The thread"},
+                    [](const ThreadStateInfo& state) { return state.meaning; }) +
+         word_table("Training phases",
+                    "The ranges that are inferred for PyTorch, in the domain `PyTorch`.",
+                    kTrainingPhases) +
          word_table("Outcomes", "The run's `outcome`.", kOutcomes, {"Outcome", "The run"},
                     [](const Word& word) { return word.meaning; }) +
          word_table("Statuses", "The run's `status`.", kStatuses) +

@@ -161,7 +161,7 @@ class GpuDecoder final : public Decoder {
  private:
   void start(std::uint32_t version) {
     is_running_ = true;
-    process_.keep_phase_history();
+    process_.keep_phase_history(10 * kSecondNs);
     recording_.set_version("cupti", cupti_release(version));
   }
 
@@ -347,7 +347,7 @@ class GpuDecoder final : public Decoder {
                        .bytes = std::max<std::int64_t>(what.bytes, kNone),
                        .correlation = call != nullptr ? call->correlation : kNone,
                        .name = what.name,
-                       .kernel_config = what.kernel_config};
+                       .detail = what.kernel_config};
     if (what.ran_on_gpu) {
       const std::optional<int> gpu =
           must ? devices_.settle(what.device) : devices_.find(what.device);

@@ -104,14 +104,22 @@ class MpiDecoder final : public Decoder {
 
   // Fills in what every call has. False if it names no function.
   [[gnu::always_inline]] bool begin(Event& event, const Track& thread, const RingRecord& record,
-                                    std::uint64_t start_ticks) {
-    event.start_ns = std::min(process_.to_ns(start_ticks), record.time_ns);
+                                    const auto& fields) {
+    event.start_ns = std::min(process_.to_ns(fields.start_ticks), record.time_ns);
     event.duration_ns = record.time_ns - event.start_ns;
+    count_time(event);
     event.track = thread.index();
     event.name = name_of(record.header.value);
     event.phase = thread.phase();
     event.flags = (record.header.flags & kPartOfCall) != 0 ? spool::kMessageOnly : 0;
+    event.set_site(process_.site(fields.site));
     return event.name != kNone;
+  }
+
+  [[gnu::always_inline]] void count_time(const Event& event) {
+    Process::MpiStopwatch& stopwatch = process_.mpi_stopwatch();
+    if (event.start_ns >= stopwatch.since_ns)
+      __builtin_add_overflow(stopwatch.total_ns, event.duration_ns, &stopwatch.total_ns);
   }
 
   [[gnu::always_inline]] Comm* address(Event& event, const Envelope& envelope) {
@@ -132,7 +140,7 @@ class MpiDecoder final : public Decoder {
   [[gnu::noinline]] bool decode_call(const Track& thread, const RingRecord& record) {
     CallRecord call;
     Event event;
-    if (!record.read(call) || !begin(event, thread, record, call.start_ticks)) return false;
+    if (!record.read(call) || !begin(event, thread, record, call)) return false;
     Comm* comm = address(event, call.envelope);
     event.bytes = checked_bytes(call.bytes);
     if (kKind == kCollective && comm != nullptr && !process_.has_gap()) {
@@ -181,13 +189,13 @@ class MpiDecoder final : public Decoder {
   bool decode_starts(const Track& thread, const RingRecord& record) {
     ListRecord list;
     Event call;
-    if (!record.read(list) || !begin(call, thread, record, list.start_ticks)) return false;
+    if (!record.read(list) || !begin(call, thread, record, list)) return false;
     const std::string_view tail = record.tail<ListRecord>();
     const bool is_single = tail.size() == sizeof(Started);
-    bool has_row = call.flags == spool::kMessageOnly;
+    bool has_row = (call.flags & spool::kMessageOnly) != 0;
     for_each_item<Started>(tail, [&](const Started& started) {
       Event event = call;
-      if (!is_single) event.flags = spool::kMessageOnly;
+      if (!is_single) event.flags |= spool::kMessageOnly;
       if (persistent_.start(event, started, record.header.ticks) && is_single) has_row = true;
     });
     if (!has_row) process_.emit(call);
@@ -197,12 +205,12 @@ class MpiDecoder final : public Decoder {
   [[gnu::noinline]] bool decode_completions(const Track& thread, const RingRecord& record) {
     ListRecord list;
     Event event;
-    if (!record.read(list) || !begin(event, thread, record, list.start_ticks)) return false;
+    if (!record.read(list) || !begin(event, thread, record, list)) return false;
     for_each_item<Completion>(record.tail<ListRecord>(), [&](Completion completion) {
       if (completion.bytes >= kMaxBytes) completion.bytes = kNone;
       requests_.complete(completion, list.start_ticks, record.time_ns);
     });
-    if (event.flags != spool::kMessageOnly) process_.emit(event);
+    if ((event.flags & spool::kMessageOnly) == 0) process_.emit(event);
     return true;
   }
 
@@ -212,7 +220,7 @@ class MpiDecoder final : public Decoder {
     const std::uint8_t kind = record.header.kind;
     const bool has_request = kind != kMatchedReceive || (record.header.flags & kNonblocking) != 0;
     if (!(has_request ? record.read(fields) : record.read(fields.call)) ||
-        !begin(event, thread, record, fields.call.start_ticks)) {
+        !begin(event, thread, record, fields.call)) {
       return false;
     }
     const Handle given = {fields.request, fields.call.start_ticks};
@@ -226,7 +234,7 @@ class MpiDecoder final : public Decoder {
     Comm* comm = address(event, fields.call.envelope);
     process_.emit(event);
     if (kind == kMatch) {
-      event.flags = spool::kMessageOnly;
+      event.flags |= spool::kMessageOnly;
       event.bytes = checked_bytes(fields.call.bytes);
       requests_.post_receive(event, comm, made);
     } else if (kind == kCancel) {
@@ -265,6 +273,7 @@ class MpiDecoder final : public Decoder {
                          .name = name,
                          .phase = phase != poll_phases_.end() ? phase->second : thread.phase(),
                          .calls = calls};
+    count_time(event);
     process_.emit(event);
     from_ns += event.duration_ns;
   }
@@ -279,6 +288,7 @@ class MpiDecoder final : public Decoder {
                    .flags = spool::kUnfinished};
     if (event.name == kNone) return;
     address(event, state.envelope);
+    event.set_site(process_.site(state.site));
     process_.emit(event);
     if (functions_[state.function] == "MPI_Abort") return;
     const Event* awaited = requests_.event_of({state.request, state.start_ticks});
@@ -288,7 +298,8 @@ class MpiDecoder final : public Decoder {
                           .tag = about.tag,
                           .comm = about.comm,
                           .posted_ns = start_ns,
-                          .track = thread.index()});
+                          .track = thread.index(),
+                          .site = event.site()});
   }
 
   // The rows of failed polls have no envelope, and a probe has no request that would give it.
@@ -298,8 +309,9 @@ class MpiDecoder final : public Decoder {
       return std::nullopt;
     Event event;
     address(event, state.envelope);
-    return PendingRow{kNone,    name_of(state.function), event.peer, event.tag, event.comm,
-                      start_ns, thread.index()};
+    return PendingRow{
+        kNone,          name_of(state.function),  event.peer, event.tag, event.comm, start_ns,
+        thread.index(), process_.site(state.site)};
   }
 
   bool decode_definition(const RingRecord& record) {

@@ -44,6 +44,7 @@ void continue_as(Event& held, const Event& call) {
   held.name = call.name;
   held.phase = call.phase;
   held.flags = call.flags;
+  held.detail = call.detail;
 }
 
 }  // namespace
@@ -292,7 +293,8 @@ void Requests::finish() {
                           .peer = event.peer,
                           .tag = event.tag,
                           .comm = event.comm,
-                          .posted_ns = event.start_ns});
+                          .posted_ns = event.start_ns,
+                          .site = event.site()});
   }
   abandon_open_receives();
 }

@@ -59,7 +59,8 @@ struct Range {
   std::uint16_t level = 0;
   int opened_as = 0;  // its name, which a payload may change as it closes
   int inner_phase = kNone;
-  bool borrows_phase = false;  // from the main thread
+  bool borrows_phase = false;  // from the main thread, or from PyTorch
+  bool is_captured = false;
 };
 
 // One stack for all domains, so that the phase is the innermost range of any.
@@ -180,7 +181,7 @@ class NvtxDecoder final : public Decoder {
     range.level = call.level;
     range.event.start_ns = call.time_ns;
     range.event.track = thread.index();
-    range.event.phase = thread.phase();
+    range.event.phase = thread.nvtx_phase();
     range.event.name = range.opened_as =
         name(call.domain, range.category, without_counters(call.message, range.event.payload));
     if (call.has_details) add_details(range, call.details);
@@ -195,9 +196,9 @@ class NvtxDecoder final : public Decoder {
     add_details(range, call.details);
   }
 
-  void open(const Range& range) {
-    process_.window().range_opened(recording_.catalog().names[range.opened_as],
-                                   range.event.start_ns);
+  void open(Range& range) {
+    range.is_captured = process_.window().range_opened(recording_.catalog().names[range.opened_as],
+                                                       range.event.start_ns);
   }
 
   void close(Range& range, std::int64_t end_ns, Nesting nesting) {
@@ -206,7 +207,7 @@ class NvtxDecoder final : public Decoder {
     event.duration_ns = end_ns - event.start_ns;
     process_.emit(event, range.borrows_phase ? Nesting::kApart : nesting);
     if (is_nccl(range.domain)) nccl_.returned(event);
-    process_.window().range_closed(recording_.catalog().names[range.opened_as], end_ns);
+    if (range.is_captured) process_.window().range_closed(end_ns);
   }
 
   void flag_unfinished(Range& range) {
@@ -266,7 +267,7 @@ class NvtxDecoder final : public Decoder {
     Range& range = describe(stack.emplace_back(blank_), thread, call);
     // PyTorch reduces gradients from a thread that opens no range of its own.
     if (range.event.phase == kNone && is_nccl(range.domain)) {
-      range.event.phase = process_.main_thread().phase();
+      range.event.phase = (thread.phase() != kNone ? thread : process_.main_thread()).phase();
       range.borrows_phase = true;
     }
     range.inner_phase = recording_.phase(range.event.phase, range.event.name);

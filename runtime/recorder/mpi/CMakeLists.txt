@@ -31,7 +31,7 @@ function(add_recorder_objects target)
   target_link_libraries(rankscope_recorder PRIVATE ${target})
 endfunction()
 
-add_recorder_objects(rankscope_recorder_mpi call.cpp dispatch.cpp lookup.cpp symbol_hiding.cpp)
+add_recorder_objects(rankscope_recorder_mpi bindings.cpp call.cpp dispatch.cpp lookup.cpp symbol_hiding.cpp)
 # These forward more words than most MPI functions have, so the last ones are the caller's own
 # locals. A tail call would store them back, and undo what another thread wrote there meanwhile.
 target_compile_options(rankscope_recorder_mpi PRIVATE -fno-optimize-sibling-calls)

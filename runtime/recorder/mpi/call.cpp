@@ -66,6 +66,7 @@ void Call::write(wire::RecordHeader header, Envelope envelope, std::int64_t byte
   record->call.start_ticks = thread_state().start_ticks;
   record->call.envelope = envelope;
   record->call.bytes = bytes;
+  record->call.site = thread_state().site;
   record->request = request;
   current_thread.commit(header.bytes);
 }
@@ -86,8 +87,11 @@ bool Call::prepare(std::uint64_t frame) {
   if (state.polls_position != 0) record_polls(state, now_ticks());
   if (state.mode > ThreadState::kPolling) {
     const std::uint64_t now = now_ticks();  // When it was left is not known.
-    current_thread.append(CallRecord{
-        {.kind = kPlain, .value = state.function, .ticks = now}, now, state.envelope, kNone});
+    current_thread.append(CallRecord{{.kind = kPlain, .value = state.function, .ticks = now},
+                                     now,
+                                     state.envelope,
+                                     kNone,
+                                     state.site});
   }
   state.mode = ThreadState::kIdle;
   return true;

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <string_view>
 
+#include "runtime/recorder/mpi/bindings.hpp"
 #include "runtime/recorder/mpi/dispatch.hpp"
 #include "runtime/recorder/recorder.hpp"
 #include "runtime/wire/mpi_records.hpp"
@@ -47,7 +48,10 @@ class Call {
     state_->function = function_of(entry_);
     state_->envelope = envelope;
     state_->request = request;
-    state_->return_address = return_address_in(frame_);
+    state_->site = state_->return_address = return_address_in(frame_);
+    if (is_profiling_entry(entry_) || unbound_frame != 0) [[unlikely]] {
+      state_->site = site_beyond_binding(frame_);
+    }
     set_mode(frame_);
   }
 
@@ -88,7 +92,7 @@ class Call {
       std::byte* place = current_thread.reserve(bytes);
       if (place == nullptr) return;
       auto* list = reinterpret_cast<ListRecord*>(place);
-      *list = {header(kind, done == 0 ? 0 : kPartOfCall), start_ticks()};
+      *list = {header(kind, done == 0 ? 0 : kPartOfCall), start_ticks(), state_->site};
       list->header.bytes = bytes;
       for (int at = 0; at < items; ++at) reinterpret_cast<Item*>(list + 1)[at] = item(done + at);
       current_thread.commit(bytes);

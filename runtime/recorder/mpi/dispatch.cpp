@@ -168,6 +168,7 @@ int call_unbound(Words... words);
 }  // namespace
 
 constinit thread_local std::uint32_t current_entry;
+constinit thread_local std::uint64_t unbound_frame;
 void* next_definitions[kEntryCount];
 
 #define RANKSCOPE_UNBOUND(number, name) {call_unbound}, {call_unbound},
@@ -197,7 +198,11 @@ AnyFunction target_for(std::uint32_t entry, const void* caller) {
 template <typename... Words>
 int call_unbound(Words... words) {
   const AnyFunction target = target_for(current_entry, __builtin_return_address(0));
-  return target != nullptr ? target(words...) : kNoMpi;
+  if (target == nullptr) return kNoMpi;
+  unbound_frame = reinterpret_cast<std::uint64_t>(__builtin_frame_address(0));
+  const int result = target(words...);
+  unbound_frame = 0;
+  return result;
 }
 
 }  // namespace

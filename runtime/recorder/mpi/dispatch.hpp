@@ -12,6 +12,7 @@ namespace rankscope::recorder::mpi {
 
 constexpr std::uint32_t kEntryCount = 2 * RANKSCOPE_MPI_FUNCTION_COUNT;
 constexpr std::uint32_t function_of(std::uint32_t entry) { return entry / 2; }
+constexpr bool is_profiling_entry(std::uint32_t entry) { return entry % 2 != 0; }
 
 // Every parameter in the MPI API is an integer or a pointer, and takes one register or stack slot.
 // So this type can stand for any function: the callee ignores the words that it does not have.
@@ -21,6 +22,11 @@ using AnyFunction = int (*)(Word, Word, Word, Word, Word, Word, Word, Word, Word
 
 // The entry that this thread came through last. Functions of the same shape share a wrapper.
 extern constinit thread_local std::uint32_t current_entry asm("rankscope_mpi_entry")
+    __attribute__((tls_model("initial-exec")));
+
+// The frame of the function that stands in for an entry that is not bound, while it calls a
+// wrapper.
+extern constinit thread_local std::uint64_t unbound_frame
     __attribute__((tls_model("initial-exec")));
 
 // What each entry's name would mean without the recorder.

@@ -3,16 +3,15 @@
 // recorded.
 #include <dlfcn.h>
 #include <link.h>
-#include <sys/auxv.h>
-#include <sys/mman.h>
 
 #include <algorithm>
 #include <cerrno>
-#include <span>
 #include <utility>
 
 #include "runtime/recorder/mpi/dispatch.hpp"
 #include "runtime/recorder/mpi/lookup.hpp"
+#include "runtime/recorder/openmp/team.hpp"
+#include "runtime/recorder/pytorch/pytorch.hpp"
 #include "runtime/recorder/recorder.hpp"
 
 // dlsym() looks at its return address, for RTLD_NEXT and to find the caller's scope. So the
@@ -68,104 +67,22 @@ Dlsym choose_for_mpi(void* handle, const char* name, const void* caller) {
   return leads_there ? own_entry : next_dlsym();
 }
 
-// One loaded file's dynamic section.
-class Image {
- public:
-  explicit Image(const dl_phdr_info& info) : base_(info.dlpi_addr) {
-    for (const ElfW(Phdr) & segment : std::span(info.dlpi_phdr, info.dlpi_phnum)) {
-      if (segment.p_type == PT_DYNAMIC) read(at<ElfW(Dyn)>(base_ + segment.p_vaddr));
-      if (segment.p_type == PT_GNU_RELRO) read_only_ = &segment;
-    }
-  }
-
-  [[nodiscard]] const void* address() const { return symbols_; }
-
-  // Sets to null the weak references that only the recorder satisfies.
-  void unbind_weak_references(auto is_defined) const {
-    if (symbols_ == nullptr || strings_ == nullptr || relocations_ == nullptr) return;
-    for (std::size_t index = relative_count_; index < relocation_count_; ++index) {
-      const ElfW(Rela)& relocation = relocations_[index];
-      const ElfW(Sym)& symbol = symbols_[ELF64_R_SYM(relocation.r_info)];
-      if (ELF64_ST_BIND(symbol.st_info) != STB_WEAK || symbol.st_shndx != SHN_UNDEF) continue;
-      const char* name = strings_ + symbol.st_name;
-      const std::uint32_t entry = entry_named(name);
-      void** slot = at<void*>(base_ + relocation.r_offset);
-      if (entry != kEntryCount && !has_text_relocations_ && *slot == address_of(entry) &&
-          !is_defined(name)) {
-        clear(slot);
-      }
-    }
-  }
-
- private:
-  template <typename Type>
-  static Type* at(ElfW(Addr) address) {
-    return reinterpret_cast<Type*>(address);
-  }
-
-  void read(const ElfW(Dyn) * entry) {
-    for (; entry->d_tag != DT_NULL; ++entry) {
-      const ElfW(Addr) value = entry->d_un.d_ptr;
-      const ElfW(Addr) address = value < base_ ? base_ + value : value;  // if not relocated
-      if (entry->d_tag == DT_SYMTAB) symbols_ = at<ElfW(Sym)>(address);
-      if (entry->d_tag == DT_STRTAB) strings_ = at<char>(address);
-      if (entry->d_tag == DT_RELA) relocations_ = at<ElfW(Rela)>(address);
-      if (entry->d_tag == DT_RELASZ) relocation_count_ = value / sizeof(ElfW(Rela));
-      if (entry->d_tag == DT_RELACOUNT) relative_count_ = value;
-      if (entry->d_tag == DT_TEXTREL) has_text_relocations_ = true;
-    }
-  }
-
-  void clear(void** slot) const {
-    const ElfW(Addr) page_bytes = getauxval(AT_PAGESZ);
-    const auto page_of = [&](ElfW(Addr) address) { return address & ~(page_bytes - 1); };
-    const ElfW(Addr) page = page_of(reinterpret_cast<ElfW(Addr)>(slot));
-    const bool is_protected = read_only_ != nullptr &&
-                              page >= page_of(base_ + read_only_->p_vaddr) &&
-                              page < page_of(base_ + read_only_->p_vaddr + read_only_->p_memsz);
-    if (is_protected && mprotect(at<void>(page), page_bytes, PROT_READ | PROT_WRITE) != 0) return;
-    *slot = nullptr;
-    if (is_protected) mprotect(at<void>(page), page_bytes, PROT_READ);
-  }
-
-  ElfW(Addr) base_;
-  const ElfW(Phdr) * read_only_ = nullptr;
-  const ElfW(Sym) * symbols_ = nullptr;
-  const char* strings_ = nullptr;
-  const ElfW(Rela) * relocations_ = nullptr;
-  std::size_t relocation_count_ = 0;
-  std::size_t relative_count_ = 0;
-  bool has_text_relocations_ = false;
-};
-
-// The loaded file at `index` in the loader's list, or else the one that holds `address`.
-struct Search {
-  std::size_t index = SIZE_MAX;
-  const void* address = nullptr;
-  dl_phdr_info found{};
-  std::size_t count = 0;
-
-  Search& run() {
-    const auto visit = [](dl_phdr_info* info, std::size_t /*size*/, void* data) {
-      auto& self = *static_cast<Search*>(data);
-      bool is_wanted = self.count++ == self.index;
-      for (const ElfW(Phdr) & segment : std::span(info->dlpi_phdr, info->dlpi_phnum)) {
-        const ElfW(Addr) offset = reinterpret_cast<ElfW(Addr)>(self.address) - info->dlpi_addr;
-        is_wanted |= segment.p_type == PT_LOAD && offset - segment.p_vaddr < segment.p_memsz;
-      }
-      if (is_wanted) self.found = *info;
-      return 0;
-    };
-    dl_iterate_phdr(visit, this);
-    return *this;
-  }
-};
+// Sets to null the weak references that only the recorder satisfies.
+void unbind_weak_references(const Image& image, auto is_defined) {
+  image.for_each_import(
+      Image::Imports::kAddresses, [&](const auto& symbol, const char* name, void** slot) {
+        if (ELF64_ST_BIND(symbol.st_info) != STB_WEAK) return;
+        const std::uint32_t entry = entry_named(name);
+        if (entry != kEntryCount && *slot == address_of(entry) && !is_defined(name))
+          image.store(slot, nullptr);
+      });
+}
 
 // The loader holds its lock around this.
-[[maybe_unused]] void unbind_in_new_file(const void* address) {
+[[maybe_unused]] void prepare_new_file(const void* address) {
   static std::size_t files_added = 0;
   static std::size_t opened_index = 0;
-  const Search search = Search{.address = address}.run();
+  const ImageSearch search = ImageSearch{.address = address}.run();
   if (search.found.dlpi_phdr == nullptr) return;
   // dlopen() lists the file that it was asked for first, and all that it loads may use that one's
   // libraries.
@@ -174,12 +91,14 @@ struct Search {
       added > 0) {
     opened_index = search.count - std::min(added, search.count);
   }
-  Image(search.found).unbind_weak_references([&](const char* name) {
+  openmp::hook_gomp(Image(search.found));
+  unbind_weak_references(Image(search.found), [&](const char* name) {
     if (opened_index == 0) return find_symbol(RTLD_NEXT, name) != nullptr;
     const auto can_see = [&](const void* place) {
       return Definition(name, place, Definition::Reach::kCallersScope).address() != nullptr;
     };
-    return can_see(Image(Search{.index = opened_index}.run().found).address()) || can_see(address);
+    return can_see(Image(ImageSearch{.index = opened_index}.run().found).address()) ||
+           can_see(address);
   });
 }
 
@@ -187,8 +106,8 @@ struct Search {
 [[gnu::constructor]] void unbind_in_linked_files() {
   const int saved_errno = errno;
   const auto visit = [](dl_phdr_info* info, std::size_t /*size*/, void* /*data*/) {
-    Image(*info).unbind_weak_references(
-        [](const char* name) { return find_symbol(RTLD_NEXT, name) != nullptr; });
+    unbind_weak_references(
+        Image(*info), [](const char* name) { return find_symbol(RTLD_NEXT, name) != nullptr; });
     return 0;
   };
   dl_iterate_phdr(visit, nullptr);
@@ -202,7 +121,7 @@ struct Search {
 // run. It is meant for gprof, whose programs define it themselves.
 extern "C" [[gnu::visibility("default")]] void __gmon_start__() {
   const int saved_errno = errno;
-  unbind_in_new_file(__builtin_return_address(0));
+  prepare_new_file(__builtin_return_address(0));
   errno = saved_errno;
 }
 #endif
@@ -212,6 +131,10 @@ extern "C" [[gnu::used]] Dlsym rankscope_choose_dlsym(void* handle, const char* 
   if (const auto listener = gpu_listener.cupti_looked_up.load()) listener(name);
   // Sanitizers come here before their own strncmp() works.
   const char* rest = name[0] == 'P' ? name + 1 : name;
+  if (rest[0] == 'y' && std::string_view(name) == "PyInit__C" && pytorch::take_module(handle))
+    return [](void* /*handle*/, const char* /*name*/) {
+      return reinterpret_cast<void*>(pytorch::initialise_module);
+    };
   const bool may_be_mpi = rest[0] == 'M' && rest[1] == 'P' && rest[2] == 'I';
   if (!may_be_mpi || entry_named(name) == kEntryCount) return next_dlsym();
   const int saved_errno = errno;

@@ -94,7 +94,8 @@ void each_sample(const Reader& reader, Visit visit) {
   const Selection selection{.columns = columns(&SampleRow::rank, &SampleRow::phase,
                                                &SampleRow::stack, &SampleRow::weight_ns)};
   for (Scan<SampleRow> rows(reader, selection); const SampleRow* row = rows.next();) {
-    if (row->rank >= 0) visit(row->rank, row->phase, row->stack, bounded(row->weight_ns));
+    if (row->rank >= 0 && row->weight_ns > 0)
+      visit(row->rank, row->phase, row->stack, bounded(row->weight_ns));
   }
 }
 
@@ -183,11 +184,21 @@ void add_traffic(Page& page) {
 }
 
 void add_flame_graph(Page& page) {
-  const Tree& stacks = page.profile.stacks;
+  // A function's lines are one frame here.
+  Tree stacks;
+  Rows<std::int32_t> joined(page.profile.stacks.size(), kNone);
+  std::unordered_map<std::uint64_t, std::int32_t> known;
+  for (std::int32_t row = 0; joined.has(row); ++row) {
+    const TreeRow frame{page.profile.stacks[row].name, joined[page.profile.stacks[row].parent]};
+    const auto [entry, is_new] =
+        known.try_emplace(pair_key(frame.name, frame.parent), stacks.size());
+    if (is_new) stacks.add(frame);
+    joined[row] = entry->second;
+  }
   Rows<double> by_stack(stacks.size());
   Rows<double> by_phase(page.profile.phases.size());
   each_sample(page.reader, [&](auto, std::int32_t phase, std::int32_t stack, std::int64_t weight) {
-    by_stack[stack] += weight;
+    by_stack[joined[stack]] += weight;
     by_phase[phase] += weight;
   });
   const auto frames = put_pruned(page, "frames", stacks, by_stack, page.most(kFrameBudget));
@@ -195,7 +206,7 @@ void add_flame_graph(Page& page) {
       put_pruned(page, "phases", page.profile.phases, by_phase, page.most(kPhaseBudget - 1));
   RankGrid grid(page.most(kCellBudget), false);
   each_sample(page.reader, [&](auto rank, auto phase, auto stack, auto weight) {
-    grid.add(rank, frames[stack] * kPhaseBudget + phases[phase], weight, 1);
+    grid.add(rank, frames[joined[stack]] * kPhaseBudget + phases[phase], weight, 1);
   });
   grid.write(page, "samples");
   page.put("samples.phases", kPhaseBudget);

@@ -19,6 +19,7 @@ namespace {
 
 constexpr std::size_t kMinRingBytes = 64UL << 10;
 constexpr std::size_t kRoomyRingBytes = 1UL << 20;
+constexpr std::size_t kThreadSampleBytes = 30UL << 10, kThreadRingBytes = 128UL << 10;
 constexpr std::size_t kSampleHeadingBytes = 512;  // more than all of a sample but its stack
 
 // Begins a sample, and ends every other record.
@@ -99,6 +100,27 @@ os::UniqueFd open_event(perf_event_attr event, int thread_id, int cpu) {
   return opened;
 }
 
+os::UniqueFd open_idle_event(int cpu) {
+  perf_event_attr event{};
+  event.config = PERF_COUNT_SW_DUMMY;
+  event.disabled = 1;
+  return open_event(event, 0, cpu);
+}
+
+perf_event_attr sampling_event(std::int64_t period_ns, std::size_t sample_bytes) {
+  perf_event_attr event{};
+  event.config = PERF_COUNT_SW_TASK_CLOCK;
+  event.sample_period = period_ns;
+  event.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_REGS_USER |
+                      PERF_SAMPLE_STACK_USER;
+  event.sample_regs_user = kSampledRegisters;
+  event.sample_stack_user = sample_bytes - kSampleHeadingBytes;
+  event.sample_id_all = 1;
+  event.mmap = 1;
+  event.mmap2 = 1;
+  return event;
+}
+
 // perf keeps to the host's CLOCK_MONOTONIC, which a container's can differ from.
 std::int64_t time_namespace_offset_ns() {
   KernelFile offsets("/proc/self/timens_offsets");
@@ -126,11 +148,9 @@ std::size_t choose_ring_bytes(std::size_t cpu_count) {
 }  // namespace
 
 // The ring belongs to an event that counts nothing, so that it outlives any rank.
-Ring::Ring(int cpu, std::size_t bytes) : cpu_(cpu) {
-  perf_event_attr event{};
-  event.config = PERF_COUNT_SW_DUMMY;
-  event.disabled = 1;
-  owner_ = open_event(event, 0, cpu);
+Ring::Ring(int cpu, std::size_t bytes) : Ring(open_idle_event(cpu), bytes, cpu) {}
+
+Ring::Ring(os::UniqueFd event, std::size_t bytes, int cpu) : cpu_(cpu), owner_(std::move(event)) {
   const std::size_t page_bytes = sysconf(_SC_PAGESIZE);
   // The user's other steps on this node draw on the same allowance.
   for (; bytes >= kMinRingBytes; bytes /= 2) {
@@ -196,17 +216,8 @@ Rings::Rings(std::size_t cpu_count)
 
 os::UniqueFd Rings::attach(int thread_id, int cpu) {
   const Ring& output = ring(cpu);
-  perf_event_attr event{};
-  event.config = PERF_COUNT_SW_TASK_CLOCK;
-  event.sample_period = kSamplePeriodNs;
-  event.sample_type = PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ID | PERF_SAMPLE_REGS_USER |
-                      PERF_SAMPLE_STACK_USER;
-  event.sample_regs_user = kSampledRegisters;
-  event.sample_stack_user = sample_bytes_ - kSampleHeadingBytes;
-  event.sample_id_all = 1;
+  perf_event_attr event = sampling_event(kSamplePeriodNs, sample_bytes_);
   event.inherit = 1;
-  event.mmap = 1;
-  event.mmap2 = 1;
   event.comm = 1;
   event.comm_exec = 1;
   event.task = 1;
@@ -248,6 +259,40 @@ void Rings::enqueue(Ring& ring, std::int64_t until_ns) {
   if (!time_ns || *time_ns + clock_offset_ns_ > until_ns) return;
   queue_.emplace_back(-*time_ns, &ring);
   std::push_heap(queue_.begin(), queue_.end());
+}
+
+ThreadEvent::ThreadEvent(int thread_id, std::int64_t period_ns)
+    : period_ns_(period_ns),
+      ring_(open_event(sampling_event(period_ns, kThreadSampleBytes), thread_id, -1),
+            kThreadRingBytes) {
+  if (descriptor_pressure(ring_.descriptor()) > 0.8)
+    throw std::system_error(EMFILE, std::generic_category(), "sampling");
+}
+
+void ThreadEvent::set_period(std::int64_t period_ns) {
+  if (ioctl(ring_.descriptor(), PERF_EVENT_IOC_PERIOD, &period_ns) == 0) period_ns_ = period_ns;
+}
+
+void ThreadEvent::drain(const std::function<void(std::int64_t, const Sample&)>& visit) {
+  static const std::int64_t kClockOffsetNs = time_namespace_offset_ns();
+  thread_local std::vector<std::byte> scratch;
+  has_lost_ = has_lost_ || ring_.free_bytes() < kThreadSampleBytes;
+  for (; ring_.front_time(); ring_.pop()) {
+    const Record record = ring_.front(scratch);
+    has_mapped_code_ = has_mapped_code_ || std::holds_alternative<CodeMapping>(record.what);
+    if (const auto* sample = std::get_if<Sample>(&record.what))
+      visit(record.time_ns + kClockOffsetNs, *sample);
+  }
+}
+
+std::optional<Sample> ThreadEvent::take_latest() {
+  thread_local std::vector<std::byte> stack;
+  std::optional<Sample> latest;
+  drain([&](std::int64_t /*time_ns*/, const Sample& sample) {
+    stack.assign(sample.stack.bytes.begin(), sample.stack.bytes.end());
+    latest.emplace(sample).stack.bytes = stack;
+  });
+  return latest;
 }
 
 }  // namespace rankscope::sampling::perf

@@ -9,6 +9,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <map>
 #include <optional>
 #include <span>
@@ -16,7 +17,7 @@
 #include <vector>
 
 #include "runtime/os/file.hpp"
-#include "runtime/sampling/call_paths/unwinder.hpp"
+#include "runtime/sampling/call_paths/modules.hpp"
 
 namespace rankscope::sampling {
 
@@ -49,7 +50,9 @@ struct Record {
 
 class Ring {
  public:
-  Ring(int cpu, std::size_t bytes);  // throws std::system_error
+  // These throw std::system_error. The ring may be smaller than was asked.
+  Ring(int cpu, std::size_t bytes);
+  Ring(os::UniqueFd event, std::size_t bytes, int cpu = kNone);
   Ring(const Ring&) = delete;
   Ring& operator=(const Ring&) = delete;
   ~Ring();
@@ -107,6 +110,29 @@ class Rings {
   std::vector<std::pair<std::int64_t, Ring*>> queue_;  // a heap, by negated time
   std::vector<std::byte> scratch_;
   bool was_ever_full_ = false;
+};
+
+// Samples one thread while it runs, on any CPU. Nothing inherits it, so it costs no other thread
+// anything.
+class ThreadEvent {
+ public:
+  ThreadEvent(int thread_id, std::int64_t period_ns);  // throws std::system_error
+
+  [[nodiscard]] std::int64_t period_ns() const { return period_ns_; }
+  void set_period(std::int64_t period_ns);
+
+  void drain(const std::function<void(std::int64_t time_ns, const Sample&)>& visit);
+  // Drops the others. Its stack lasts until the next call, on any event.
+  std::optional<Sample> take_latest();
+
+  // Whether the thread has mapped code, or lost samples, since the last call.
+  bool take_news_of_code() { return std::exchange(has_mapped_code_, false); }
+  bool take_news_of_loss() { return std::exchange(has_lost_, false); }
+
+ private:
+  std::int64_t period_ns_;
+  Ring ring_;
+  bool has_mapped_code_ = false, has_lost_ = false;
 };
 
 }  // namespace perf

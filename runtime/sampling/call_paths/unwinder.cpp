@@ -1,179 +1,104 @@
 #include "runtime/sampling/call_paths/unwinder.hpp"
 
-#include <fcntl.h>
-#include <fmt/format.h>
-#include <sys/stat.h>
-
-#include "runtime/sampling/kernel_file.hpp"
-
 namespace rankscope::sampling {
-namespace {
 
-constexpr std::size_t kMaxFrames = 256;
-constexpr std::size_t kMaxSites = 65'536;
-constexpr std::size_t kMaxObjectBytes = 256UL << 20;
-constexpr std::size_t kMaxNameBytes = 1024;
-constexpr std::string_view kDeleted = " (deleted)";
-constexpr std::string_view kVdso = "[vdso]";
-
-bool is_file(std::string_view path) {
-  return path.starts_with('/') && !path.starts_with("//") && !path.starts_with("/memfd:") &&
-         !path.starts_with("/dev/zero");
-}
-
-std::string_view file_name(std::string_view path) { return path.substr(path.rfind('/') + 1); }
-
-// A path can name another file by now, or in this mount namespace: only the inode tells. Overlay
-// file systems put a layer's number in its high bits.
-std::optional<std::int64_t> modified_ns(const std::string& path, std::uint64_t inode) {
-  struct stat status {};
-  if (stat(path.c_str(), &status) != 0 || !S_ISREG(status.st_mode) ||
-      static_cast<std::uint32_t>(status.st_ino ^ inode) != 0) {
-    return std::nullopt;
-  }
-  return status.st_ctim.tv_sec * 1'000'000'000 + status.st_ctim.tv_nsec;
-}
-
-os::UniqueFd open_mapped_file(const Module& module, int pid) {
-  const std::string process = fmt::format("/proc/{}", pid);
-  for (const std::string& path : {module.path, process + "/root" + module.path, process + "/exe"}) {
-    if (!modified_ns(path, module.inode)) continue;
-    if (os::UniqueFd file = os::open_file(path, O_RDONLY | O_NONBLOCK)) return file;
-  }
-  return {};
-}
-
-// A program that is rebuilt between two runs often gets the same inode.
-bool was_rewritten(const Module& module) {
-  if (!module.was_opened || !is_file(module.path)) return false;
-  return modified_ns(module.path, module.inode).value_or(module.modified_ns) != module.modified_ns;
-}
-
-}  // namespace
-
-void AddressSpace::map(std::uint64_t start, Region region) {
-  auto next = regions_.lower_bound(start);
-  if (next != regions_.begin() && std::prev(next)->second.end > start) --next;
-  while (next != regions_.end() && next->first < region.end) {
-    const auto [old_start, old] = *next;
-    next = regions_.erase(next);
-    if (old_start < start) regions_[old_start] = {start, old.file_offset, old.module};
-    if (old.end > region.end) {
-      regions_[region.end] = {old.end, old.file_offset + (region.end - old_start), old.module};
-    }
-  }
-  regions_[start] = region;
-}
-
-std::pair<Module*, std::uint64_t> AddressSpace::find(std::uint64_t address) const {
-  const auto after = regions_.upper_bound(address);
-  if (after == regions_.begin()) return {};
-  const auto& [start, region] = *std::prev(after);
-  if (address >= region.end) return {};
-  return {region.module, region.file_offset + (address - start)};
-}
-
-void Unwinder::map(AddressSpace& space, const CodeMapping& mapping) {
-  if (mapping.end <= mapping.start) return;
-  std::string_view path = mapping.path;
-  if (path.ends_with(kDeleted)) path.remove_suffix(kDeleted.size());
-  const std::uint64_t inode = is_file(path) ? mapping.inode : 0;
-  if (!is_file(path) && path != kVdso) path = "[generated code]";
-  Module*& module = newest_[{std::string(path), inode}];
-  if (module == nullptr || was_rewritten(*module)) {
-    module = &modules_.emplace_back(Module{.path = std::string(path), .inode = inode});
-  }
-  space.map(mapping.start, {mapping.end, is_file(path) ? mapping.file_offset : 0, module});
-}
-
-void Unwinder::map_from_proc(AddressSpace& space, int pid) {
-  KernelFile maps(fmt::format("/proc/{}/maps", pid), KernelFile::Shape::kList);
-  for (std::string_view text = maps.read().value_or(""); !text.empty();) {
-    std::string_view line = take_line(text);
-    std::string_view start = take_word(line);
-    std::string_view end = start.substr(start.find('-') + 1);
-    if (take_word(line).find('x') == std::string_view::npos) continue;
-    CodeMapping mapping;
-    mapping.start = take_number(start, 16).value_or(0);
-    mapping.end = take_number(end, 16).value_or(0);
-    mapping.file_offset = take_number(line, 16).value_or(0);
-    skip_words(line, 1);
-    mapping.inode = std::strtoull(std::string(take_word(line)).c_str(), nullptr, 10);
-    mapping.path = line.substr(std::min(line.find_first_not_of(' '), line.size()));
-    map(space, mapping);
-  }
-}
-
-int Unwinder::unwind(const AddressSpace& space, int pid, Registers registers,
-                     const StackCopy& stack) {
-  names_.clear();
+const Walk& Unwinder::walk(AddressSpace& space, int pid, Registers registers,
+                           const StackCopy& stack, Start start, const Module* last) {
+  constexpr std::size_t kFramesInLast = 3;
+  std::size_t most_frames = 256;
+  walk_.frames.clear();
+  walk_.met_unknown_code = false;
   Step step = Step::kCaller;
+  std::optional<std::uint64_t> callee;  // where the function of the frame before begins
   // A return address is past its call, and so may be in the next function.
-  for (std::uint64_t past_call = 0; step == Step::kCaller && names_.size() < kMaxFrames;) {
-    const auto [module, file_offset] = space.find(registers[kProgramCounter] - past_call);
+  for (std::uint64_t past_call = start == Start::kInterrupted ? 0 : 1;
+       step == Step::kCaller && walk_.frames.size() < most_frames;) {
+    const std::uint64_t address = registers[kProgramCounter] - past_call;
+    const auto [module, file_offset] = space.find(address);
+    walk_.met_unknown_code = module == nullptr;
     if (module == nullptr) break;
-    const Module::Site& here = site(*module, file_offset, pid);
-    names_.push_back(here.name);
+    if (past_call != 0 && (callee || (walk_.frames.empty() && start == Start::kReturning)))
+      add_callee(space, pid, registers[kProgramCounter], callee);
+    const Module::Site& here = modules_.site(*module, file_offset, pid);
+    walk_.frames.push_back(
+        {module, std::nullopt, registers[kProgramCounter], registers[kStackPointer]});
+    if (module == last)
+      most_frames = std::min(most_frames, walk_.frames.size() + kFramesInLast - 1);
+    if (here.address) walk_.frames.back().point = CodePoint{*here.address};
+    callee = here.function && !here.rule.is_signal_frame()
+                 ? std::optional(address - (*here.address - *here.function))
+                 : std::nullopt;
     step = here.rule.apply(registers, stack);
+    if (step == Step::kStuck && start == Start::kBlocked && registers[kFramePointer] == 0 &&
+        callee) {
+      registers[kFramePointer] =
+          find_frame_pointer(space, pid, stack, registers[kStackPointer], *callee);
+      step = here.rule.apply(registers, stack);
+    }
     past_call = here.rule.is_signal_frame() ? 0 : 1;
   }
-  if (names_.empty()) return unknown_stack();
-  if (step != Step::kOutermost) names_.push_back(function("[truncated]"));
-  int path = kNone;
-  for (auto name = names_.rbegin(); name != names_.rend(); ++name) {
-    path = recording_.stack(path, *name);
+  walk_.is_whole = step == Step::kOutermost;
+  return walk_;
+}
+
+// A function that ends by jumping to another leaves no frame, but the call to it is still there.
+void Unwinder::add_callee(AddressSpace& space, int pid, std::uint64_t return_address,
+                          std::optional<std::uint64_t> running) {
+  const std::uint64_t called = space.callee_before(pid, return_address).value_or(0);
+  const auto [module, file_offset] = space.find(called);
+  if (module == nullptr || called == running) return;
+  const Module::Site& site = modules_.site(*module, file_offset, pid);
+  if (module->library == Library::kOther && site.address && site.address == site.function) {
+    walk_.frames.push_back({module, CodePoint{*site.address, true}});
+  } else if (module->library == Library::kRecorder && site.address) {
+    walk_.frames.push_back({module, CodePoint{*site.address}});
+  }
+}
+
+// The kernel does not tell a blocked thread's frame pointer. It points at its own saved value,
+// which lies under the return address. Older return addresses among the locals are of other calls.
+std::uint64_t Unwinder::find_frame_pointer(AddressSpace& space, int pid, const StackCopy& stack,
+                                           std::uint64_t from, std::uint64_t function) {
+  constexpr std::uint64_t kAlignment = 16;
+  for (std::uint64_t frame = (from + kAlignment - 1) & -kAlignment;
+       const auto return_address = stack.word_at(frame + 8); frame += kAlignment) {
+    if (space.find(*return_address - 1).first == nullptr) continue;
+    const auto called = space.callee_before(pid, *return_address);
+    if (called == function || called == 0U) return frame;
+  }
+  return 0;
+}
+
+int Unwinder::path(const Walk& walk) {
+  if (walk.frames.empty()) return extend(kNone, "[unknown]");
+  return extend(walk.is_whole ? kNone : extend(kNone, "[truncated]"), walk.frames);
+}
+
+int Unwinder::extend(int path, std::span<const NativeFrame> frames) {
+  const auto is_ours = [](const NativeFrame& frame) {
+    return frame.module->library == Library::kRecorder;
+  };
+  // The recorder's wrappers are left out, unless the thread is in one: then its public name shows.
+  const auto innermost_call = std::find_if_not(frames.begin(), frames.end(), is_ours);
+  for (auto frame = frames.end(); frame != frames.begin();) {
+    --frame;
+    if (!is_ours(*frame) || frame + 1 == innermost_call)
+      path = recording_.stack_at(path, modules_.place(*frame->module, frame->point));
   }
   return path;
 }
 
-int Unwinder::unknown_stack() { return recording_.stack(kNone, function("[unknown]")); }
-
-const Module::Site& Unwinder::site(Module& module, std::uint64_t file_offset, int pid) {
-  if (!module.was_opened) open(module, pid);
-  if (!module.object) file_offset = 0;
-  if (const auto known = module.sites.find(file_offset); known != module.sites.end()) {
-    return known->second;
-  }
-  if (++site_count_ > kMaxSites) {
-    for (Module& other : modules_) other.sites.clear();
-    site_count_ = 1;
-  }
-
-  const std::string_view object = file_name(module.path);
-  std::string text;
-  FrameRule rule;
-  if (const auto address = module.object ? module.object->address_of(file_offset) : std::nullopt) {
-    rule = module.object->rule_at(*address);
-    text = module.object->symbol_at(*address);
-    const auto start = module.object->function_start(*address);
-    if (text.empty() && start) text = fmt::format("{}+{:#x}", object, *start);
-  }
-  if (text.empty()) text = is_file(module.path) ? fmt::format("[{}]", object) : module.path;
-  return module.sites[file_offset] = {function(std::move(text), object), std::move(rule)};
+int Unwinder::extend(int path, std::string_view label) {
+  return recording_.stack(path, recording_.name(spool::make_name("function", std::string(label))));
 }
 
-void Unwinder::open(Module& module, int pid) {
-  module.was_opened = true;
-  if (module.path == kVdso) module.object = ObjectFile::read_vdso();
-  if (!is_file(module.path)) return;
-  module.modified_ns = modified_ns(module.path, module.inode).value_or(0);
-  std::string why = "the files read before it took all of the memory set aside for symbols";
-  if (object_bytes_ < kMaxObjectBytes) {
-    const os::UniqueFd file = open_mapped_file(module, pid);
-    why = file ? "it is not an ELF file" : "it was deleted or replaced, or cannot be read";
-    if (file) module.object = ObjectFile::read(file.get());
-  }
-  if (module.object) {
-    object_bytes_ += module.object->bytes();
-  } else {
-    recording_.note("cpu-symbols-missing",
-                    fmt::format("call paths lack the functions of {}: {}", module.path, why));
-  }
-}
-
-int Unwinder::function(std::string text, std::string_view object) {
-  if (text.size() > kMaxNameBytes) text.replace(kMaxNameBytes, std::string::npos, "...");
-  return recording_.name(spool::make_name("function", std::move(text), std::string(object)));
+int Unwinder::site(AddressSpace& space, int pid, std::uint64_t return_address) {
+  Registers registers{};
+  registers[kProgramCounter] = return_address;
+  std::span<const NativeFrame> frames = walk(space, pid, registers, {}, Start::kReturning).frames;
+  if (!frames.empty() && frames.front().module->library == Library::kRecorder)
+    frames = frames.subspan(1);
+  return extend(kNone, frames);
 }
 
 }  // namespace rankscope::sampling

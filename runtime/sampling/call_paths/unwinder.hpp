@@ -2,82 +2,57 @@
 #pragma once
 
 #include <cstdint>
-#include <deque>
-#include <map>
-#include <memory>
-#include <string>
+#include <span>
 #include <string_view>
-#include <unordered_map>
-#include <utility>
 #include <vector>
 
-#include "runtime/drain/recording.hpp"
-#include "runtime/sampling/call_paths/frame_rule.hpp"
-#include "runtime/sampling/call_paths/object_file.hpp"
+#include "runtime/sampling/call_paths/modules.hpp"
 
 namespace rankscope::sampling {
 
-struct CodeMapping {
-  std::uint64_t start = 0, end = 0, file_offset = 0, inode = 0;
-  std::string_view path;
+struct NativeFrame {
+  Module* module = nullptr;
+  std::optional<CodePoint> point;
+  std::uint64_t program_counter = 0, stack_pointer = 0;  // 0 for one that a tail call had left
 };
 
-// A mapped file, shared by all processes. It is read when a sample first needs it.
-struct Module {
-  struct Site {
-    int name;
-    FrameRule rule;
-  };
-
-  std::string path;
-  std::uint64_t inode = 0;
-  bool was_opened = false;
-  std::int64_t modified_ns = 0;  // of the file at `path`, when it was opened
-  std::unique_ptr<ObjectFile> object;
-  std::unordered_map<std::uint64_t, Site> sites;  // by file offset
-};
-
-// Where one process has its code.
-class AddressSpace {
- public:
-  struct Region {
-    std::uint64_t end, file_offset;
-    Module* module;
-  };
-
-  void map(std::uint64_t start, Region region);  // replaces what it overlaps
-  void clear() { regions_.clear(); }
-
-  // The module and the offset in its file; null if nothing is known to be there.
-  [[nodiscard]] std::pair<Module*, std::uint64_t> find(std::uint64_t address) const;
-
- private:
-  std::map<std::uint64_t, Region> regions_;  // by start
+struct Walk {
+  std::vector<NativeFrame> frames;  // innermost first
+  bool is_whole = false;
+  bool met_unknown_code = false;
 };
 
 class Unwinder {
  public:
-  explicit Unwinder(drain::Recording& recording) : recording_(recording) {}
+  // What the registers are of.
+  enum class Start : std::uint8_t {
+    kInterrupted,
+    kBlocked,   // Only the stack pointer and the program counter are known.
+    kReturning  // They are a caller's, as they will be after the call.
+  };
 
-  void map(AddressSpace& space, const CodeMapping& mapping);
-  void map_from_proc(AddressSpace& space, int pid);
+  Unwinder(drain::Recording& recording, Modules& modules)
+      : recording_(recording), modules_(modules) {}
 
-  // A row of Catalog::stacks. `pid` need not be alive any more.
-  int unwind(const AddressSpace& space, int pid, Registers registers, const StackCopy& stack);
+  // Good until the next call. `pid` need not be alive any more. It stops a few frames into `last`.
+  const Walk& walk(AddressSpace& space, int pid, Registers registers, const StackCopy& stack,
+                   Start start, const Module* last = nullptr);
 
-  int unknown_stack();
+  // Each gives a row of Catalog::stacks.
+  int path(const Walk& walk);
+  int extend(int path, std::span<const NativeFrame> frames);
+  int extend(int path, std::string_view label);  // with a frame that is no function
+  int site(AddressSpace& space, int pid, std::uint64_t return_address);
 
  private:
-  const Module::Site& site(Module& module, std::uint64_t file_offset, int pid);
-  void open(Module& module, int pid);
-  int function(std::string text, std::string_view object = {});
+  void add_callee(AddressSpace& space, int pid, std::uint64_t return_address,
+                  std::optional<std::uint64_t> running);
+  static std::uint64_t find_frame_pointer(AddressSpace& space, int pid, const StackCopy& stack,
+                                          std::uint64_t from, std::uint64_t function);
 
   drain::Recording& recording_;
-  std::deque<Module> modules_;
-  std::map<std::pair<std::string, std::uint64_t>, Module*> newest_;  // by path and inode
-  std::size_t site_count_ = 0;
-  std::size_t object_bytes_ = 0;
-  std::vector<int> names_;  // of the path at hand, innermost first
+  Modules& modules_;
+  Walk walk_;
 };
 
 }  // namespace rankscope::sampling

@@ -70,7 +70,10 @@ class CallPaths : public testing::Test, public Rig {
     const spool::Catalog& catalog = recording.catalog();
     std::string path;
     for (int row = sample.stack; row != kNone; row = catalog.stacks[row].parent) {
-      path.insert(0, ";" + catalog.names[catalog.stacks[row].name].text);
+      const spool::Frame& frame = catalog.stacks[row];
+      if (frame.name != kNone) path.insert(0, ";" + catalog.names[frame.name].text);
+      for (int place = frame.place; place != kNone; place = catalog.places[place].inlined_at)
+        path.insert(0, ";" + catalog.names[catalog.places[place].function].text);
     }
     return path;
   }
@@ -87,7 +90,7 @@ class CallPaths : public testing::Test, public Rig {
     return seconds;
   }
 
-  std::unique_ptr<drain::Observer> observer = make_call_path_observer(recording);
+  std::unique_ptr<drain::Observer> observer = make_call_path_observer(recording, wire::kCpu, 1);
 };
 
 constexpr double kSlack = 0.045;

@@ -16,7 +16,7 @@ auto members(const Event& event) {
   return std::tuple(event.start_ns, event.duration_ns, event.bytes, event.correlation,
                     event.message_index, event.received_ns, codec::to_bits(event.payload),
                     event.track, event.name, event.phase, event.peer, event.tag, event.comm,
-                    event.sequence, event.calls, event.kernel_config, event.flags, event.role);
+                    event.sequence, event.calls, event.detail, event.flags, event.role);
 }
 
 bool same(const Event& left, const Event& right) { return members(left) == members(right); }

@@ -1,0 +1,12 @@
+// Fortran's calls come through a library of bindings, whose frames are no call site.
+#pragma once
+
+#include <cstdint>
+
+namespace rankscope::recorder::mpi {
+
+// The first return address above a wrapper's frame that is outside those libraries and the
+// recorder.
+std::uint64_t site_beyond_binding(std::uint64_t frame);
+
+}  // namespace rankscope::recorder::mpi

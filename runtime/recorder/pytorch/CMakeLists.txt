@@ -1,0 +1,2 @@
+add_recorder_objects(rankscope_recorder_pytorch gloo.cpp listener.cpp python.cpp)
+set_target_properties(rankscope_recorder_pytorch PROPERTIES UNITY_BUILD ON)
