@@ -86,7 +86,7 @@ ipc::AgentResult Agent::run(ipc::Channel tasks, const std::vector<std::string>& 
   tasks_have_ended_ = true;
   tell_supervisor_alive();
   collector_.finish();
-  if (config_.launch.mode == "batch" && !collector_.has_events()) return {};
+  if (config_.launch.mode == "batch" && !collector_.is_worth_a_file()) return {};
   const std::optional<ipc::Roster> roster = assemble();
   registry_->hold_tasks();
   if (config_.is_first() || !roster) {

@@ -156,8 +156,19 @@ void Collector::release() {
   malloc_trim(0);
 }
 
-bool Collector::has_events() const {
-  return std::ranges::any_of(session_->ranks().processes(),
+// A script that only starts steps has nothing to show. In one that starts none, samples are enough.
+bool Collector::is_worth_a_file() const {
+  constexpr std::int64_t kShortestSampledNs = 2 * kSecondNs;
+  const spool::Catalog& recorded = recording_->catalog();
+  const bool starts_steps = std::ranges::any_of(recorded.processes, [](const ProcessRow& process) {
+    const std::string program = process.command.substr(0, process.command.find(' '));
+    const std::string name = program.substr(program.rfind('/') + 1);
+    return name == "srun" || name == "rankscope";
+  });
+  const bool is_sampled = (config_.settings.sources & (wire::kStacks | wire::kCpu)) != 0 &&
+                          wire::clock_ns() - recorded.node.start_ns >= kShortestSampledNs;
+  return (is_sampled && !starts_steps) ||
+         std::ranges::any_of(session_->ranks().processes(),
                              [](const auto& process) { return process->has_events(); });
 }
 

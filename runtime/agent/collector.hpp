@@ -38,7 +38,7 @@ class Collector {
   // After the last checkpoint: leaves the memory to the writers. Jobs are ignored from then on.
   void release();
   void set_controllers_outcome(std::optional<Outcome> outcome) { controllers_outcome_ = outcome; }
-  [[nodiscard]] bool has_events() const;
+  [[nodiscard]] bool is_worth_a_file() const;
   [[nodiscard]] std::int64_t spool_bytes() const { return writer_.bytes(); }
 
  private:

@@ -96,7 +96,7 @@ class IoFinder {
 // The rows come by rank, and then by file.
 std::optional<IoUse> measure_io(const Profile& profile, std::size_t ranks) {
   constexpr std::int64_t kSmallFileBytes = 4 << 20;
-  if (profile.reader.rows(IoRow::kTable) == 0) return std::nullopt;
+  if (profile.reader.rows(IoRow::kTable) == 0 || profile.ranks.size() == 0) return std::nullopt;
   struct Sums {
     IoUse::File file;
     SpreadBuilder time;
@@ -159,7 +159,7 @@ std::optional<IoUse> measure_io(const Profile& profile, std::size_t ranks) {
 }
 
 void find_io_losses(const Measurements& measured, const Workloads& workloads, Findings& findings) {
-  if (!measured.report.io || measured.report.io->ranks.empty()) return;
+  if (!measured.report.io) return;
   IoFinder finder(measured, findings);
   finder.find_one_writer(workloads);
   finder.find_small_calls();

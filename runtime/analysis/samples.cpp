@@ -17,7 +17,8 @@ Samples::Samples(const Profile& profile, const HostTime& host)
     : profile_(profile),
       paths_(profile),
       is_main_(profile.tracks.size()),
-      collecting_ns_(profile.ranks.size()) {
+      collecting_ns_(profile.ranks.size()),
+      queued_ns_(profile.ranks.size()) {
   Rows<char> has_member(profile.ranks.size());
   for (std::int32_t process = 0; profile.processes.has(process); ++process)
     has_member[profile.processes[process].rank] |= static_cast<char>(host.takes_part(process));
@@ -37,6 +38,8 @@ Samples::Samples(const Profile& profile, const HostTime& host)
     if (const std::int64_t ns = work_ns(sample); ns > 0) work_[key_of(sample)] += ns;
     if (is_main(sample) && paths_[sample.stack].is_collecting)
       collecting_ns_[sample.rank] += sample.weight_ns;
+    if (thread_state_at(sample.state) == ThreadState("queued"))
+      queued_ns_[sample.rank] += sample.wait_ns;
     running_ns += sample.weight_ns;
     squares += 1.0 * sample.weight_ns * sample.weight_ns;
   });
@@ -162,9 +165,11 @@ Samples::Excess Samples::locate(const Ranks& ranks, Interval span, const Filter&
   PathTimes times;
   // A main thread's rows stand for up to about a second from their time on.
   for_each(ranks, {span.start_ns - 2 * kSecondNs, span.end_ns}, [&](const SampleRow& sample) {
-    const std::int64_t ns = sample.weight_ns + sample.wait_ns - std::max(span.start_ns - sample.time_ns, 0L);
+    const std::int64_t ns =
+        sample.weight_ns + sample.wait_ns - std::max(span.start_ns - sample.time_ns, 0L);
     const bool is_inside = sample.time_ns >= span.start_ns || (sample.wait_ns > 0 && ns > 0);
-    if (is_inside && filter(sample)) times[key_of(sample)] += std::min(ns, span.end_ns - sample.time_ns);
+    if (is_inside && filter(sample))
+      times[key_of(sample)] += std::min(ns, span.end_ns - sample.time_ns);
   });
   Excess found{paths_.locate(times)};
   const double sum_ns = paths_.time_in(times, found.function);

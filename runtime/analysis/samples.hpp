@@ -43,6 +43,7 @@ class Samples {
   // The thread whose time is its rank's, as a wrapper's or a helper's is not.
   [[nodiscard]] bool is_main(const SampleRow& sample) const { return is_main_[sample.track] != 0; }
   [[nodiscard]] std::int64_t collecting_ns(std::int32_t rank) const { return collecting_ns_[rank]; }
+  [[nodiscard]] std::int64_t queued_ns(std::int32_t rank) const { return queued_ns_[rank]; }
 
  private:
   void for_each(const Ranks& ranks, Interval span,
@@ -54,7 +55,7 @@ class Samples {
   CallPaths paths_;
   Rows<char> is_main_;  // by track
   PathTimes work_;      // of all ranks
-  std::vector<std::int64_t> collecting_ns_;
+  std::vector<std::int64_t> collecting_ns_, queued_ns_;
   std::size_t sampled_ranks_ = 0;
   double period_ns_ = 0;  // what one sample of work stands for
 };

@@ -210,12 +210,13 @@ class ThreadFinder {
       if (!is_crowded(rank)) continue;
       ranks.push_back(rank);
       // Threads that had nothing to do lose nothing by queueing.
-      cost_ns += std::min(
-          {ratio(report_.ranks[rank].cpu_wait_ns, own.threads), own.parallel_ns - own.uneven_ns});
+      const std::int64_t queued_ns =
+          std::max(report_.ranks[rank].cpu_wait_ns, measured_.samples.queued_ns(rank));
+      cost_ns += std::min(ratio(queued_ns, own.threads), own.parallel_ns - own.uneven_ns);
     }
     if (!findings_.matters(std::llround(cost_ns), budget_, kDiffuse)) return;
     const OpenMpUse::Rank& first = use_.ranks[ranks[0]];
-    const bool has_cores = first.load < kCrowded;
+    const bool has_cores = has_cpus_for_all(report_.ranks[ranks[0]].node);
     Loss& loss = findings_.add(has_cores ? "threads-on-one-core" : "too-many-threads",
                                std::llround(cost_ns), budget_);
     loss.ranks = ranks;
@@ -225,9 +226,11 @@ class ThreadFinder {
                     os::format_percent(loss.share));
     if (has_cores) {
       loss.text =
-          fmt::format("The threads of {} are crowded on one core while others are free, {}.",
-                      whose(loss), cost);
-      loss.evidence = {"Check `OMP_PROC_BIND` and `OMP_PLACES`, and libraries that set affinity."};
+          fmt::format("The threads of {} are crowded on {} while others are free, {}.", whose(loss),
+                      first.load < kCrowded ? "one CPU" : os::counted(first.cpus, "CPU"), cost);
+      loss.evidence = {
+          "Check the launcher's binding, `OMP_PROC_BIND` and `OMP_PLACES`. By default, `mpirun` "
+          "can bind a rank to one core."};
     } else {
       loss.text = fmt::format(
           "There are more threads than cores: {} has {} on {}{}, {}.",
@@ -248,6 +251,14 @@ class ThreadFinder {
             std::ranges::any_of(report_.notes, [&](const Note& note) {
               return note.rank == rank && note.code == NoteCode("placement-squeezed-threads");
             }));
+  }
+
+  [[nodiscard]] bool has_cpus_for_all(std::int32_t node) const {
+    double threads = 0;
+    for (std::size_t rank = 0; rank < use_.ranks.size(); ++rank)
+      threads += report_.ranks[rank].node == node ? std::max(use_.ranks[rank].threads, 1L) : 0;
+    return threads <
+           kCrowded * std::ssize(cpus_in(measured_.setting.profile.nodes[node].step_cpuset));
   }
 
   [[nodiscard]] std::string whose(const Finding& finding) const {

@@ -48,7 +48,8 @@ class Selector {
   [[nodiscard]] bool has_category(const Piece& piece) const {
     const Profile& profile = setting_->profile;
     return !change_.category || category_of(profile, piece) == change_.category ||
-           (change_.category == "nvtx" && piece.name < 0 && piece.phase >= 0);
+           (piece.name < 0 && piece.phase >= 0 &&
+            profile.names[profile.phases[piece.phase].name].category == change_.category);
   }
   [[nodiscard]] bool selects(const Piece& piece) const {
     // Only a name or a phase reaches into start-up, which no change to the work would shorten.

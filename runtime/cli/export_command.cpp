@@ -18,6 +18,7 @@ struct ExportOptions {
   std::optional<std::string> table;
   Selection window;
   options::RankList ranks;
+  bool wall = false;
 };
 
 std::vector<std::int32_t> chosen_ranks(const options::RankList& list, const Reader& reader) {
@@ -69,7 +70,7 @@ void write_format(const ExportOptions& given, const model::Profile& profile,
                   const exporting::Request& request) {
   if (given.format == "csv")
     return exporting::write_csv(profile, request, given.table ? *given.table : EventRow::kTable);
-  if (given.format == "folded") return exporting::write_folded(profile, request);
+  if (given.format == "folded") return exporting::write_folded(profile, request, given.wall);
   if (given.format == "perfetto") return write_perfetto_with_path(profile, request);
 #ifdef RANKSCOPE_HAVE_OTF2
   if (given.format == "otf2") return exporting::write_otf2(profile, request);
@@ -80,6 +81,8 @@ void write_format(const ExportOptions& given, const model::Profile& profile,
 int run_export(const ExportOptions& given) {
   if (given.table && given.format != "csv")
     throw std::runtime_error("--table goes with --format csv");
+  if (given.wall && given.format != "folded")
+    throw std::runtime_error("--wall goes with --format folded");
   const Reader reader = open_profile(given.file);
   exporting::Request request{selection_of(given, reader), given.output};
   with_progress(request.path == "-" ? "" : "exporting", [&](const Progress& progress) {
@@ -129,6 +132,7 @@ void add_export(CLI::App& parent) {
   add_text(app, "--table", given.table, "The table that csv writes; by default, timeline")
       ->type_name("TABLE")
       ->check(CLI::IsMember(tables));
+  app.add_flag("--wall", given.wall, "For folded: count the time that threads are blocked too");
 }
 
 }  // namespace rankscope::cli

@@ -30,7 +30,7 @@ void write_otf2(const Profile& profile, const Request& request);
 
 void write_csv(const Profile& profile, const Request& request, std::string_view table);
 
-// One line per sampled call path, with its CPU time in microseconds.
-void write_folded(const Profile& profile, const Request& request);
+// One line per sampled call path, with its time in microseconds: on a CPU, or also off one.
+void write_folded(const Profile& profile, const Request& request, bool with_waits);
 
 }  // namespace rankscope::exporting

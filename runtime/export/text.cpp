@@ -157,18 +157,20 @@ void write_csv(const Profile& profile, const Request& request, std::string_view 
   file.commit();
 }
 
-void write_folded(const Profile& profile, const Request& request) {
+void write_folded(const Profile& profile, const Request& request, bool with_waits) {
   if (profile.reader.rows(SampleRow::kTable) == 0) {
     throw std::runtime_error(
         profile.reader.path() +
-        " has no call-path samples: record with cpu in the trace option, and keep the timeline");
+        " has no call-path samples: record with stacks or cpu in the trace option, and keep "
+        "the timeline");
   }
   const Tree& stacks = profile.stacks;
   OutputFile file(request.path, profile.reader.path());
   Rows<double> weights(stacks.size());
   Scan<SampleRow> samples(profile.reader, request.selection, request.progress);
   while (const SampleRow* sample = samples.next())
-    weights[sample->stack] += bounded(sample->weight_ns);
+    weights[sample->stack] +=
+        bounded(sample->weight_ns) + (with_waits ? bounded(sample->wait_ns) : 0);
   // Sorted, and with equal paths joined, as flame graph tools expect.
   std::map<std::string, double> paths;
   for (std::int32_t row = -1; row < std::ssize(stacks); ++row) {

@@ -107,7 +107,9 @@ def check_profile(workload, result):
         workload.check(result.calls(rank, "summary"))
     summary = result.named("summary")
     with h5py.File(result.path) as file:
-        assert file["timeline/calls"][:].sum() == summary["calls"].sum()
+        # Long I/O calls are events too, but their totals are in /io.
+        is_counted = file["names/category"][:][file["timeline/name"][:]] != b"io"
+        assert file["timeline/calls"][:][is_counted].sum() == summary["calls"].sum()
         assert len(file["messages/source"]) == file["traffic/messages"][:].sum()
     return summary[summary["category"] == "mpi"]["calls"].sum()
 

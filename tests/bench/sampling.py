@@ -1,6 +1,5 @@
-"""What metrics cost the agent, and what call-path sampling costs LAMMPS."""
+"""What metrics and call paths cost the agent and LAMMPS, and what counting costs an I/O call."""
 
-import contextlib
 import os
 import subprocess
 import sys
@@ -11,23 +10,16 @@ from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
 from figures import median_with_bounds, read_arguments, show_table, spread  # noqa: E402
-from harness import PRIVATE, PROGRAMS, RANKSCOPE, Profile, mpirun  # noqa: E402
-from sampled import call_paths, melt, series, share_of  # noqa: E402
+from harness import PROGRAMS, RANKSCOPE, Profile, mpirun, profile, run  # noqa: E402
+from sampled import agents, call_paths, melt, series, share_of  # noqa: E402
 from turns import SPINNING, Job, lammps_loop_seconds, take_turns  # noqa: E402
 
-ARGUMENTS = read_arguments(__doc__, ("agent", "lammps"), takes_rounds=True)
+ARGUMENTS = read_arguments(__doc__, ("agent", "lammps", "writes"), takes_rounds=True)
 QUICK = ARGUMENTS.quick
-SETTLING_SECONDS = 3
-MEASURED_SECONDS = 3 if QUICK else 10
-
-
-def agents():
-    found = set()
-    for process in Path("/proc").glob("[0-9]*"):
-        with contextlib.suppress(OSError):
-            if (process / "exe").samefile(PRIVATE / "rankscope-agent"):
-                found.add(process)
-    return found
+SETTLING_SECONDS = 1 if QUICK else 3
+MEASURED_SECONDS = 1 if QUICK else 10
+EVENTS = "mpi,cuda,nvtx"
+DEFAULT = f"{EVENTS},metrics,stacks,io,openmp,pytorch"
 
 
 def cpu_ns(processes):
@@ -61,13 +53,11 @@ def measure_agent(folder):
     rounds = ARGUMENTS.rounds or (1 if QUICK else 3)
     rows = defaultdict(list)
     for _ in range(rounds):
-        without = agent_share(folder, 128, "mpi,cuda,nvtx")
-        default = agent_share(folder, 128, "mpi,cuda,nvtx,metrics")
-        rows["128 ranks of 3 threads, without metrics"].append(without)
-        rows["128 ranks of 3 threads, with metrics"].append(default)
-        rows["the metrics' part (goal: under 0.5)"].append(default - without)
-        rows["2 idle ranks, with metrics (goal: under 0.1)"].append(
-            agent_share(folder, 2, "mpi,cuda,nvtx,metrics"))
+        for ranks in (128,) if QUICK else (128, 2):
+            for case, trace in (("events alone", EVENTS), ("with metrics", f"{EVENTS},metrics"),
+                                ("default options", DEFAULT))[2 * QUICK:]:
+                rows[f"{ranks} idle ranks of 3 threads, {case}"].append(
+                    agent_share(folder, ranks, trace))
     show_table(f"agent, percent of one core, {rounds} rounds", rows)
 
 
@@ -85,24 +75,42 @@ def measure_lammps(folder):
     rounds = ARGUMENTS.rounds or (1 if QUICK else 31)
     ranks = min(2, len(os.sched_getaffinity(0)))
     plain = mpirun(ranks, *melt(folder, 500 if QUICK else 2000))
-    path = folder / "sampled.h5"
+    traces = {"cpu": "cpu", "default": DEFAULT, "events and metrics": f"{EVENTS},metrics"}
     commands = {"without rankscope": plain, "the same again": plain,
-                "trace=cpu": [RANKSCOPE, "run", "-o", path, "--trace", "cpu", "--", *plain]}
-    seconds = defaultdict(list)
+                **{case: [RANKSCOPE, "run", "-o", folder / case, "--trace", trace, "--", *plain]
+                   for case, trace in traces.items()}}
+    seconds, sizes = defaultdict(list), []
     for _ in range(rounds):
         jobs = {case: Job(command, folder, SPINNING) for case, command in commands.items()}
         take_turns(jobs.values())
         for case, job in jobs.items():
             seconds[case].append(lammps_loop_seconds(job))
-        check_samples(path, ranks * seconds["without rankscope"][-1])
-    base = seconds.pop("without rankscope")
-    print(f"LAMMPS melt, {rounds} rounds of {spread(base, 's')}; ratios within a round")
-    for case, taken in seconds.items():
-        ratios = [ours / theirs for ours, theirs in zip(taken, base)]
-        print(f"  {case:16}{median_with_bounds(ratios)}, "
-              f"all {min(ratios):.3f} to {max(ratios):.3f}")
+        check_samples(folder / "cpu", ranks * seconds["without rankscope"][-1])
+        assert share_of(call_paths(Profile(folder / "default")), "PairLJCut::compute") > 0.2
+        sizes.append((folder / "default").stat().st_size /
+                     (folder / "events and metrics").stat().st_size)
+    print(f"LAMMPS melt, {rounds} rounds of {spread(seconds['without rankscope'], 's')}")
+    for case, base in (("the same again", "without rankscope"), ("cpu", "without rankscope"),
+                       ("default", "without rankscope"), ("default", "events and metrics")):
+        ratios = [ours / theirs for ours, theirs in zip(seconds[case], seconds[base])]
+        print(f"  {f'{case} over {base}':40}{median_with_bounds(ratios)}")
+    print(f"  {'its file, likewise':40}{median_with_bounds(sizes)}")
+
+
+def measure_writes(folder):
+    rounds = ARGUMENTS.rounds or (1 if QUICK else 21)
+    for call, scene in (("write", "timed"), ("fputc", "timed-fputc")):
+        plain, added = [], []
+        for _ in range(rounds):
+            plain.append(float(run(PROGRAMS / "file_calls", scene).stdout))
+            recorded, result = profile(folder, PROGRAMS / "file_calls", scene)
+            added.append(float(result.stdout) - plain[-1])
+            assert recorded.table("io")["calls"].max() == 2_000_000
+        print(f"{call} of 1 byte to /dev/null: {median_with_bounds(plain, 1)} ns, "
+              f"and {median_with_bounds(added, 1)} ns more when recorded")
 
 
 for part in ARGUMENTS.parts:
     with tempfile.TemporaryDirectory() as scratch:
-        {"agent": measure_agent, "lammps": measure_lammps}[part](Path(scratch))
+        {"agent": measure_agent, "lammps": measure_lammps,
+         "writes": measure_writes}[part](Path(scratch))

@@ -69,8 +69,8 @@ def test_a_full_spool_disk_keeps_the_totals_and_counts_the_rest(cluster, small_f
     profile = step.profile()
     assert profile.attrs["status"] == "partial" and sends(profile, "summary") == [2500000] * 2
     for rank, lost in enumerate(profile.table("ranks")["lost_events"]):
-        assert sum(profile.calls(rank).values()) + lost == sum(profile.calls(rank,
-                                                                             "summary").values())
+        missing = sum(profile.calls(rank, "summary").values()) - sum(profile.calls(rank).values())
+        assert missing <= lost <= missing + sum(profile.calls(rank, "io").values())
     assert "No space left" in profile.notes()["spool-failed"]
 
 

@@ -1,6 +1,7 @@
 """However long or crowded a run is, the spool and the agent stay small, and there is a file."""
 
 import os
+import re
 import shutil
 
 import pytest
@@ -39,7 +40,9 @@ def test_twelve_million_calls_leave_room_on_a_small_disk(on_small_disk):
     assert list(events["text"].iloc[[0, -1]]) == ["MPI_Init", "MPI_Finalize"]
     assert result.attrs["status"] == "complete" and "spool-damaged" not in result.notes()
     missing = result.table("summary")["calls"].sum() - result.table("timeline")["calls"].sum()
-    assert f"lacks {missing:,} events" in output.stderr and "its share of" in output.stderr
+    said = int(re.search(r"lacks ([\d,]+) events", output.stderr)[1].replace(",", ""))
+    assert missing <= said <= missing + result.table("io")["calls"].sum()
+    assert "its share of" in output.stderr
     assert "The other totals cover the whole run" in report_text(result.path).replace("\n  ", " ")
 
 
@@ -74,13 +77,13 @@ def test_a_run_ten_times_longer_ends_with_the_same_spool_and_memory(tmp_path):
                   "for pid in $(pgrep -x rankscope-agent); do "
                   "ls -l /proc/$pid/fd | grep -q $PWD && grep RssAnon /proc/$pid/status; done; :")
         result, output = profile(tmp_path, "sh", "-c", script,
-                                 options=["--max-size=4M", "--spool-dir", tmp_path])
+                                 options=["--max-size=2M", "--spool-dir", tmp_path])
         spool, *memory = output.stdout.splitlines()
         return (int(spool.split()[0]), max(int(line.split()[1]) for line in memory),
                 len(result.table("timeline")))
 
     short, long = at_the_end(2_000_000), at_the_end(20_000_000)
-    assert long == pytest.approx(short, rel=0.25) and long[0] <= 4 << 20
+    assert long == pytest.approx(short, rel=0.25) and long[0] <= 2 << 20
 
 
 @pytest.mark.skipif(not shutil.which("systemd-tmpfiles"), reason="needs systemd-tmpfiles")

@@ -40,7 +40,7 @@ def test_efficiencies_follow_the_formulas_and_leave_out_start_up(analyse):
         planted.mpi(rank, "MPI_Init", 0, S)
         planted.mpi(rank, "MPI_Finalize", S + 100 * MS, 50 * MS)
     planted.collective("MPI_Barrier", [S + 40 * MS, S + 80 * MS], S + 100 * MS)
-    assert analyse(planted)["efficiency"] == {"gpu": None, "cpu": approx({
+    assert analyse(planted)["efficiency"] == {"gpu": None, "openmp": None, "cpu": approx({
         "load_balance": 0.75, "communication": 0.8, "parallel": 0.6, "time_ns": 100 * MS})}
 
 
@@ -186,17 +186,26 @@ def test_a_helper_thread_in_a_receive_does_not_make_its_rank_idle(analyse):
 def test_samples_name_what_the_slow_rank_does_that_the_others_do_not(analyse):
     planted = Synthetic(2)
     planted.collective("MPI_Barrier", [100 * MS, 150 * MS], 150 * MS)
-    for tick in range(15):
+    for tick in range(150):
         late = [["MPI_Barrier", "poll"], ["solve", "refine", "sqrt" if tick % 2 else "exp"]]
         for rank in range(2):
-            frames = ["main", *(["solve"] if tick < 10 else late[rank])]
-            planted.sample(rank, tick * 10 * MS, frames, phase=["run"])
+            frames = ["main", *(["solve"] if tick < 100 else late[rank])]
+            planted.sample(rank, tick * MS, frames, weight=MS, phase=["run"])
     result = analyse(planted)
     assert cause(result, "function") == ("late-arrival", [1], "refine")
     assert result["samples"]["functions"][0] == {
         "name": "solve", "caller": "main", "total_ns": 125 * MS,
         "self": {"mean_ns": 100 * MS, "min_ns": 100 * MS, "max_ns": 100 * MS, "max_rank": 0}}
     assert result["samples"]["by_phase"][0]["functions"][1] == {"name": "poll", "self_ns": 50 * MS}
+
+
+def test_a_difference_of_a_few_samples_names_no_function(analyse):
+    planted = Synthetic(2)
+    planted.collective("MPI_Barrier", [100 * MS, 150 * MS], 150 * MS)
+    for tick in range(3):
+        for rank in range(2):
+            planted.sample(rank, tick * 50 * MS, ["solve" if tick < 2 else f"f{rank}"], weight=50 * MS)
+    assert cause(analyse(planted), "function") == ("late-arrival", [1], "")
 
 
 def test_an_idle_stream_is_charged_to_what_the_host_was_doing(analyse):

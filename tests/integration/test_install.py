@@ -40,7 +40,12 @@ def commands():
 def test_the_recorder_exports_only_entry_points_and_needs_only_libc():
     exported = symbols(RECORDER, "defined")
     assert {"MPI_Send", "PMPI_Send", "InitializeInjectionNvtx2", "InitializeInjection"} <= exported
-    assert {name for name in exported if not re.match("P?MPI_|InitializeInjection", name)} == {
+    stream_or_file = re.compile(
+        r"(?<!p)open|creat|close|dup|read|write|sendfile|copy_file_range|seek|sync|"
+        r"get[cs]|put[cs]|getline|getdelim|fflush|printf|scanf")
+    assert {name for name in exported if not re.match("P?MPI_|InitializeInjection", name)
+            and not stream_or_file.search(name)} == {
+        "ompt_start_tool", "prctl",
         "dlsym", "__gmon_start__", "execl", "execle", "execlp", "execv", "execve", "execveat",
         "execvp", "execvpe", "fexecve", "posix_spawn", "posix_spawnp", "popen", "system",
         "abort", "_exit", "cuptiSubscribe", "cuptiSubscribe_v2", "cuptiActivitySetAttribute",

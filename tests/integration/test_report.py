@@ -6,6 +6,7 @@ import re
 import unicodedata
 
 import h5py
+import numpy as np
 import pytest
 
 from harness import RANKSCOPE, SOURCE, run
@@ -32,6 +33,15 @@ def everything(name="forces", **attributes):
     planted.pending(0, "MPI_Recv", 92 * MS, peer=1, comm=0)
     for rank in range(2):
         planted.sample(rank, MS, [name, name], phase=[name])
+    planted.tables["stacks"][-1].update(file=planted.name(name, "source"), line=7)
+    planted.mpi(1, "MPI_Comm_free", 93 * MS, MS, site=1)
+    planted.add("io", rank=0, file=planted.name(name, "file"), name=planted.name("write", "io"),
+                calls=3, total_ns=9 * MS, max_ns=5 * MS, bytes=4096)
+    for thread in range(2):
+        planted.add("regions", rank=1, site=1, thread=thread, total_ns=60 * MS, mpi_ns=0,
+                    work_ns=(1 + 58 * thread) * MS, busiest_ns=59 * MS)
+    for step, length in enumerate([1, 1, 1, 5]):
+        planted.event(0, "step", "pytorch", step * MS, length * MS, domain="PyTorch", payload=step)
     return planted
 
 
@@ -164,6 +174,18 @@ def test_wrong_usage_gets_one_line(good, tmp_path):
     assert "folder" in refusal("report", tmp_path)
     assert "--top" in refusal("report", good, "--top", "0")
     assert "not both" in refusal("report", good, "--json", "--html", tmp_path / "page.html")
+
+
+@pytest.mark.parametrize("table", ["samples", "stacks", "io", "regions"])
+def test_extreme_values_give_a_report_or_one_line(good, tmp_path, table):
+    path = tmp_path / "extreme.h5"
+    for word in COLUMNS[table].split():
+        for value in (-2**63, -1, 0, 2**63 - 1):
+            path.write_bytes(good.read_bytes())
+            with h5py.File(path, "r+") as file:
+                file[table][word.partition(":")[0]][:] = np.int64(value)
+            result = run(RANKSCOPE, "report", path, status=None)
+            assert (result.returncode, result.stderr.count("\n")) in ((0, 0), (2, 1)), (word, value)
 
 
 def test_random_damage_gives_a_report_or_one_line(good, tmp_path):

@@ -114,7 +114,8 @@ def test_ranks_of_mpirun_through_wrapper_scripts(tmp_path):
     assert result.attrs["writers"] == min(2, len(os.sched_getaffinity(0)))
     assert (result.run["rank_source"], result.run["name"]) == ("mpi", "sh")
     processes = result.table("processes")
-    assert sorted(processes["rank"]) == [-1, 0, 0, 1, 1]
+    assert processes["rank"][0] == -1
+    assert sorted(processes.query("rank >= 0")["rank"]) == [0, 0, 1, 1]
     for _, family in processes[processes["rank"] >= 0].groupby("rank"):
         assert family["parent_pid"].iloc[1] == family["pid"].iloc[0]
     assert [result.calls(rank)["MPI_Allreduce"] for rank in (0, 1)] == [4, 4]

@@ -60,23 +60,28 @@ class Profile:
             self.attrs = dict(file.attrs)
             self.run = dict(file["run"].attrs)
 
-    def table(self, name):
+    def table(self, name, with_io=False):
+        """Any call on a file can happen to be a long one, so those are events only on request."""
         with h5py.File(self.path) as file:
-            return pd.DataFrame({
+            rows = pd.DataFrame({
                 column: data.asstr()[:] if data.dtype == object else data[:]
                 for column, data in file[name].items()})
+            if name != "timeline" or with_io or "io" not in file:
+                return rows
+            is_io = file["names/category"][:] == b"io"
+        return rows[~is_io[rows["name"]]].reset_index(drop=True)
 
     def named(self, name):
         """The table with its `name` column resolved to `text`, `category` and `domain`."""
         return self.table(name).join(self.table("names")[["text", "category", "domain"]], on="name")
 
-    def events(self):
+    def events(self, with_io=False):
         """The timeline with every column of its names, and each phase as a `path` such as "a/b"."""
         names = self.table("names")
         paths = {-1: ""}
         for row, phase in enumerate(self.table("phases").itertuples()):
             paths[row] = f"{paths[phase.parent]}/{names['text'][phase.name]}".lstrip("/")
-        events = self.table("timeline").join(names, on="name")
+        events = self.table("timeline", with_io).join(names, on="name")
         return events.assign(path=events["phase"].map(paths))
 
     def calls(self, rank, table="timeline"):

@@ -52,7 +52,7 @@ ROWS = {
          "payload:d=nan track name phase=-1 peer=-1 tag=-1 comm=-1 sequence=-1 calls=1 "
          "kernel_config=-1 flags:B role:B",
     "M": "time_ns:q value:d name process=-1 cpu=-1 gpu=-1",
-    "S": "time_ns:q weight_ns:q track phase=-1 stack",
+    "S": "time_ns:q weight_ns:q track phase=-1 stack wait_ns:q state",
 }
 
 

@@ -1,7 +1,10 @@
 """Reading metrics and call paths out of a profile."""
 
+import contextlib
 import re
 from pathlib import Path
+
+from harness import PRIVATE
 
 MELT = Path("/usr/share/lammps/examples/melt/in.melt")
 
@@ -27,6 +30,16 @@ def call_paths(profile):
 def share_of(samples, pattern):
     return samples["weight_ns"][samples["path"].str.contains(pattern)].sum() / (
         samples["weight_ns"].sum())
+
+
+def agents():
+    """The folder in /proc of each agent and supervisor of this build."""
+    found = set()
+    for process in Path("/proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError):
+            if (process / "exe").samefile(PRIVATE / "rankscope-agent"):
+                found.add(process)
+    return found
 
 
 def melt(folder, steps):

@@ -38,7 +38,7 @@ COLUMNS = {
     "names": "text:T category:T domain:T unit:T nvtx_category:T metric_kind:T",
     "phases": "name parent",
     "timeline": "start_ns duration_ns rank track name phase bytes peer tag comm sequence "
-                "correlation:L calls flag_bits kernel_config payload:F",
+                "correlation:L calls flag_bits kernel_config payload:F site",
     "timeline_index": "row:L start_ns max_end_ns block_end_ns",
     "kernel_configs": "grid_x grid_y grid_z block_x block_y block_z registers "
                       "static_shared_bytes dynamic_shared_bytes graph_id:L",
@@ -49,12 +49,15 @@ COLUMNS = {
     "comm_members": "comm comm_rank rank",
     "messages": "source dest tag comm bytes send_ns post_ns recv_ns send_track recv_track",
     "traffic": "source dest messages:L bytes",
-    "pending": "rank name peer tag comm posted_ns",
-    "samples": "time_ns rank track phase stack weight_ns",
-    "stacks": "name parent",
+    "pending": "rank name peer tag comm posted_ns site",
+    "samples": "time_ns rank track phase stack weight_ns wait_ns state",
+    "stacks": "name parent file line",
+    "io": "rank file name calls:L total_ns max_ns bytes",
+    "regions": "rank site thread calls:L total_ns work_ns busiest_ns mpi_ns",
 }
 DEFAULTS = {"calls": 1, "flag_bits": 0, "exit_code": 0, "signal": 0, "traced": 1, "lost_events": 0,
-            "clock_offset_ns": 0, "clock_error_ns": 0, "payload": np.nan}
+            "clock_offset_ns": 0, "clock_error_ns": 0, "payload": np.nan, "wait_ns": 0, "state": 0,
+            "line": 0}
 TEXT = h5py.string_dtype()
 
 

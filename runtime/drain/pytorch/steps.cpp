@@ -82,7 +82,6 @@ void TrainingSteps::become_evaluation() {
   stretch_->is_evaluation = true;
 }
 
-// Parts that begin later are left to the next stretch.
 void TrainingSteps::close(std::int64_t end_ns, bool is_unfinished) {
   const bool has_passes = stretch_->backwards > 0 && !has_optimizer_;
   const bool is_step =
@@ -97,15 +96,17 @@ void TrainingSteps::close(std::int64_t end_ns, bool is_unfinished) {
   const int parent = stretch_phase();
   Stretch stretch = *std::exchange(stretch_, std::nullopt);
   if (stretch.is_captured) process_.window().range_closed(end_ns);
-  for (const Part& part : stretch.parts) emit(part, parent);
-  if (parent == kNone) return;
-  if (!is_step) return emit({"evaluation", stretch.start_ns, end_ns, false, is_unfinished}, kNone);
-  most_batches_ = std::max(most_batches_, stretch.batches);
   if (!has_passes) stretch.passes_ns.clear();
+  // What follows the last backward pass of a loop without an optimizer is in no step.
   if (has_passes && !stretch.saw_backward_last && !is_unfinished && !stretch.passes_ns.empty()) {
     end_ns = stretch.passes_ns.back();
     stretch.passes_ns.pop_back();
   }
+  for (const Part& part : stretch.parts)
+    emit(part, has_passes && part.start_ns >= end_ns ? kNone : parent);
+  if (parent == kNone) return;
+  if (!is_step) return emit({"evaluation", stretch.start_ns, end_ns, false, is_unfinished}, kNone);
+  most_batches_ = std::max(most_batches_, stretch.batches);
   stretch.passes_ns.push_back(end_ns);
   for (const std::int64_t until_ns : stretch.passes_ns) {
     emit({"step", std::exchange(stretch.start_ns, until_ns), until_ns, false,

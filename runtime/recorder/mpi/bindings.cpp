@@ -13,6 +13,9 @@
 #include "runtime/recorder/mpi/lookup.hpp"
 
 namespace rankscope::recorder::mpi {
+
+constinit std::atomic<bool> has_met_binding = false;
+
 namespace {
 
 using Slot = const std::uint64_t*;
@@ -31,6 +34,7 @@ bool is_in_binding(std::uint64_t address) {
 std::uint64_t measure_hop(Slot slot) {
   const ErrnoGuard guard;
   if (!is_in_binding(*slot)) return 0;
+  has_met_binding = true;
   struct Search {
     decltype(&_Unwind_GetIP) address_of;
     decltype(&_Unwind_GetCFA) stack_of;

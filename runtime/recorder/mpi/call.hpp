@@ -49,7 +49,8 @@ class Call {
     state_->envelope = envelope;
     state_->request = request;
     state_->site = state_->return_address = return_address_in(frame_);
-    if (is_profiling_entry(entry_) || unbound_frame != 0) [[unlikely]] {
+    if (is_profiling_entry(entry_) || unbound_frame != 0 ||
+        has_met_binding.load(std::memory_order_relaxed)) [[unlikely]] {
       state_->site = site_beyond_binding(frame_);
     }
     set_mode(frame_);

@@ -31,6 +31,9 @@ auto plainness(std::string_view name) {
 // Nothing is freed here, since the process is about to end.
 std::string demangled(const char* symbol) {
   std::string name(symbol, std::strcspn(symbol, "@"));
+  // The copies and pieces that GCC makes of a function are that function.
+  for (const char* suffix : {".constprop.", ".isra.", ".part.", ".lto_priv.", ".cold"})
+    name.resize(std::min(name.size(), name.find(suffix)));
   const char* plain = name.starts_with("_Z")
                           ? abi::__cxa_demangle(name.c_str(), nullptr, nullptr, nullptr)
                           : nullptr;

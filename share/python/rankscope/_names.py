@@ -37,6 +37,8 @@ class Names:
         """The columns that replace one stored column."""
         if column in TREES:
             return {column: self.paths(column).of(rows)}
+        if column == "file" and rows.dtype.kind == "i":
+            return {column: self._detail("text").of(rows)}
         if column != "name" or rows.dtype.kind != "i":
             return {column: rows}
         details = ("unit" if table == "metrics" else "category", "domain")

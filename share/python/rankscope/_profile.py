@@ -87,7 +87,7 @@ class Profile:
             start_ns, end_ns: keep the rows that overlap this window, uncut.
             ranks: keep these ranks' rows. A message belongs to both of its ends.
             columns: the stored columns to read; all by default.
-            resolve: give `name`, `phase` and `stack` as text rather than as row numbers.
+            resolve: give `name`, `file`, `phase` and `stack` as text rather than as row numbers.
         """
         table, columns = self._checked(table, columns)
         selection = Selection(self._file, table, start_ns, end_ns, ranks)

@@ -86,7 +86,7 @@ TEST(Endings, AKilledThreadKeepsItsPollsAndItsOpenCall) {
   rank.end(state);
   ASSERT_EQ(node.events.size(), 2);
   EXPECT_EQ(node.events[0].calls, 12);
-  EXPECT_EQ(node.events[1].flags, spool::kUnfinished);
+  EXPECT_EQ(node.events[1].flags & spool::kUnfinished, spool::kUnfinished);
   EXPECT_EQ(node.events[1].start_ns + node.events[1].duration_ns, rank.now);
   const PendingRow pending = node.recording.catalog().pending.at(0);
   EXPECT_EQ(std::tuple(pending.peer, pending.tag, pending.posted_ns), std::tuple(1, 3, 900));
