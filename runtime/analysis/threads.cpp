@@ -198,7 +198,9 @@ class ThreadFinder {
         os::format_duration(std::llround(ratio(serial_ns, ranks.size()))), whose(loss),
         where.own_ns > 0 ? ", most of all in " + place_text(where.spot) : "");
     if (where.own_ns > 0)
-      loss.evidence = {fmt::format("{} of it is there, {}.", os::format_duration(where.own_ns),
+      loss.evidence = {fmt::format("{} of it is there, {}.",
+                                   os::format_duration(std::min<std::int64_t>(
+                                       where.own_ns, std::llround(ratio(serial_ns, ranks.size())))),
                                    doing_text(where.spot))};
   }
 

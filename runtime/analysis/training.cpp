@@ -72,7 +72,9 @@ void TrainingTime::add_range(const Event& event) {
   // Checkpoints are often saved between epochs.
   if (!event.unfinished() && (is_in_step ? rank.number > 0 : kind == TrainingPhase("checkpoint"))) {
     rank.parts[kind->index()] += event.duration_ns;
-    ++rank.counts[kind->index()];
+    // A graph's backward half is compiled when it is first needed, which is no second time.
+    if (training_part(profile_, event.phase) != TrainingPhase("backward"))
+      ++rank.counts[kind->index()];
   }
   Step* step = is_in_step ? step_of(rank) : nullptr;
   if (step == nullptr) return;

@@ -96,9 +96,11 @@ class TrainingFinder {
     });
     loss.set_spot(where.spot);
     if (where.own_ns == 0) return "";
+    const std::int64_t there_ns =
+        std::min<std::int64_t>(where.own_ns, std::llround(loss.cost_ns / budget_.count));
     if (part != TrainingPhase("compile"))
-      loss.evidence.push_back(fmt::format(
-          "{} of it is there, {}.", os::format_duration(where.own_ns), doing_text(where.spot)));
+      loss.evidence.push_back(fmt::format("{} of it is there, {}.", os::format_duration(there_ns),
+                                          doing_text(where.spot)));
     return ", in " + place_text(where.spot);
   }
 

@@ -12,14 +12,16 @@ from reporting import report, report_text
 
 LOOPS = SOURCE / "tests/programs/pytorch/loops.py"
 TRAIN = SOURCE / "tests/programs/pytorch/train.py"
-ENV = {"GLOO_SOCKET_IFNAME": "lo"}
+# In a shared store, restarted workers can find the addresses of the dead ones, and hang.
+ENV = {"GLOO_SOCKET_IFNAME": "lo", "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1"}
 slow = pytest.mark.slow
 
 # The steps, evaluations, batches within steps, backward passes and optimizer calls of each loop.
 SHAPES = {"epochs": (15, 0, 15, 15, 15), "accumulation": (3, 0, 12, 12, 3),
           "fetching_ahead": (3, 0, 11, 10, 3), "two_optimizers": (6, 0, 6, 12, 12),
           "evaluation": (8, 2, 8, 8, 8), "inner_evaluation": (8, 2, 8, 8, 8),
-          "no_loader": (7, 0, 0, 7, 7), "no_optimizer": (5, 0, 5, 5, 0), "closure": (4, 0, 4, 0, 4),
+          "no_loader": (7, 0, 0, 7, 7), "no_optimizer": (5, 0, 5, 5, 0), "closure": (4, 0, 4, 4, 4),
+          "closure_without_loader": (5, 0, 0, 5, 5), "repeated_closure": (4, 0, 4, 8, 8),
           "cycling": (8, 0, 8, 8, 8), "own_ranges": (3, 0, 3, 3, 3), "compiled": (6, 0, 6, 6, 6)}
 
 
@@ -177,7 +179,8 @@ def test_fsdp_a_compiled_optimizer_and_lightning(tmp_path):
     assert any("FSDP::" in path for path in loops.counts("sharded"))
     counts = loops.counts("lightning")
     assert counts["step"] == loops.results["lightning"] == 8
-    assert (counts["step/backward"], counts["evaluation"]) == (16, 3)
+    assert [counts[f"step/{part}"] for part in ("forward", "backward", "optimizer")] == [16, 16, 8]
+    assert counts["evaluation"] == 3
 
 
 @slow

@@ -13,7 +13,6 @@ namespace records = wire::pytorch;
 
 std::optional<TrainingPhase> part_named(std::string_view name) {
   if (name.starts_with(records::kLoaderRange)) return TrainingPhase("data");
-  if (name.starts_with(records::kOptimizerRange)) return TrainingPhase("optimizer");
   if (name == "DistributedDataParallel.forward" || name == "FullyShardedDataParallel.forward" ||
       name == "DataParallel.forward") {
     return TrainingPhase("forward");
@@ -73,7 +72,7 @@ class PyTorchDecoder final : public Decoder {
     Track& track;
     TrainingSteps steps;
     std::vector<Range> ranges;
-    std::uint64_t part = 0;                        // the id of the range that is the open part
+    std::uint64_t part = 0, optimizer = 0;         // the ids of those open ranges
     int backwards = 0, backward_that_is_part = 0;  // depths
   };
 
@@ -128,6 +127,10 @@ class PyTorchDecoder final : public Decoder {
   void begin(Thread& thread, const records::IdRecord& fields, std::string_view text,
              std::int64_t time_ns) {
     constexpr std::size_t kMaxDepth = 1024;
+    if (text.starts_with(records::kOptimizerRange)) {
+      if (thread.steps.begin_optimizer(time_ns)) thread.optimizer = fields.id;
+      return;
+    }
     if (const auto part = part_named(text)) {
       if (thread.steps.begin(*part, time_ns,
                              (fields.header.flags & records::kWithoutGradients) == 0))
@@ -157,6 +160,10 @@ class PyTorchDecoder final : public Decoder {
 
   // A range that is tied to a future ends on another thread.
   void end(Thread& own, const records::IdRecord& fields, std::int64_t time_ns) {
+    if (own.optimizer == fields.id) {
+      own.optimizer = 0;
+      return own.steps.end_optimizer(time_ns);
+    }
     if (own.part == fields.id) {
       own.part = 0;
       return own.steps.end(time_ns, (fields.header.flags & records::kExhausted) != 0);

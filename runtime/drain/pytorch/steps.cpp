@@ -179,23 +179,56 @@ void TrainingSteps::before_backward(std::int64_t time_ns) {
   if (forward_since_ns_) hold({"forward", since_ns}, time_ns);
 }
 
+void TrainingSteps::open_optimizer(std::int64_t time_ns) {
+  if (stretch_ && stretch_->is_evaluation) close(time_ns);
+  if (!stretch_) open(time_ns);
+  steps_by_backward_ = stretch_->was_exhausted = false;
+  optimizer_->forward_since_ns = std::exchange(forward_since_ns_, std::nullopt);
+  part_ = opened("optimizer", time_ns);
+}
+
+// Lightning and L-BFGS give the optimizer a closure, so the passes lie inside its range. The
+// optimizer's own part then begins after a backward pass.
+void TrainingSteps::enter_closure(std::int64_t time_ns) {
+  const Part part = *std::exchange(part_, std::nullopt);
+  uses_closure_ = true;
+  if (optimizer_->has_pass) return hold(part, time_ns);
+  if (part.is_captured) process_.window().range_withdrawn(part.start_ns);
+  if (!marks_forward_) forward_since_ns_ = optimizer_->forward_since_ns.value_or(part.start_ns);
+}
+
+bool TrainingSteps::begin_optimizer(std::int64_t time_ns) {
+  if (part_ || compile_ || optimizer_) return false;
+  end_checkpoint(time_ns);
+  if (stretch_ && stretch_->is_complete && stretch_->batches == 0 &&
+      (stretch_->backwards == 0 || uses_closure_)) {
+    close(forward_since_ns_.value_or(time_ns));
+  }
+  has_optimizer_ = true;
+  optimizer_ = {.start_ns = time_ns};
+  if (!uses_closure_) open_optimizer(time_ns);
+  return true;
+}
+
+void TrainingSteps::end_optimizer(std::int64_t time_ns) {
+  if (!optimizer_) return;
+  if (!part_) open_optimizer(std::max(optimizer_->start_ns, stretch_ ? stretch_->last_end_ns : 0));
+  optimizer_.reset();
+  stretch_->is_complete = true;
+  end(time_ns, false);
+}
+
 bool TrainingSteps::begin(TrainingPhase part, std::int64_t time_ns, bool has_gradients) {
-  if (part_ || compile_) return false;
+  if (compile_ || (optimizer_ && part == "data")) return false;
+  if (part_ && part_->kind == "optimizer" && optimizer_) enter_closure(time_ns);
+  if (part_) return false;
   end_checkpoint(time_ns);
   if (part == "data") {
     before_batch(time_ns, has_gradients);
   } else if (part == "forward") {
     before_forward(time_ns, has_gradients);
-  } else if (part == "backward") {
-    before_backward(time_ns);
   } else {
-    // With a closure, as for L-BFGS, the passes are inside the optimizer.
-    const bool repeats =
-        stretch_ && stretch_->is_complete && stretch_->backwards + stretch_->batches == 0;
-    if (stretch_ && (stretch_->is_evaluation || repeats)) close(time_ns);
-    if (!stretch_) open(time_ns);
-    has_optimizer_ = stretch_->is_complete = true;
-    steps_by_backward_ = stretch_->was_exhausted = false;
+    before_backward(time_ns);
   }
   forward_since_ns_.reset();
   part_ = opened(part, time_ns);
@@ -223,6 +256,10 @@ void TrainingSteps::end(std::int64_t time_ns, bool is_exhausted) {
   }
   const bool forward_follows = kind == "data" ? !is_exhausted : stretch_->batches == 0;
   if (forward_follows && !marks_forward_) forward_since_ns_ = time_ns;
+  if (optimizer_ && kind == "backward") {
+    optimizer_->has_pass = true;
+    open_optimizer(time_ns);
+  }
 }
 
 void TrainingSteps::set_compiling(bool on, std::int64_t time_ns) {
@@ -258,6 +295,7 @@ void TrainingSteps::finish(std::int64_t end_ns, bool was_cut_short) {
   end_checkpoint(was_cut_short || saved_ns_ == 0 ? end_ns : saved_ns_);
   if (part_) hold(*std::exchange(part_, std::nullopt), end_ns);
   if (!stretch_) return;
+  stretch_->is_complete = stretch_->is_complete || optimizer_.has_value();
   const bool is_unfinished = was_cut_short && !stretch_->was_exhausted;
   if (is_unfinished && forward_since_ns_)
     hold({"forward", *forward_since_ns_, 0, false, true}, end_ns);

@@ -20,6 +20,8 @@ class TrainingSteps {
   // False for a part that lies inside another, which then stands for both.
   bool begin(TrainingPhase part, std::int64_t time_ns, bool has_gradients);
   void end(std::int64_t time_ns, bool is_exhausted);
+  bool begin_optimizer(std::int64_t time_ns);
+  void end_optimizer(std::int64_t time_ns);
 
   // These two can lie anywhere.
   void set_compiling(bool on, std::int64_t time_ns);
@@ -52,6 +54,14 @@ class TrainingSteps {
     bool began_without_gradients = false, saw_forward_only = false, saw_backward_last = false;
   };
 
+  struct OptimizerCall {
+    std::int64_t start_ns = 0;
+    std::optional<std::int64_t> forward_since_ns;
+    bool has_pass = false;
+  };
+
+  void open_optimizer(std::int64_t time_ns);
+  void enter_closure(std::int64_t time_ns);
   void before_batch(std::int64_t time_ns, bool has_gradients);
   void before_forward(std::int64_t time_ns, bool has_gradients);
   void before_backward(std::int64_t time_ns);
@@ -71,11 +81,13 @@ class TrainingSteps {
   const Track& thread_;
   std::array<int, std::size(kTrainingPhases)> names_{};
   std::optional<Stretch> stretch_;
+  std::optional<OptimizerCall> optimizer_;
   std::optional<Part> part_, compile_, checkpoint_;
   std::optional<std::int64_t> forward_since_ns_;  // of a forward pass that no range marks
   std::int64_t steps_ = 0, stretches_ = 0, saved_ns_ = 0;
   int most_batches_ = 0;  // in one step
-  bool marks_forward_ = false, has_optimizer_ = false, steps_by_backward_ = false;
+  bool marks_forward_ = false, has_optimizer_ = false, steps_by_backward_ = false,
+       uses_closure_ = false;
 };
 
 }  // namespace rankscope::drain

@@ -1,5 +1,6 @@
 """loops.py NAME...: each shape of training loop in a child of its own, which prints its pid."""
 
+import ctypes
 import itertools
 import json
 import os
@@ -97,11 +98,19 @@ def no_optimizer():
         model(batch).sum().backward()
 
 
-def closure():
+def closure(batches=None, kind=torch.optim.SGD, **options):
     model, _ = setup()
-    optimizer = torch.optim.LBFGS(model.parameters(), max_iter=3)
-    for batch in loader(4):
+    optimizer = kind(model.parameters(), lr=0.01, **options)
+    for batch in batches or loader(4):
         optimizer.step(lambda: (loss := model(batch).square().sum(), loss.backward())[0])
+
+
+def closure_without_loader():
+    closure([torch.ones(8)] * 5)
+
+
+def repeated_closure():
+    closure(kind=torch.optim.LBFGS, max_iter=2, max_eval=9, tolerance_change=-1)
 
 
 def cycling():
@@ -226,6 +235,6 @@ for name in sys.argv[1:]:
     if os.fork() == 0:
         print(json.dumps([name, os.getpid(), globals()[name]()]), flush=True)
         # Exit handlers run, but not Python's own slow shutdown.
-        __import__("ctypes").CDLL(None).exit(0)
+        ctypes.PyDLL(None).exit(0)
     assert os.wait()[1] == 0, name
 os._exit(0)

@@ -35,7 +35,8 @@ TEST(Values, Sizes) {
 
 TEST(Values, Sources) {
   EXPECT_EQ(parse_sources("MPI , nvtx"), wire::kMpi | wire::kNvtx);
-  EXPECT_EQ(parse_sources("all"), parse_sources("mpi,cuda,nvtx,metrics,cpu,stacks,io,openmp,pytorch"));
+  EXPECT_EQ(parse_sources("all"),
+            parse_sources("mpi,cuda,nvtx,metrics,cpu,stacks,io,openmp,pytorch"));
   EXPECT_EQ(parse_sources("none"), 0U);
   for (const char* text : {"", "mpi,", "none,mpi", "gpu"}) {
     EXPECT_THROW(parse_sources(text), BadValue) << text;
