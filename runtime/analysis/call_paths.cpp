@@ -59,8 +59,10 @@ CallPaths::CallPaths(const Profile& profile) : profile_(profile), frames_(profil
       frame.chief = kNone;
     frame.owner = owner_of(profile, row);
     ++frame.depth;
-    const bool is_under_python = frame.is_python && !is_python && frame.owner == Owner::kLibrary;
-    if (frame.chief < 0 || (frame.owner >= frames_[frame.chief].owner && !is_under_python))
+    // An MPI library's plugins have names of their own.
+    const bool is_under_call =
+        (frame.is_python || frame.is_in_mpi) && !is_python && frame.owner == Owner::kLibrary;
+    if (frame.chief < 0 || (frame.owner >= frames_[frame.chief].owner && !is_under_call))
       frame.chief = row;
     frame.is_python = frame.is_python || is_python;
     frame.is_collecting = frame.is_collecting || name.text == kCollectingFrame;
@@ -173,6 +175,7 @@ Spot CallPaths::spot_of(std::int32_t row, ThreadState state) const {
     }
   }
   if (frames_[row].is_collecting) spot.call = kCollectingFrame;
+  if (frames_[row].waits_in_openmp) spot.call = "OpenMP";
   return spot;
 }
 

@@ -65,7 +65,7 @@ bool is_network(const Profile& profile, const Piece& piece) {
 
 std::string path_label(const PathTime& row) {
   if (!row.name.empty()) return os::without_parameters(row.name);
-  if (!row.function.empty()) return os::without_parameters(row.function);
+  if (!row.function.empty()) return "own code; hottest: " + os::without_parameters(row.function);
   return row.category == "code" ? "own code" : "(" + row.category + ")";
 }
 

@@ -243,7 +243,7 @@ struct OpenMpUse {
   };
   struct Rank {
     std::int64_t threads = 1, cpus = 0;
-    double serial_ns = 0, parallel_ns = 0, work_ns = 0, uneven_ns = 0;
+    double serial_ns = 0, parallel_ns = 0, work_ns = 0, uneven_ns = 0, steady_ns = 0;
     double load = 0;  // threads for each of its CPUs
   };
 

@@ -79,15 +79,16 @@ class RegionSums {
     rank.parallel_ns += time_ns;
     rank.work_ns += work_ns;
     const double uneven_ns = std::max(busiest_ns - work_ns / team, 0.0);
+    const double steady_ns = std::max(most_ns - work_ns / team, 0.0);
     rank.uneven_ns += uneven_ns;
+    rank.steady_ns += steady_ns;
     OpenMpUse::Region& region = sums.region;
     region.calls += first.calls;
     region.threads = std::max(region.threads, std::ssize(threads));
     sums.time.add(first.rank, time_ns);
     sums.work_ns += work_ns;
     sums.capacity_ns += team * time_ns;
-    region.uneven.push_back({first.rank, std::llround(uneven_ns),
-                             std::llround(std::max(most_ns - work_ns / team, 0.0))});
+    region.uneven.push_back({first.rank, std::llround(uneven_ns), std::llround(steady_ns)});
   }
 
   void finish(std::size_t ranks) {
@@ -214,7 +215,9 @@ class ThreadFinder {
       // Threads that had nothing to do lose nothing by queueing.
       const std::int64_t queued_ns =
           std::max(report_.ranks[rank].cpu_wait_ns, measured_.samples.queued_ns(rank));
-      cost_ns += std::min(ratio(queued_ns, own.threads), own.parallel_ns - own.uneven_ns);
+      const double shared_ns = report_.ranks[rank].time_ns - own.serial_ns - own.steady_ns;
+      const double crowd = own.load >= kCrowded ? own.load : own.threads;
+      cost_ns += std::clamp<double>(shared_ns * (1 - 1 / crowd), 0, queued_ns);
     }
     if (!findings_.matters(std::llround(cost_ns), budget_, kDiffuse)) return;
     const OpenMpUse::Rank& first = use_.ranks[ranks[0]];
@@ -223,7 +226,7 @@ class ThreadFinder {
                                std::llround(cost_ns), budget_);
     loss.ranks = ranks;
     const std::string cost =
-        fmt::format("so each queues for {} ({} of the run)",
+        fmt::format("which costs {} ({} of the run)",
                     os::format_duration(std::llround(ratio(cost_ns, ranks.size()))),
                     os::format_percent(loss.share));
     if (has_cores) {

@@ -74,6 +74,11 @@ function heading({ run, efficiency, notes = [] }) {
   );
 }
 
+function pathLabel(row) {
+  if (row.category !== "code") return row.function || row.category;
+  return row.function ? `own code; hottest: ${row.function}` : "own code";
+}
+
 function findingsSection(report, showRank) {
   const { findings = [], critical_path = [], what_if, replay, ending, notes = [], run } = report;
   const card = (finding) => {
@@ -124,7 +129,7 @@ function findingsSection(report, showRank) {
         [
           ["Rank", (row) => row.rank, String],
           ["Phase", (row) => row.phase],
-          ["In", (row) => row.function || (row.category === "code" ? "own code" : row.category)],
+          ["In", pathLabel],
           ["Time", (row) => row.time_ns, duration],
           ["Of the run", (row) => row.share, percent],
         ],

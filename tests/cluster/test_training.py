@@ -15,7 +15,8 @@ def submit(cluster, directives, body):
     folder = cluster.folder("training")
     for script in (TRAIN, FRAMES):
         (folder / script.name).write_text(script.read_text())
-    (folder / "job.sh").write_text(f"#!/bin/sh\n#SBATCH --profile=all {directives} -o log\n{body}\n")
+    (folder / "job.sh").write_text(
+        f"#!/bin/sh\n#SBATCH --profile=all {directives} -o log\n{body}\n")
     cluster.run("sbatch", "job.sh", cwd=folder, env=ENV)
     cluster.wait_idle(timeout=180)
     paths = list(folder.glob("*.h5"))

@@ -204,7 +204,8 @@ def test_a_difference_of_a_few_samples_names_no_function(analyse):
     planted.collective("MPI_Barrier", [100 * MS, 150 * MS], 150 * MS)
     for tick in range(3):
         for rank in range(2):
-            planted.sample(rank, tick * 50 * MS, ["solve" if tick < 2 else f"f{rank}"], weight=50 * MS)
+            frame = "solve" if tick < 2 else f"f{rank}"
+            planted.sample(rank, tick * 50 * MS, [frame], weight=50 * MS)
     assert cause(analyse(planted), "function") == ("late-arrival", [1], "")
 
 

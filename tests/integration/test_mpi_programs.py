@@ -4,12 +4,11 @@ import json
 import re
 import shutil
 import sys
-from pathlib import Path
 
 import pytest
 
 from harness import LIBRARIES, PRIVATE, PROGRAMS, SOURCE, mpirun, profile, run
-from mpis import MPICH, NEWER, OPEN_MPI, built, each, write_hpcc_input
+from mpis import MPICH, NEWER, OPEN_MPI, built, each, installed, prepare_gromacs, write_hpcc_input
 
 LOADER = PROGRAMS / "mpi_loader"
 OPTIONAL = LIBRARIES / "libmpi_optional.so"
@@ -28,12 +27,6 @@ def check_ring(result, output, calls=RING_CALLS):
     messages = result.table("messages")[["tag", "source", "dest", "bytes"]]
     assert sorted(messages.values.tolist()) == [
         [tag, source, 1 - source, 4] for tag in range(5) for source in (0, 1)]
-
-
-def installed(path):
-    if not (Path(path).exists() or shutil.which(path)):
-        pytest.skip(f"{path} is not installed")
-    return path
 
 
 @each(OPEN_MPI, MPICH, NEWER)
@@ -198,14 +191,7 @@ def test_hpcc_gives_the_same_results(tmp_path):
 
 @pytest.mark.slow
 def test_gromacs_gives_the_same_results(tmp_path):
-    (tmp_path / "run.mdp").write_text(
-        "nsteps = 200\ncoulombtype = PME\nrcoulomb = 0.8\nrvdw = 0.8\nnstenergy = 100\n")
-    (tmp_path / "topol.top").write_text(
-        '#include "oplsaa.ff/forcefield.itp"\n#include "oplsaa.ff/spc.itp"\n'
-        "[ system ]\nwater\n[ molecules ]\n")
-    run(installed("gmx"), "solvate", "-cs", "spc216", "-box", 3, 3, 3, "-o", "conf.gro",
-        "-p", "topol.top", cwd=tmp_path)
-    run("gmx", "grompp", "-f", "run.mdp", "-maxwarn", 1, cwd=tmp_path)
+    prepare_gromacs(tmp_path, steps=200, box=3)
     alone, profiled = both_ways(
         tmp_path, lambda folder: shutil.copy(tmp_path / "topol.tpr", folder),
         mpirun(2, "gmx_mpi", "mdrun", "-reprod", "-ntomp", 1),

@@ -58,7 +58,8 @@ def test_the_collector_and_the_gil_show(known):
 def test_the_terminal_names_the_slowest_function_of_a_plain_script(tmp_path):
     recorded, _ = profile(tmp_path, "/usr/bin/python3", SCRIPT, "Größe", "slowest")
     table = report_text(recorded.path).split("Where main threads spend their time")[1].splitlines()
-    assert table[2].split()[:3] == ["slowest", f"known_frames.py:{line_of('sleep', SCRIPT)}", "asleep"]
+    place = f"known_frames.py:{line_of('sleep', SCRIPT)}"
+    assert table[2].split()[:3] == ["slowest", place, "asleep"]
 
 
 def test_py_spy_reads_the_same_frames(python, tmp_path):
@@ -76,7 +77,8 @@ def test_py_spy_reads_the_same_frames(python, tmp_path):
         if stacks["category"][row] == "python":
             ours.append((stacks["text"][row], stacks["line"][row]))
         row = stacks["parent"][row]
-    assert ours == [(frame["name"], frame["line"]) for frame in json.loads(dump.stdout)[0]["frames"]]
+    theirs = json.loads(dump.stdout)[0]["frames"]
+    assert ours == [(frame["name"], frame["line"]) for frame in theirs]
 
 
 def test_the_offsets_are_those_of_the_headers(python, tmp_path):
@@ -105,6 +107,7 @@ def test_a_hang_in_mpi4py_has_python_lines(tmp_path):
     (tmp_path / "hang.py").write_text(
         "from mpi4py import MPI\nprint('ready', flush=True)\n"
         "while MPI.COMM_WORLD.rank: pass\nMPI.COMM_WORLD.Barrier()\n")
-    found = report(cancelled(tmp_path, *mpirun(2, "/usr/bin/python3", "hang.py"), after="ready").path)
+    recorded = cancelled(tmp_path, *mpirun(2, "/usr/bin/python3", "hang.py"), after="ready")
+    found = report(recorded.path)
     assert place_of(found["findings"][0]) == ("<module>", "hang.py", 3)
     assert place_of(found["ending"]["blocked"][0]["site"]) == ("<module>", "hang.py", 4)

@@ -78,7 +78,8 @@ def test_steps_are_counted_exactly(loops, shape):
 
 def test_parts_lie_inside_their_steps_and_apart_from_each_other(loops):
     for shape in SHAPES:
-        events = loops.events(shape).query("domain == 'PyTorch'").eval("end = start_ns + duration_ns")
+        events = loops.events(shape).query("domain == 'PyTorch'")
+        events = events.eval("end = start_ns + duration_ns")
         steps, parts = events.query("opens == 'step'"), events.query("path == 'step'")
         assert (parts["start_ns"].values[1:] >= parts["end"].values[:-1]).all(), shape
         own = steps.iloc[steps["start_ns"].searchsorted(parts["start_ns"], side="right") - 1]

@@ -80,7 +80,7 @@ def test_each_way_to_block_has_its_state_and_none_is_interrupted(tmp_path):
     for path, state in [("on_lock;", "lock"), ("on_pipe;.*read;a pipe$", "io"),
                         ("on_events;epoll_wait", "poll"), ("on_child;wait", "child"),
                         ("start_thread;with_frame_pointer;with_array.*poll", "sleep")]:
-        own = samples[samples["path"].str.contains(path) & (samples["state"] == STATES.index(state))]
+        own = samples[samples["path"].str.contains(path)].query(f"state == {STATES.index(state)}")
         assert own["wait_ns"].sum() == approx(1e9, rel=0.25), path
         assert len(own) < 10 and not own["path"].str.contains("truncated").any(), path
 
@@ -116,7 +116,7 @@ def test_lines_are_found_however_the_program_was_built(tmp_path, variant):
         run("objcopy", "--only-keep-debug", app, tmp_path / "app.debug")
         run("objcopy", "--strip-all", f"--add-gnu-debuglink={tmp_path / 'app.debug'}", app)
     command = " ".join(map(str, mpirun(2, app, "blocked")))
-    recorded, _ = profile(tmp_path, "sh", "-c", command + ("; rm app" if variant == "deleted" else ""))
+    recorded, _ = profile(tmp_path, "sh", "-c", command + "; rm app" * (variant == "deleted"))
     finding = report(recorded.path)["findings"][0]
     assert place_of(finding) == at("save_state", "tail call")
     assert "called from main" in " ".join(finding["evidence"])

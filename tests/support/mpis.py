@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import LIBRARIES, PROGRAMS, SOURCE
+from harness import LIBRARIES, PROGRAMS, SOURCE, run
 
 OPEN_MPI_5 = SOURCE / ".deps" / "openmpi5" / "lib"
 
@@ -56,3 +56,21 @@ def write_hpcc_input(folder, order=1000):
     algorithm = [1, 2, 1, 4, 1, 2, 1, 1, 1, 1, 1, 1, 2, 64, 0, 0, 1, 8]
     lines = ["#", "#", "HPL.out", 8, *problem, *algorithm, "#", 0, 0, 0, 0]
     (Path(folder) / "hpccinf.txt").write_text("".join(f"{line}\n" for line in lines))
+
+
+def installed(path):
+    if not (Path(path).exists() or shutil.which(path)):
+        pytest.skip(f"{path} is not installed")
+    return path
+
+
+def prepare_gromacs(folder, steps, box):
+    """Makes topol.tpr, for a cube of water of that many nanometres."""
+    (folder / "run.mdp").write_text(
+        f"nsteps = {steps}\ncoulombtype = PME\nrcoulomb = 0.8\nrvdw = 0.8\nnstenergy = 100\n")
+    (folder / "topol.top").write_text(
+        '#include "oplsaa.ff/forcefield.itp"\n#include "oplsaa.ff/spc.itp"\n'
+        "[ system ]\nwater\n[ molecules ]\n")
+    run(installed("gmx"), "solvate", "-cs", "spc216", "-box", box, box, box, "-o", "conf.gro",
+        "-p", "topol.top", cwd=folder)
+    run("gmx", "grompp", "-f", "run.mdp", "-maxwarn", 1, cwd=folder)

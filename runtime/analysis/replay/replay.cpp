@@ -140,6 +140,8 @@ void Replay::play(const Event& event) {
 
 void Replay::play_on_thread(Track& thread, const Event& event) {
   const Name& name = profile_.names[event.name];
+  // A parallel region is the program's own code, whether or not it was long enough to be an event.
+  if (name.activity == Activity::kOther && name.category == Category("openmp")) return;
   // What a call does inside, such as MPI with CUDA, is still that call.
   const bool is_inside =
       thread.call.is_open && event.start_ns < thread.call.end_ns && name.activity != Activity::kMpi;
