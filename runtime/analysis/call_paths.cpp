@@ -12,9 +12,11 @@ namespace {
 using Owner = CallPaths::Frame::Owner;
 
 bool is_others_source(std::string_view path) {
-  constexpr std::string_view kPlaces[] = {"/site-packages/", "/dist-packages/", "/lib/python3",
-                                          "/lib64/python3",  "/usr/include/",   "/usr/lib/",
-                                          "/include/c++/",   "/lib/gcc/",       "/cuda/include/"};
+  constexpr std::string_view kPlaces[] = {
+      "/site-packages/",       "/dist-packages/", "/lib/python3",
+      "/lib64/python3",        "/usr/include/",   "/usr/lib/",
+      "/include/c++/",         "/lib/gcc/",       "/cuda/include/",
+      "/usr/local/src/conda/", "/Python-3."};
   // Python's frozen and generated code is named in brackets, as is that of `python -c`.
   return (path.starts_with('<') && path != "<string>" && path != "<stdin>") ||
          std::ranges::any_of(kPlaces, [&](std::string_view place) {

@@ -35,7 +35,7 @@ class Loops:
     def __init__(self, folder, environment, *names, options=()):
         self.recorded, result = profile(folder, installed(environment), LOOPS, *names, env=ENV,
                                         options=options)
-        lines = [json.loads(line) for line in result.stdout.splitlines() if line.startswith("[")]
+        lines = [json.loads(line) for line in result.stdout.splitlines() if line.startswith('["')]
         self.pids = {name: pid for name, pid, _ in lines}
         self.results = {name: value for name, _, value in lines}
 
