@@ -37,7 +37,7 @@ using Status = Term<kStatuses>;
 inline constexpr Word kOutcomes[] = {
     {"ok", "ended well"},           {"failed", "failed"},
     {"cancelled", "was cancelled"}, {"timeout", "reached its time limit"},
-    {"node_fail", "lost a node"},
+    {"node_fail", "lost a node"},   {"running", "was looked at"},
 };
 using Outcome = Term<kOutcomes>;
 

@@ -121,7 +121,7 @@ inline constexpr Column kRunAttributes[] = {
     text("command", "The command line, secrets masked"),
     text("job_id", "Slurm job, or empty"),
     text("step_id", "Slurm step, or empty"),
-    text("outcome", "ok, failed, cancelled, timeout or node_fail"),
+    text("outcome", "ok, failed, cancelled, timeout, node_fail or running"),
     text("rank_source", "What numbered the ranks"),
     text("options", "Effective options, as JSON"),
     text("tags", "The user's tags, as JSON"),

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "runtime/agent/controller.hpp"
+#include "runtime/agent/query_watch.hpp"
+#include "runtime/agent/stall_watch.hpp"
 #include "runtime/agent/task_registry.hpp"
 #include "runtime/agent/writers.hpp"
 #include "runtime/os/format.hpp"
@@ -39,6 +41,8 @@ class Agent {
   std::optional<TaskRegistry> registry_;
   std::list<AgentTree> trees_;  // A tree that is replaced must outlive its callbacks in the loop.
   AgentTree* tree_ = nullptr;
+  std::optional<QueryWatch> queries_;
+  std::optional<StallWatch> stalls_;
   std::optional<Writers> writers_;
   placement::CpuSet step_cpus_;
   bool tasks_have_ended_ = false;
@@ -61,7 +65,14 @@ void Agent::form_tree() {
       session.ranks().set_step_start(start_ns);
     });
   };
-  tree_ = &trees_.emplace_back(loop_, config_, AgentTree::Handlers{on_burst, on_start});
+  tree_ = &trees_.emplace_back(
+      loop_, config_,
+      AgentTree::Handlers{on_burst, on_start,
+                          [this](const ipc::Query& query, const ipc::Answer& answer) {
+                            collector_.answer({query, answer});
+                          },
+                          [this] { stalls_->note_progress(); },
+                          [this] { stalls_->cancel_tasks(); }});
 }
 
 ipc::AgentResult Agent::run(ipc::Channel tasks, const std::vector<std::string>& notices) {
@@ -81,6 +92,8 @@ ipc::AgentResult Agent::run(ipc::Channel tasks, const std::vector<std::string>& 
   sched_setaffinity(0, sizeof(mask), &mask);
   collector_.start(step_cpus_, registry_->gpus());
   form_tree();
+  queries_.emplace(loop_, config_, *tree_);
+  stalls_.emplace(loop_, config_, *tree_, collector_, *registry_);
   registry_->wait_for_end();
 
   tasks_have_ended_ = true;
@@ -88,6 +101,8 @@ ipc::AgentResult Agent::run(ipc::Channel tasks, const std::vector<std::string>& 
   collector_.finish();
   if (config_.launch.mode == "batch" && !collector_.is_worth_a_file()) return {};
   const std::optional<ipc::Roster> roster = assemble();
+  queries_->stop();
+  stalls_->stop();
   registry_->hold_tasks();
   if (config_.is_first() || !roster) {
     collector_.set_controllers_outcome(controller_.outcome(collector_.catalog().node.ending));

@@ -23,6 +23,10 @@ struct AgentConfig {
   [[nodiscard]] bool spans_nodes() const { return launch.local_task_count < launch.task_count; }
   [[nodiscard]] bool has_peers() const { return spans_nodes() && !is_alone; }
   [[nodiscard]] std::int64_t beat_ns() const { return settings.peer_timeout_ns / 6; }
+  [[nodiscard]] std::int64_t progress_period_ns() const {
+    constexpr std::int64_t kLongestNs = 5'000'000'000;
+    return std::min(settings.stall_ns.value_or(INT64_MAX) / 4, kLongestNs);
+  }
   [[nodiscard]] step::Rendezvous rendezvous() const { return step::Rendezvous(step.parts); }
   [[nodiscard]] std::filesystem::path spool_folder() const {
     return step::spool_folder(settings, step.key);

@@ -51,10 +51,48 @@ void AgentTree::receive(int from, const ipc::Fields& message) {
     advance_fence();
   } else if (const auto stop = message.as<ipc::Abort>()) {
     if (comes_down || ready_.contains(from)) abort(stop->cause);
+  } else if (const auto query = message.as<ipc::Query>()) {
+    if (comes_down) pass_down(*query);
+  } else if (message.as<ipc::Progressed>()) {
+    handlers_.on_progress();
+  } else if (message.as<ipc::CancelTasks>()) {
+    if (comes_down) cancel_tasks();
   } else if (message.as<ipc::Bye>()) {
     gone_.insert(from);
     if (!comes_down) links_->send(from, ipc::Bye());
   }
+}
+
+void AgentTree::pass_down(const ipc::Query& query) {
+  constexpr std::size_t kRemembered = 64;
+  // A node that was cut off for a moment may have read it for itself.
+  if (std::ranges::count(recent_queries_, query.name) > 0) return;
+  recent_queries_.push_back(query.name);
+  if (recent_queries_.size() > kRemembered) recent_queries_.pop_front();
+  const int node = config_.launch.node_index;
+  ipc::Answer answer{
+      node, config_.has_peers() ? config_.launch.node_count : 1, {{node, os::host_name()}}};
+  if (links_) {
+    links_->send_to_children(query);
+    for (const auto& [index, link] : links_->all())
+      answer.members.push_back({index == kParent ? links_->parent_index() : index, link.host});
+  }
+  handlers_.on_query(query, answer);
+}
+
+void AgentTree::cancel_tasks() {
+  if (links_) links_->send_to_children(ipc::CancelTasks());
+  handlers_.on_cancel();
+}
+
+void AgentTree::report_progress() {
+  if (links_) links_->send(kParent, ipc::Progressed());
+}
+
+bool AgentTree::hears_parent() const {
+  if (!links_ || !links_->all().contains(kParent)) return false;
+  const Links::Link& parent = links_->all().at(kParent);
+  return !parent.is_lost && wire::clock_ns() - parent.heard_ns < config_.beat_ns() * 5 / 4;
 }
 
 void AgentTree::advance_start() {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <deque>
 #include <functional>
 #include <map>
 #include <memory>
@@ -19,9 +20,17 @@ class AgentTree {
     std::function<void(const spool::ClockBurst&)> on_burst;
     // Takes the earliest start of any node, on this node's clock.
     std::function<void(std::int64_t)> on_step_start;
+    std::function<void(const ipc::Query&, const ipc::Answer&)> on_query;
+    std::function<void()> on_progress, on_cancel;
   };
 
   AgentTree(Loop& loop, const AgentConfig& config, Handlers handlers);
+
+  // Each of these two reaches this node and all below it.
+  void pass_down(const ipc::Query& query);
+  void cancel_tasks();
+  void report_progress();
+  [[nodiscard]] bool hears_parent() const;
 
   // Once this node's tasks have ended: waits for every node to end or die. Gives nothing if this
   // node has lost the rest, and failure() says how.
@@ -70,6 +79,7 @@ class AgentTree {
   std::map<int, std::string> fence_data_;  // by child, and this node's under kParent
   std::function<void(const std::string&)> on_fence_;
   std::set<int> gone_;
+  std::deque<std::string> recent_queries_;
 };
 
 }  // namespace rankscope::agent

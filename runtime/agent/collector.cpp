@@ -50,6 +50,14 @@ void Collector::note(NoteCode code, const std::string& text) {
   post([=](drain::Session&, drain::Recording& recording) { recording.note(code, text); });
 }
 
+void Collector::answer(const Snapshots::Request& request) {
+  post([this, request](drain::Session& session, drain::Recording& recording) {
+    snapshots_.add(request);
+    // A node whose tasks have ended still has its part to give.
+    if (has_ended_) snapshots_.poll(session, recording, false);
+  });
+}
+
 void Collector::run_jobs() {
   std::unique_lock lock(jobs_mutex_);
   const std::vector<Job> jobs = std::exchange(jobs_, {});
@@ -89,19 +97,23 @@ void Collector::run(const placement::CpuSet& step_cpus, const sampling::GpuChoic
     run_jobs();
     take_gpus(std::chrono::seconds(0));
     const std::int64_t began_ns = wire::clock_ns();
-    const std::int64_t wanted_ns = session_->pass();
+    std::int64_t wanted_ns = session_->pass();
     writer_.set_drained(began_ns);
     const std::int64_t now_ns = wire::clock_ns();
     enforce_limits(now_ns);
+    wanted_ns =
+        std::min(wanted_ns, snapshots_.poll(*session_, *recording_, progress_.is_progressing()));
     if (now_ns >= checkpoint_ns) {
       // Sooner in a young run, and later where the catalog is slow to write.
       const std::int64_t cpu_ns = wire::clock_ns(CLOCK_THREAD_CPUTIME_ID);
       checkpoint();
+      if (progress_.measure(catalog(), now_ns) && progress_.has_begun()) has_progressed_ = true;
       const std::int64_t cost_ns = wire::clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
       const std::int64_t age_ns = now_ns - config_.launch.start_ns;
       checkpoint_ns =
-          now_ns +
-          std::max(std::clamp(age_ns / 2, 2 * kPassPeriodNs, kCheckpointPeriodNs), 200 * cost_ns);
+          now_ns + std::max(std::clamp(age_ns / 2, 2 * kPassPeriodNs,
+                                       std::min(kCheckpointPeriodNs, config_.progress_period_ns())),
+                            200 * cost_ns);
     }
     if (is_finishing_) break;
     folder_.wait_for_doorbell(rings, std::min(wanted_ns - wire::clock_ns(), kPassPeriodNs));

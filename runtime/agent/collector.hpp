@@ -8,6 +8,8 @@
 
 #include "runtime/agent/agent_config.hpp"
 #include "runtime/agent/loop.hpp"
+#include "runtime/agent/progress.hpp"
+#include "runtime/agent/snapshots.hpp"
 #include "runtime/agent/spool_budget.hpp"
 #include "runtime/drain/session.hpp"
 #include "runtime/placement/topology.hpp"
@@ -32,6 +34,10 @@ class Collector {
   void start(const placement::CpuSet& step_cpus, const sampling::GpuChoice& gpus);
   void finish();
 
+  void answer(const Snapshots::Request& request);
+  // Whether a rank has made progress since the last call.
+  bool take_progress() { return has_progressed_.exchange(false); }
+
   // Only after finish().
   spool::Catalog& catalog() { return recording_->catalog(); }
   void checkpoint();
@@ -55,6 +61,12 @@ class Collector {
   std::unique_ptr<drain::Session> session_;
   std::optional<Outcome> controllers_outcome_;
   SpoolBudget budget_{config_.settings};
+  ProgressMeter progress_;
+  std::atomic<bool> has_progressed_ = false;
+  Snapshots snapshots_{config_, writer_, [this] {
+                         controllers_outcome_ = Outcome("running");
+                         checkpoint();
+                       }};
 
   std::thread thread_;
   std::atomic<bool> is_finishing_ = false;

@@ -26,7 +26,10 @@ spool::Run describe_run(const AgentConfig& config) {
                  .last_ns = settings.last_ns.value_or(kNone),
                  .duration_ns = settings.duration_ns.value_or(kNone)};
   for (const auto& [name, value] : settings.effective) {
-    if (name != "tag") run.options.emplace_back(name, os::valid_utf8(value));
+    // A command that notifies someone often holds a secret address.
+    const bool is_command =
+        name == "on-stall" && !settings.on_stall.empty() && settings.on_stall != "cancel";
+    if (name != "tag") run.options.emplace_back(name, is_command ? "***" : os::valid_utf8(value));
   }
   for (const auto& [key, value] : settings.tags) {
     run.tags.emplace_back(os::valid_utf8(key), os::masked_value(key, value));

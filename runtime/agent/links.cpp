@@ -39,10 +39,13 @@ Links::Links(Loop& loop, const AgentConfig& config, Handlers handlers)
     latest_burst_.emplace();
     loop.every(kClockPeriodNs, [this] { send_to_children(ipc::MeasureClock()); });
   } else {
-    const ipc::Launch& launch = config.launch;
-    meeting_.look_for_parent(launch.node_count == 0 ? 0 : (launch.node_index - 1) / kFanOut);
+    meeting_.look_for_parent(parent_index());
   }
   loop.every(config.beat_ns(), [this] { check_pulses(); });
+}
+
+int Links::parent_index() const {
+  return config_.launch.node_count == 0 ? 0 : (config_.launch.node_index - 1) / kFanOut;
 }
 
 std::vector<int> Links::expected_children() const {

@@ -43,6 +43,7 @@ class Links {
   // By node index, and kParent. A link exists once the other end has been heard from.
   [[nodiscard]] const std::map<int, Link>& all() const { return links_; }
   [[nodiscard]] std::vector<int> expected_children() const;
+  [[nodiscard]] int parent_index() const;
   [[nodiscard]] bool has_seen_parents_address() const { return !meeting_.parent_token().empty(); }
   [[nodiscard]] std::set<std::string> interfaces() const;
   [[nodiscard]] int refused_messages() const { return refused_messages_; }

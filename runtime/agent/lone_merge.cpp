@@ -44,7 +44,7 @@ LoneMerge merge_alone(const AgentConfig& config, const std::filesystem::path& pa
   const std::string scratch = config.spool_folder() / kScratchFolder;
   os::make_private_folder(scratch);
   std::vector<std::string> environment{"TMPDIR=" + scratch,
-                                       std::string("HWLOC_COMPONENTS=") + kHwlocWithoutGpus};
+                                       std::string("HWLOC_COMPONENTS=") + step::kHwlocWithoutGpus};
   // The site's settings for Open MPI and UCX may be what made the parallel merge fail.
   for (const std::string& variable : os::words_of(environ)) {
     if (!variable.starts_with("OMPI_MCA_") && !variable.starts_with("UCX_"))

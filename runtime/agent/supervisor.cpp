@@ -95,6 +95,8 @@ void Supervisor::run(ipc::Channel tasks) {
     result = {{"nothing was recorded on " + os::host_name() + ": " + error.what()}};
   }
   if (session_lock_) os::remove_tree(session_path_);
+  if (config_.launch.node_index == 0)
+    step::unless_stalled([listing = config_.step.listing] { return unlink(listing.c_str()); });
   const auto remove_unfinished = [this] {
     if (config_.is_first())
       unlink(spool::temporary_path(config_.step.output, config_.step.key).c_str());

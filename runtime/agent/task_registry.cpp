@@ -1,4 +1,5 @@
 #include "runtime/agent/task_registry.hpp"
+#include "runtime/os/process.hpp"
 #include "runtime/os/text.hpp"
 
 #include <fcntl.h>
@@ -79,6 +80,9 @@ void TaskRegistry::answer(std::vector<WaitingTask> waiting, bool may_move) {
     row.start_ns = wire::clock_ns();
     waiting[index].channel.send(reply, session_folder_.get());
     publish(tasks_[request.task] = {row, request.pid});
+    // A task in a namespace of its own tells a number that means another process here.
+    if (waiting[index].channel.maker() == request.pid)
+      start_times_[request.task] = os::start_time_of(request.pid);
 
     ipc::Channel& channel = unconfirmed_[request.task] = std::move(waiting[index].channel);
     loop_.watch(channel.fd(),
@@ -179,6 +183,16 @@ bool TaskRegistry::have_all_ended() const {
     return !connection.channel.is_open() ||
            (!waits_for_close && task != tasks_.end() && task->second.wait_status);
   });
+}
+
+std::vector<int> TaskRegistry::running_pids() const {
+  std::vector<int> pids;
+  for (const auto& [id, task] : tasks_) {
+    if (!task.wait_status && start_times_.contains(id) && !start_times_.at(id).empty() &&
+        start_times_.at(id) == os::start_time_of(task.pid))
+      pids.push_back(task.pid);
+  }
+  return pids;
 }
 
 void TaskRegistry::wait_for_end() {

@@ -31,6 +31,7 @@ class TaskRegistry {
 
   [[nodiscard]] const sampling::GpuChoice& gpus() const { return gpus_; }
   [[nodiscard]] const std::string& node_name() const { return node_name_; }  // Slurm's
+  [[nodiscard]] std::vector<int> running_pids() const;
   void wait_for_end();
 
   // From now on the merge will not wait for any task, so none need be let go early.
@@ -63,6 +64,7 @@ class TaskRegistry {
   std::vector<WaitingTask> waiting_;
   std::map<int, ipc::Channel> unconfirmed_;
   std::map<int, drain::Task> tasks_;
+  std::map<int, std::string> start_times_;  // by task
   placement::CpuSet step_cpus_;
   sampling::GpuChoice gpus_;
   bool is_placed_ = false;

@@ -42,7 +42,7 @@ void set_library_defaults(const AgentConfig& config) {
       {"UCX_TCP_CONN_NB", "y"},
       {"UCX_HANDLE_ERRORS", "none"},
       {"UCX_WARN_UNUSED_ENV_VARS", "n"},
-      {"HWLOC_COMPONENTS", kHwlocWithoutGpus},
+      {"HWLOC_COMPONENTS", step::kHwlocWithoutGpus},
       {"HDF5_USE_FILE_LOCKING", "FALSE"}};
   for (const auto& [name, value] : defaults) setenv(name, value, 0);
   if (config.has_peers()) return;

@@ -12,9 +12,6 @@
 
 namespace rankscope::agent {
 
-// These would open every GPU of the node.
-constexpr const char* kHwlocWithoutGpus = "-gl,-opencl,-cuda,-nvml,-rsmi,-levelzero";
-
 // Sets what PMIx, UCX and Open MPI need, unless the site has. Call it before any thread starts.
 void set_library_defaults(const AgentConfig& config);
 

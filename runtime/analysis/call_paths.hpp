@@ -48,12 +48,12 @@ class CallPaths {
   [[nodiscard]] double time_in(const PathTimes& times, std::int32_t function) const;
   // What the path's chief frame had called.
   [[nodiscard]] Spot spot_of(std::int32_t row, ThreadState state) const;
+  [[nodiscard]] Spot spot_at(std::int32_t frame) const;
 
  private:
   void for_each_function(
       std::int32_t leaf,
       const std::function<void(std::int32_t frame, std::int32_t callee)>& visit) const;
-  [[nodiscard]] Spot spot_at(std::int32_t frame) const;
 
   const Profile& profile_;
   Rows<Frame> frames_;

@@ -6,6 +6,7 @@
 #include <cstring>
 
 #include "runtime/analysis/gpu_hang.hpp"
+#include "runtime/analysis/standing.hpp"
 #include "runtime/analysis/wait_graph.hpp"
 #include "runtime/os/format.hpp"
 
@@ -190,8 +191,9 @@ class Explainer {
 
   // The first rank to fail by itself, or -1.
   [[nodiscard]] std::int32_t first_failure() const {
-    const bool stopped =
-        report_.run.outcome == Outcome("timeout") || report_.run.outcome == Outcome("cancelled");
+    const bool stopped = report_.run.outcome == Outcome("timeout") ||
+                         report_.run.outcome == Outcome("cancelled") ||
+                         report_.run.outcome == Outcome("running");
     std::int32_t first = -1;
     for (std::int32_t rank = 0; !stopped && profile_.ranks.has(rank); ++rank) {
       const RankSummary& end = report_.ranks[rank];
@@ -303,6 +305,7 @@ class Explainer {
     if (report_.run.outcome == Outcome("node_fail") && status_unknown(end)) {
       return end.host.empty() ? "was lost with its node" : "was lost with node " + end.host;
     }
+    if (report_.run.outcome == Outcome("running") && end.node < 0) return "did not answer";
     if (ended_before(rank, waiter)) return how_it_ended(rank);
     return fmt::format("was {} when the run {}{}",
                        graph_.is_in_io(rank)      ? "in " + call_phrase(graph_.group_of(rank))
@@ -370,7 +373,10 @@ void explain_ending(const Measurements& measured, Report& report) {
   }
   finding->share =
       Budget{1.0 * std::ssize(report.ranks), report.run.wall_ns}.share(finding->cost_ns);
-  report.findings.insert(report.findings.begin(), std::move(*finding));
+  const bool is_running = report.run.outcome == Outcome("running");
+  const bool goes_well = is_running && finding->kind == "ended-early";
+  if (is_running) report.stacks = find_stacks(measured, graph, finding->ranks);
+  if (!goes_well) report.findings.insert(report.findings.begin(), std::move(*finding));
   if (const auto& mismatch = graph.mismatch())
     report.findings.insert(report.findings.begin(), *mismatch);
   keep_largest(ending.blocked, [](const Ending::Blocked& group) {

@@ -304,6 +304,18 @@ struct Ending {
   std::vector<Blocked> blocked;
 };
 
+// Ranks of a running job that are in the same place. The spot is the first one's, and its state may
+// also be "ended" or "silent".
+struct Stack : Spot {
+  std::vector<std::int32_t> ranks;
+  std::vector<std::string> frames;  // innermost first
+  std::string phase;
+  std::int64_t step = kNone;
+  bool is_in_call = false;   // `call` is one that is recorded, and has not returned
+  std::int64_t call_ns = 0;  // the longest
+  double share = 0;          // the least part of the timeline that any has spent in that function
+};
+
 struct Note : NoteRow {
   std::string host;
 
@@ -340,6 +352,7 @@ struct Report {
   std::vector<MetricSummary> metrics;
   std::vector<RankSummary> ranks;
   std::optional<Ending> ending;
+  std::vector<Stack> stacks;  // only of a snapshot
   std::vector<Note> notes;
   std::map<std::string, std::string> environment;
 

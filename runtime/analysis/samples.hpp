@@ -45,10 +45,11 @@ class Samples {
   [[nodiscard]] std::int64_t collecting_ns(std::int32_t rank) const { return collecting_ns_[rank]; }
   [[nodiscard]] std::int64_t queued_ns(std::int32_t rank) const { return queued_ns_[rank]; }
 
- private:
   void for_each(const Ranks& ranks, Interval span,
                 const std::function<void(const SampleRow&)>& visit) const;
   [[nodiscard]] std::int64_t main_ns(const SampleRow& sample) const;
+
+ private:
   [[nodiscard]] std::int64_t work_ns(const SampleRow& sample) const;
 
   const Profile& profile_;

@@ -225,6 +225,13 @@ const Ranks& WaitGraph::absent_from(const PendingRow& collective) {
       entry->second.push_back(member);
     }
   }
+  // Only a rank's own node says what it is a member of.
+  const bool lacks_members =
+      collective.comm >= 0 &&
+      std::ssize(members(collective.comm)) < profile_.comms[collective.comm].member_count;
+  for (const std::int32_t rank : everyone_) {
+    if (lacks_members && profile_.ranks[rank].node < 0) entry->second.push_back(rank);
+  }
   return entry->second;
 }
 

@@ -46,8 +46,7 @@ std::shared_ptr<CLI::App> make_app(std::span<char*> words) {
        {add_compare, add_doctor, add_export, add_import, add_merge, add_record, add_report})
     add(*app);
   add_run(*app, words);
-  add_stage(*app);
-  add_topology(*app);
+  for (const auto add : {add_snapshot, add_stage, add_status, add_topology}) add(*app);
   hide_types_of_positionals(*app);
   return app;
 }

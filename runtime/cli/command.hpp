@@ -56,7 +56,9 @@ void add_merge(CLI::App& parent);
 void add_record(CLI::App& parent);
 void add_report(CLI::App& parent);
 void add_run(CLI::App& parent, std::span<char*> words);
+void add_snapshot(CLI::App& parent);
 void add_stage(CLI::App& parent);
+void add_status(CLI::App& parent);
 void add_topology(CLI::App& parent);
 
 // `words` is the command line that it will parse.

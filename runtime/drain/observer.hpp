@@ -26,6 +26,11 @@ class Observer {
 
   virtual void finish(std::int64_t now_ns) = 0;
 
+  // A snapshot is due. It is asked after each pass, until it has named all that it has seen.
+  virtual bool find_names(bool /*begins*/) { return true; }
+  // In a forked copy: it is to give up what it holds back, and to touch nothing that is shared.
+  virtual void pretend_end() {}
+
   // From now on, it is to add metrics half as often.
   virtual void thin_out() {}
 };

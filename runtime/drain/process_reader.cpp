@@ -64,12 +64,29 @@ std::int64_t ProcessReader::finish(std::int64_t end_ns) {
     end_thread(ring,
                ring.end_ticks == 0 ? end_ns : std::min(end_ns, process_.to_ns(ring.end_ticks)));
   }
+  end_decoders(end_ns);
+  return end_ns;
+}
+
+void ProcessReader::pretend_end(std::uint64_t passed_ticks, std::int64_t end_ns) {
+  if (files_) {
+    files_->read_from_a_copy();
+    files_->finish(end_ns);
+  }
+  for (Ring& ring : rings_) {
+    // What it holds is kept, since that is what keeps the ring mapped.
+    ring.on_drained = [kept = std::move(ring.on_drained)] {};
+    end_thread(ring, end_ns, passed_ticks);
+  }
+  end_decoders(end_ns);
+}
+
+void ProcessReader::end_decoders(std::int64_t end_ns) {
   rings_.clear();
   for (auto& decoder : decoders_) {
     if (decoder) decoder->process_ended(end_ns);
     decoder.reset();
   }
-  return end_ns;
 }
 
 void ProcessReader::decode_until(std::uint64_t until_ticks, bool is_last) {
@@ -151,9 +168,17 @@ bool ProcessReader::decode_core(Track& track, const RingRecord& record) {
   return true;
 }
 
-void ProcessReader::end_thread(Ring& ring, std::int64_t end_ns) {
+void ProcessReader::end_thread(Ring& ring, std::int64_t end_ns, std::uint64_t until_ticks) {
   alignas(8) std::array<std::byte, sizeof(ring.header->unfinished_calls)> unfinished;
   std::memcpy(unfinished.data(), ring.header->unfinished_calls, unfinished.size());
+  auto& state = *reinterpret_cast<wire::mpi::ThreadState*>(unfinished.data());
+  // A call writes its start first, so a copy that it has torn shows here.
+  std::atomic_thread_fence(std::memory_order_acquire);
+  const auto* latest =
+      reinterpret_cast<volatile wire::mpi::ThreadState*>(ring.header->unfinished_calls);
+  if (latest->start_ticks > until_ticks)
+    state.mode = std::min<std::uint64_t>(state.mode, wire::mpi::ThreadState::kPolling);
+  if (state.polls_start_ticks > until_ticks) state.polls_position = 0;
   // A thread can die inside its very first MPI call.
   auto& mpi = decoders_[wire::kFirstMpiKind / wire::kKindsPerSource];
   if (!mpi && unfinished != decltype(unfinished){})

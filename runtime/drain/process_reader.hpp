@@ -32,6 +32,8 @@ class ProcessReader {
   // Decodes the rest, and ends whatever is still open. Gives the time of the end, which is no
   // earlier than the last record.
   std::int64_t finish(std::int64_t end_ns);
+  // The same for a forked copy, as of the last pass. It writes nothing that the process can see.
+  void pretend_end(std::uint64_t passed_ticks, std::int64_t end_ns);
 
  private:
   struct Ring {
@@ -47,7 +49,9 @@ class ProcessReader {
   [[gnu::noinline]] void decode_turn(Ring& ring, std::uint64_t until_ticks);
   [[gnu::noinline]] bool decode_first(Track& track, const RingRecord& record);
   bool decode_core(Track& track, const RingRecord& record);
-  void end_thread(Ring& ring, std::int64_t end_ns);
+  // A call that began after `until_ticks` is left out, as are the calls before it.
+  void end_thread(Ring& ring, std::int64_t end_ns, std::uint64_t until_ticks = UINT64_MAX);
+  void end_decoders(std::int64_t end_ns);
   [[nodiscard]] std::optional<OpenCall> open_call(int thread_id) const;
 
   Process& process_;

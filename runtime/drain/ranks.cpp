@@ -295,6 +295,7 @@ spool::Ending Ranks::ending() const {
   const auto consider = [&first](Outcome outcome, std::int64_t at_ns) {
     if (first.outcome == Outcome("ok") || at_ns < first.at_ns) first = {outcome.text(), at_ns};
   };
+  if (cancelled_ns_) consider("cancelled", *cancelled_ns_);
   for (const auto& [id, task] : tasks_) {
     const int status = task.wait_status.value_or(0);
     if (status == 0 && !task.was_told_to_stop) continue;

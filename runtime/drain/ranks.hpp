@@ -38,6 +38,7 @@ class Ranks {
  public:
   Ranks(Recording& recording, const TickClock& clock, const options::Settings& settings);
 
+  void set_cancelled(std::int64_t time_ns) { cancelled_ns_ = time_ns; }
   void set_task(const Task& task) { tasks_[task.row.task] = task; }
   [[nodiscard]] const Task* task(int id) const;
 
@@ -81,6 +82,7 @@ class Ranks {
   void publish_missed_windows();
   [[nodiscard]] spool::Ending ending() const;
 
+  std::optional<std::int64_t> cancelled_ns_;
   Recording& recording_;
   const TickClock& clock_;
   const options::Settings& settings_;

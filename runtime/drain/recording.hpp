@@ -66,6 +66,10 @@ class Recording {
   // A repeat is dropped. `process` ties the note to that process's rank.
   void note(NoteCode code, std::string_view text, int process = kNone);
 
+  // This is a copy, whose processes only seem to end.
+  void set_snapshot() { is_snapshot_ = true; }
+  [[nodiscard]] bool is_snapshot() const { return is_snapshot_; }
+
   void note_cap(std::string_view what, std::size_t cap);
 
   // The name under which a process is to keep the totals of that one. While it can, this answers
@@ -119,6 +123,7 @@ class Recording {
   std::set<std::string, std::less<>> capped_;
   std::set<int> newly_used_gpus_;
   std::int64_t next_correlation_ = 0;
+  bool is_snapshot_ = false;
 };
 
 }  // namespace rankscope::drain

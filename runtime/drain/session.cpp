@@ -217,7 +217,7 @@ void Session::end_process(Live& live, std::int64_t end_ns) {
 std::int64_t Session::pass() {
   // Before the folder is read, so that every file of an ended image is found.
   for (auto& [key, live] : live_) live.image_ended = live.reader && is_unlocked(live.page_file);
-  const std::uint64_t until_ticks = read_clocks();
+  const std::uint64_t until_ticks = passed_ticks_ = read_clocks();
   find_new_files();
   ranks_.look_at_silent_tasks();
 
@@ -301,6 +301,20 @@ void Session::finish() {
   find_unrecorded_programs();
   for (const auto& observer : observers_) observer->finish(now_ns_);
   observers_.clear();
+}
+
+bool Session::find_names(bool begins) {
+  return std::ranges::count_if(observers_,
+                               [&](const auto& it) { return !it->find_names(begins); }) == 0;
+}
+
+void Session::pretend_end() {
+  recording_.set_snapshot();
+  for (const auto& observer : observers_) observer->pretend_end();
+  for (auto& [key, live] : live_) {
+    if (live.reader) live.reader->pretend_end(passed_ticks_, now_ns_);
+  }
+  find_unrecorded_programs();
 }
 
 void Session::publish(const std::vector<std::int64_t>& spool_losses) {

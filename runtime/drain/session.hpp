@@ -31,6 +31,11 @@ class Session {
   // The last pass: whatever still runs is treated as having ended now.
   void finish();
 
+  // Before a snapshot, after each pass until it gives true.
+  bool find_names(bool begins);
+  // In a forked copy: as finish(), but as of the last pass, and without touching the recorders.
+  void pretend_end();
+
   // Brings the catalog up to date. `spool_losses` is by process.
   void publish(const std::vector<std::int64_t>& spool_losses);
 
@@ -74,6 +79,7 @@ class Session {
   std::uint32_t files_seen_ = 0;
   std::uint64_t own_pid_namespace_ = 0;
   std::int64_t now_ns_ = 0;
+  std::uint64_t passed_ticks_ = 0;
 };
 
 }  // namespace rankscope::drain

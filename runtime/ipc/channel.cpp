@@ -24,11 +24,16 @@ sockaddr_un abstract_address(const std::string& name) {
   return address;
 }
 
-Channel if_same_user(os::UniqueFd socket) {
+std::optional<ucred> peer_of(int socket) {
   ucred peer{};
   socklen_t bytes = sizeof(peer);
-  const bool known = getsockopt(socket.get(), SOL_SOCKET, SO_PEERCRED, &peer, &bytes) == 0;
-  return known && peer.uid == geteuid() ? Channel(std::move(socket)) : Channel();
+  if (getsockopt(socket, SOL_SOCKET, SO_PEERCRED, &peer, &bytes) != 0) return std::nullopt;
+  return peer;
+}
+
+Channel if_same_user(os::UniqueFd socket) {
+  const auto peer = peer_of(socket.get());
+  return peer && peer->uid == geteuid() ? Channel(std::move(socket)) : Channel();
 }
 
 // A message's bytes, with room for one descriptor.
@@ -74,6 +79,8 @@ Channel Channel::connect(const std::string& name) {
   }
   return if_same_user(std::move(end));
 }
+
+int Channel::maker() const { return peer_of(fd()).value_or(ucred()).pid; }
 
 bool Channel::send(const Fields& fields, int descriptor, int timeout_ms) const {
   return forward(fields.encode(), descriptor, timeout_ms);

@@ -41,6 +41,7 @@ class Channel {
   std::optional<Received> peek(int timeout_ms);
 
   [[nodiscard]] bool is_open() const { return socket_ && !peer_is_gone_; }
+  [[nodiscard]] int maker() const;  // the process that made the pair, or connected
   [[nodiscard]] int fd() const { return socket_.get(); }
 
  private:

@@ -40,15 +40,16 @@ struct StepConfig {
   int umask = 022;
   Binder binder = "launcher";
   bool is_rendezvous_late = false;  // Its file system stalled, so srun may not have made it yet.
+  std::string listing;              // the file that tells `rankscope status` of this step
 
   // srun may be of another release than the agent, so these names are fixed.
   static constexpr const char* kKind = "ticket";
   void each_field(auto visit) {
     visit_named(visit,
                 "key, output, shown_output, parts, job, step, name, command, option, variable, "
-                "restarts, umask, binder, late",
+                "restarts, umask, binder, late, listing",
                 key, output, shown_output, parts, job_id, step_id, name, command, options,
-                environment, restart_count, umask, binder, is_rendezvous_late);
+                environment, restart_count, umask, binder, is_rendezvous_late, listing);
   }
 };
 
@@ -240,6 +241,15 @@ struct Roster {
   RANKSCOPE_MESSAGE("roster", members, absences)
 };
 
+// Going up: some rank of the subtree has made progress since the last of these.
+struct Progressed {
+  RANKSCOPE_MESSAGE("progressed")
+};
+
+struct CancelTasks {
+  RANKSCOPE_MESSAGE("cancel")
+};
+
 // The writers' PMIx fence. Going up, a subtree's data. Coming down, everyone's.
 struct Fence {
   std::string data;
@@ -253,6 +263,29 @@ struct Abort {
 
 struct Bye {
   RANKSCOPE_MESSAGE("bye")
+};
+
+// ---- Files through which a client asks a running step: see step/queries.hpp.
+
+struct RunningStep {
+  std::string job_id, step_id, name, output, parts, host;
+  int pid = 0;  // the first agent's
+  std::int64_t start_unix_ns = 0;
+  RANKSCOPE_MESSAGE("running", job_id, step_id, name, output, parts, host, pid, start_unix_ns)
+};
+
+// It also goes down the tree.
+struct Query {
+  std::string name;                     // of its folder
+  std::int64_t last_ns = 0, bytes = 0;  // of the timeline, on all nodes together; 0 is no limit
+  RANKSCOPE_MESSAGE("query", name, last_ns, bytes)
+};
+
+struct Answer {
+  int node = 0, node_count = 0;
+  std::vector<Member> members;  // itself and its neighbours, so that a silent one can be named
+  std::string failure;
+  RANKSCOPE_MESSAGE("answer", node, node_count, members, failure)
 };
 
 }  // namespace rankscope::ipc

@@ -245,7 +245,8 @@ class Merge {
                     os::counted(written.unmatched_receives, "receive"),
                     tables_.windowed() ? "is outside the window or the chosen ranks"
                                        : "never completed or was not recorded"));
-    if (tables_.windowed()) note.severity = Severity("info").text();
+    if (tables_.windowed() || overview_.outcome == Outcome("running"))
+      note.severity = Severity("info").text();
     notes_.add(note);
   }
 

@@ -30,7 +30,8 @@ int search(const fs::path& folder, int depth, std::map<fs::path, FoundPart>& fou
   std::vector<fs::path> below;
   for (const auto& entry : entries) {
     if (entry.is_directory(error)) {
-      below.push_back(entry.path());
+      // A client that died may have left the parts that it had asked for.
+      if (!entry.path().filename().string().starts_with("ask-")) below.push_back(entry.path());
     } else if (entry.is_regular_file(error) && belongs_to_part(entry.path().filename())) {
       bytes += 1 + static_cast<std::int64_t>(entry.file_size());
     }

@@ -97,6 +97,19 @@ constexpr std::array kOptions{
              settings.gpu_stall_ns =
                  is_none(text) ? std::nullopt : std::optional(parse_time_of_at_least(text, "1s"));
            }},
+    Option{"stall", "TIME", nullptr,
+           "The least time without progress after which a hang is announced (default: 5m)",
+           Scope::kUser,
+           [](Settings& settings, Text text) {
+             settings.stall_ns =
+                 is_none(text) ? std::nullopt : std::optional(parse_time_of_at_least(text, "2s"));
+           }},
+    Option{"on-stall", "ACTION", nullptr, "What to do then besides: cancel, or a shell command",
+           Scope::kUser,
+           [](Settings& settings, Text text) {
+             const bool cancels = os::lower_case(os::trimmed(text)) == "cancel";
+             settings.on_stall = cancels ? "cancel" : is_none(text) ? "" : os::trimmed(text);
+           }},
     Option{"cupti-buffer", "SIZE", nullptr, "The smallest buffer that CUPTI gets (default: 32K)",
            Scope::kUser,
            [](Settings& settings, Text text) {

@@ -39,6 +39,8 @@ struct Settings {
   int sample_rate = wire::kDefaultSampleRate;
   std::optional<std::int64_t> max_size_bytes = 1 << 30;
   std::optional<std::int64_t> gpu_stall_ns = 300'000'000'000;
+  std::optional<std::int64_t> stall_ns = 300'000'000'000;
+  std::string on_stall;  // empty, "cancel" or a command
   std::int64_t cupti_buffer_bytes = 32 << 10;
   std::vector<std::string> comm_kernels;
   std::string name;

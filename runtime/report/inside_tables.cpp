@@ -6,6 +6,32 @@ namespace rankscope::report {
 
 using namespace analysis;
 
+void InsideTables::stacks() {
+  constexpr std::size_t kMostFrames = 8;
+  const std::size_t shown = std::min(top_, report_.stacks.size());
+  layout_.heading(
+      shown < report_.stacks.size()
+          ? fmt::format("Where ranks are (the first {} of {} places)", shown, report_.stacks.size())
+          : "Where ranks are");
+  for (const Stack& stack : std::span(report_.stacks).first(shown)) {
+    std::string text = os::format_ranks(stack.ranks) + ": ";
+    if (stack.is_in_call) {
+      text += fmt::format("in {} for {}", os::shortened(stack.call, 80),
+                          os::format_duration(stack.call_ns));
+    } else {
+      text += stack.state == "silent"  ? "no answer"
+              : stack.state == "ended" ? "ended"
+              : stack.frames.empty()   ? "in its own code; there is no sample"
+                                       : doing_text(stack);
+    }
+    if (stack.step >= 0) text += fmt::format(", in step {}", stack.step);
+    if (!stack.phase.empty() && stack.phase != "step") text += ", in phase " + stack.phase;
+    layout_.paragraph(text, "  ");
+    for (std::size_t frame = 0; frame < std::min(stack.frames.size(), kMostFrames); ++frame)
+      layout_.paragraph(stack.frames[frame], "      ");
+  }
+}
+
 void InsideTables::training() {
   if (!report_.training) return;
   const Training& training = *report_.training;

@@ -38,6 +38,8 @@ RANKSCOPE_TO_JSON(RankSummary, host, cpuset, numa_set, bound_by, gpu, time_ns, m
 RANKSCOPE_TO_JSON(Spot, function, file, line)
 RANKSCOPE_TO_JSON(Ending::Blocked, ranks, name, detail, waits_for, blocked_ns, site)
 RANKSCOPE_TO_JSON(ThreadTime, function, file, line, state, call, on, time)
+RANKSCOPE_TO_JSON(Stack, ranks, function, file, line, frames, state, call, call_ns, on, phase, step,
+                  share)
 RANKSCOPE_TO_JSON(StateTime, state, time_ns)
 RANKSCOPE_TO_JSON(SiteTime, call, function, file, line, calls, time)
 RANKSCOPE_TO_JSON(IoUse::File, path, ranks, opens, calls, read_bytes, written_bytes, time)
@@ -161,6 +163,7 @@ Json json_of(const Report& report, std::size_t top) {
              {"metrics", report.metrics},
              {"ranks", ranks_of(report)},
              {"ending", nullptr},
+             {"stacks", head(report.stacks, top)},
              {"notes", report.notes}};
   if (const auto& gpu = report.gpu) {
     value["gpu"] = {{"devices", gpu->devices},

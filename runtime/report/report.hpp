@@ -8,6 +8,9 @@
 namespace rankscope::report {
 
 std::string to_text(const analysis::Report& report, std::size_t top);
+// Of a snapshot: the findings and where the ranks are; and the same in a few lines, for a log.
+std::string to_status_text(const analysis::Report& report, std::size_t top);
+std::string to_stall_text(const analysis::Report& report);
 std::string to_json(const analysis::Report& report, std::size_t top);
 
 // One self-contained page. A large profile is shown in less detail, to stay under 20 MB.

@@ -70,6 +70,7 @@ class InsideTables : Tables {
  public:
   using Tables::Tables;
 
+  void stacks();
   void training();
   void lines();
   void sites();

@@ -37,7 +37,7 @@ class TextReport : Tables {
     header();
     what_if();
     findings();
-    ending();
+    report_.stacks.empty() ? ending() : inside.stacks();
     inside.training();
     critical_path();
     worlds();
@@ -56,6 +56,12 @@ class TextReport : Tables {
     notes("Placement warnings", true);
     metrics();
     notes("Notes", false);
+  }
+
+  void print_status() {
+    header();
+    findings();
+    InsideTables(report_, top_, layout_).stacks();
   }
 
  private:
@@ -425,6 +431,24 @@ class TextReport : Tables {
 };
 
 }  // namespace
+
+std::string to_status_text(const Report& report, std::size_t top) {
+  Layout layout;
+  TextReport(report, top, layout).print_status();
+  return layout.text();
+}
+
+std::string to_stall_text(const Report& report) {
+  constexpr std::size_t kMostStacks = 4;
+  std::string text;
+  for (const Finding& finding : report.findings) {
+    if (&finding == report.findings.data() || finding.kind == "no-data")
+      text += os::printable(finding.text) + "\n";
+  }
+  Layout layout;
+  InsideTables(report, kMostStacks, layout).stacks();
+  return text + layout.text();
+}
 
 std::string to_text(const Report& report, std::size_t top) {
   Layout layout;

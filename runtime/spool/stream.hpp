@@ -81,12 +81,59 @@ class Stream {
     return newest;
   }
 
+  // The time from which the newest blocks, of about that many bytes in all, hold every row.
+  [[nodiscard]] std::int64_t reach_of(const auto& held, std::int64_t bytes) const {
+    std::int64_t since_ns = kNever;
+    for (auto segment = segments_.rbegin(); segment != segments_.rend(); ++segment) {
+      std::int64_t newer_bytes = segment->bytes;
+      if (bytes <= 0) since_ns = std::max(since_ns, segment->latest_ns);
+      for_each_block(held, *segment, bytes > 0,
+                     [&](const BlockHeader& header, const File&, std::int64_t) {
+                       newer_bytes -= sizeof header + header.packed_bytes;
+                       if (newer_bytes >= bytes) since_ns = std::max(since_ns, header.latest_ns);
+                     });
+      bytes -= segment->bytes;
+    }
+    return since_ns == kNever ? kNever : since_ns + 1;
+  }
+
+  // The folder has changed. Blocks that end before `since_ns` stay behind.
+  void move_to_folder(const auto& held, std::int64_t since_ns) {
+    file_.reset();
+    for (const Segment& segment : std::exchange(segments_, {})) {
+      std::optional<File> copy;
+      std::int64_t copied_bytes = 0;
+      if (segment.latest_ns < since_ns) rows_forgotten_ += segment.rows;
+      for_each_block(
+          held, segment, segment.latest_ns >= since_ns,
+          [&](const BlockHeader& header, const File& file, std::int64_t offset) {
+            if (header.latest_ns < since_ns)
+              return static_cast<void>(rows_forgotten_ += header.rows);
+            if (!copy) copy = File::create(folder_.path / segment.path.filename());
+            const std::string block = file.read(offset, sizeof header + header.packed_bytes);
+            copy->write(std::exchange(copied_bytes, copied_bytes + std::ssize(block)), block);
+          });
+    }
+  }
+
   [[nodiscard]] const std::deque<Segment>& segments() const { return segments_; }
   [[nodiscard]] std::int64_t bytes() const { return bytes_; }
   [[nodiscard]] std::int64_t rows_written() const { return rows_written_; }
   [[nodiscard]] std::int64_t rows_forgotten() const { return rows_forgotten_; }
 
  private:
+  static void for_each_block(const auto& held, const Segment& segment, bool is_wanted, auto visit) {
+    const auto file = held.find(segment.path);
+    BlockHeader header;
+    for (std::int64_t offset = 0; is_wanted && file != held.end() && offset < segment.bytes;
+         offset += sizeof header + header.packed_bytes) {
+      const std::string bytes = file->second.read(offset, sizeof header);
+      if (bytes.size() < sizeof header) return;
+      std::memcpy(&header, bytes.data(), sizeof header);
+      visit(header, file->second, offset);
+    }
+  }
+
   const Segment& remove(const Segment& segment) {
     os::remove_tree(segment.path);
     bytes_ -= segment.bytes;

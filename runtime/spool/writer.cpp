@@ -79,6 +79,14 @@ struct Writer::State {
   std::int64_t catalog_bytes = 0;
   std::int64_t ballast_bytes = 0;
 
+  void each_stream(auto visit) {
+    visit(events.start);
+    if (events.rest) visit(*events.rest);
+    visit(metrics);
+    visit(samples.start);
+    if (samples.rest) visit(*samples.rest);
+  }
+
   void keep_to_budget() {
     const std::int64_t others = metrics.bytes() + 2 * catalog_bytes + ballast_bytes;
     const std::int64_t room =
@@ -163,6 +171,34 @@ void Writer::append(const Sample& sample) {
   if (state_->samples.append(sample)) state_->keep_to_budget();
 }
 
+Writer::Held Writer::hold() {
+  flush();
+  Held held;
+  state_->each_stream([&](const auto& stream) {
+    for (const Segment& segment : stream.segments()) {
+      try {
+        held.emplace(segment.path, File::open(segment.path));
+      } catch (const std::system_error&) {
+        continue;  // The merge counts its rows as missing.
+      }
+    }
+  });
+  return held;
+}
+
+std::int64_t Writer::go_on_in(const std::filesystem::path& folder, const Held& held,
+                              std::int64_t since_ns, std::int64_t bytes) {
+  State& state = *state_;
+  state.folder.path = folder;
+  state.folder.failure.clear();
+  state.budget = {.keeps_start = false};
+  if (state.events.bytes() > bytes)
+    since_ns = std::max(since_ns, state.events.newest().reach_of(held, bytes));
+  if (state.gap.end_ns <= since_ns) state.gap = {kNever, kNever};
+  state.each_stream([&](auto& stream) { stream.move_to_folder(held, since_ns); });
+  return since_ns;
+}
+
 void Writer::set_drained(std::int64_t time_ns) { state_->folder.drained_ns = time_ns; }
 
 void Writer::set_budget(Budget budget) {
@@ -171,8 +207,9 @@ void Writer::set_budget(Budget budget) {
 }
 
 void Writer::describe_gap(Node& node) const {
-  if (state_->gap.end_ns != kNever) node.gap = state_->gap;
-  node.rows_skipped = {state_->events.rows_skipped(), 0, state_->samples.rows_skipped()};
+  node.gap = state_->gap.end_ns != kNever ? state_->gap : Gap();
+  node.rows_skipped = {state_->events.rows_skipped(), state_->metrics.rows_forgotten(),
+                       state_->samples.rows_skipped()};
 }
 
 void Writer::flush() {

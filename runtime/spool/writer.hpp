@@ -2,11 +2,13 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <map>
 #include <memory>
 #include <string>
 
 #include "runtime/spool/catalog.hpp"
 #include "runtime/spool/event.hpp"
+#include "runtime/spool/file.hpp"
 
 namespace rankscope::spool {
 
@@ -35,6 +37,15 @@ class Writer final : public Sink {
   // Deletes events and samples that ended earlier, a segment at a time. Called regularly, it leaves
   // at most about twice as much as came later.
   void forget_before(std::int64_t time_ns);
+
+  // The segments so far, open so that they can be read even if the budget deletes them.
+  using Held = std::map<std::filesystem::path, File>;
+  Held hold();
+  // For a forked copy, which must leave this part alone: it copies to that folder the blocks that
+  // end after `since_ns`, and writes only there from now on. Gives the time from which the copy is
+  // whole, which is later if the events would have taken more than about `bytes`.
+  std::int64_t go_on_in(const std::filesystem::path& folder, const Held& held,
+                        std::int64_t since_ns, std::int64_t bytes);
 
   void set_budget(Budget budget);
   // All events that ended by this time have been appended.

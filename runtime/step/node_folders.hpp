@@ -8,6 +8,9 @@
 
 namespace rankscope::step {
 
+// hwloc's components that would open every GPU of the node.
+constexpr const char* kHwlocWithoutGpus = "-gl,-opencl,-cuda,-nvml,-rsmi,-levelzero";
+
 // Root's folder of locks, one per running agent: HOST.JOB.PID. The epilog waits on them.
 constexpr const char* kAgentLockFolder = "/run/rankscope";
 std::string agent_lock_prefix(const std::string& job_id);

@@ -116,6 +116,11 @@ bool Rendezvous::has(const std::string& name) const {
   return access((folder_ / name).c_str(), F_OK) == 0;
 }
 
+std::vector<std::string> Rendezvous::names() const {
+  const std::vector<std::string> found = os::list_folder(folder_);
+  return found.empty() && has("") ? os::list_folder(folder_) : found;
+}
+
 ipc::Fields Rendezvous::read(const std::string& name) const {
   return has(name) ? ipc::Fields::decode(os::read_file(folder_ / name).value_or(""))
                    : ipc::Fields();

@@ -7,6 +7,7 @@
 //   address-N   node N's UCX address and token
 //   exit-N      node N's final status, once it has saved its spool
 //   node-N-HOST a saved spool
+//   ask-TOKEN   a client's query: see queries.hpp
 #pragma once
 
 #include <cstdint>
@@ -32,6 +33,7 @@ class Rendezvous {
   bool post(const std::string& name, const ipc::Fields& fields = {}) const;
 
   [[nodiscard]] bool has(const std::string& name) const;
+  [[nodiscard]] std::vector<std::string> names() const;
   [[nodiscard]] ipc::Fields read(const std::string& name) const;
 
   struct Listing {

@@ -11,6 +11,7 @@
 #include "runtime/os/paths.hpp"
 #include "runtime/os/secrets.hpp"
 #include "runtime/os/text.hpp"
+#include "runtime/step/queries.hpp"
 #include "runtime/step/stall.hpp"
 
 namespace rankscope::step {
@@ -150,6 +151,8 @@ ipc::StepConfig make_step_config(const options::Settings& settings, const Submis
     output = expand();
   }
   step_config.parts = fs::path((folder / output).string() + ".parts") / step_config.key;
+  if (const std::string home = variable("HOME"); home.starts_with('/'))
+    step_config.listing = running_steps_folder(home) / step_config.key;
   return step_config;
 }
 

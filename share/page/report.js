@@ -60,7 +60,7 @@ function heading({ run, efficiency, notes = [] }) {
       ".title",
       {},
       h("h1", {}, run.name || run.file),
-      h(`span.pill.${run.outcome === "ok" ? "good" : "bad"}`, {}, run.outcome),
+      h(`span.pill.${["ok", "running"].includes(run.outcome) ? "good" : "bad"}`, {}, run.outcome),
       h("span.soft", {}, facts.filter(Boolean).join(" · ")),
     ),
     h("p.soft", {}, h("code", {}, run.command)),

@@ -11,7 +11,7 @@ from pathlib import Path
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
 from figures import median_with_bounds, read_arguments, show_table, spread  # noqa: E402
 from harness import PROGRAMS, RANKSCOPE, Profile, mpirun, profile, run  # noqa: E402
-from sampled import agents, call_paths, melt, series, share_of  # noqa: E402
+from sampled import agents, call_paths, cpu_ns, melt, series, share_of  # noqa: E402
 from turns import SPINNING, Job, lammps_loop_seconds, take_turns  # noqa: E402
 
 ARGUMENTS = read_arguments(__doc__, ("agent", "lammps", "writes"), takes_rounds=True)
@@ -20,11 +20,6 @@ SETTLING_SECONDS = 1 if QUICK else 3
 MEASURED_SECONDS = 1 if QUICK else 10
 EVENTS = "mpi,cuda,nvtx"
 DEFAULT = f"{EVENTS},metrics,stacks,io,openmp,pytorch"
-
-
-def cpu_ns(processes):
-    return sum(int(thread.read_text().split()[0])
-               for process in processes for thread in process.glob("task/*/schedstat"))
 
 
 def agent_share(folder, ranks, trace):

@@ -96,7 +96,8 @@ def test_every_json_key_is_documented(good):
         return set().union(*map(keys, value)) if isinstance(value, list) else set()
 
     result = report(good, "--what-if", "network")
-    assert [key for key, section in result.items() if not section] == ["worlds"]
+    assert [key for key, section in result.items() if not section] == ["worlds", "stacks"]
+    result["stacks"] = report(everything(outcome="running").write(good.with_name("r.h5")))["stacks"]
     manual = (SOURCE / "share/docs/reports.md").read_text().partition("## JSON keys")[2]
     assert keys(result) <= set(re.findall(r"\w+", " ".join(re.findall(r"`(.*?)`", manual))))
 

@@ -42,6 +42,11 @@ def agents():
     return found
 
 
+def cpu_ns(processes):
+    return sum(int(thread.read_text().split()[0])
+               for process in processes for thread in process.glob("task/*/schedstat"))
+
+
 def melt(folder, steps):
     """The command that runs LAMMPS's melt example for that many steps."""
     script = Path(folder) / "in.melt"

@@ -26,9 +26,10 @@ SPINNING = {"OMPI_MCA_mpi_yield_when_idle": "0"}
 
 
 def children_of(pid):
+    """Of this process, only its main thread's: what other threads start takes no turns."""
     found = []
     with contextlib.suppress(OSError):  # It ended meanwhile.
-        for thread in os.listdir(f"/proc/{pid}/task"):
+        for thread in [pid] if pid == os.getpid() else os.listdir(f"/proc/{pid}/task"):
             found += map(int, Path(f"/proc/{pid}/task/{thread}/children").read_text().split())
     return found
 

@@ -145,7 +145,10 @@ class GpuDecoder final : public Decoder {
                     "NCCL's kernels ran but no NCCL call was recorded, so a hang cannot be traced "
                     "to a rank, and kernels are matched across ranks by time");
     }
-    if (was_cut_off) {
+    if (was_cut_off && recording_.is_snapshot()) {
+      process_.note("gpu-not-flushed",
+                    "a snapshot lacks the CUDA calls and GPU work that CUPTI still holds");
+    } else if (was_cut_off) {
       process_.note("gpu-not-flushed",
                     "a process ended without emptying CUPTI's buffers, so its last CUDA calls and "
                     "GPU work, and any that never finished, are missing");

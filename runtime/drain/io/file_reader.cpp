@@ -10,13 +10,13 @@ namespace rankscope::drain {
 using wire::io::File;
 
 std::size_t FileReader::capacity() const {
-  return std::min(page_.capacity.load(), wire::io::kMaxFiles);
+  return std::min(page_->capacity.load(), wire::io::kMaxFiles);
 }
 
 void FileReader::pass(std::int64_t now_ns) {
   const bool is_due = now_ns - read_ns_ >= kSecondNs;
   if (is_due) read_ns_ = now_ns;
-  if (const std::uint32_t closings = page_.closings;
+  if (const std::uint32_t closings = page_->closings;
       closings != std::exchange(closings_, closings) || is_due) {
     return take_totals(is_due);
   }
@@ -27,14 +27,14 @@ void FileReader::pass(std::int64_t now_ns) {
 void FileReader::take_totals(bool of_open_files) {
   std::vector<std::size_t> closed;
   for (std::size_t index = 0; index < capacity(); ++index) {
-    const File::State state = page_.files[index].state;
+    const File::State state = page_->files[index].state;
     if (state == File::State::kClosed) closed.push_back(index);
     if (state == File::State::kClosed || (state == File::State::kOpen && of_open_files))
       take_totals(index);
   }
   take_long_calls();
   for (const std::size_t index : closed) {
-    File& file = page_.files[index];
+    File& file = page_->files[index];
     for (wire::io::Totals& totals : file.totals) {
       for (auto* figure : {&totals.calls, &totals.bytes, &totals.ticks, &totals.max_ticks})
         figure->store(0, std::memory_order_relaxed);
@@ -49,7 +49,7 @@ void FileReader::take_totals(std::size_t index) {
   constexpr std::uint64_t kFarthest = 1ULL << 56;
   seen_.resize(std::max(seen_.size(), index + 1));
   for (int call = 0; call < wire::io::kCallCount; ++call) {
-    const wire::io::Totals& totals = page_.files[index].totals[call];
+    const wire::io::Totals& totals = page_->files[index].totals[call];
     const Seen::Totals now{totals.calls, totals.bytes, totals.ticks};
     const Seen::Totals before = std::exchange(seen_[index].totals[call], now);
     if (now.calls == before.calls && now.bytes == before.bytes && now.ticks == before.ticks)
@@ -70,7 +70,7 @@ int FileReader::name_of(std::size_t index) {
   constexpr std::string_view kDeleted = " (deleted)";
   seen_.resize(std::max(seen_.size(), index + 1));
   if (seen_[index].name != kNone) return seen_[index].name;
-  const char* text = page_.files[index].path;
+  const char* text = page_->files[index].path;
   std::string path(text, strnlen(text, sizeof(File::path)));
   if (path.ends_with(kDeleted)) path.resize(path.size() - kDeleted.size());
   return seen_[index].name =
@@ -79,10 +79,10 @@ int FileReader::name_of(std::size_t index) {
 
 void FileReader::take_long_calls() {
   for (std::uint32_t count = 0; count < wire::io::kLongCalls; ++count) {
-    const wire::io::Page::Slot& slot = page_.long_calls[tail_ % wire::io::kLongCalls];
+    const wire::io::Page::Slot& slot = page_->long_calls[tail_ % wire::io::kLongCalls];
     if (slot.position != tail_ + 1) break;
     const wire::io::LongCall call = slot.call;
-    page_.tail = ++tail_;
+    page_->tail = ++tail_;
     emit(call, process_.to_ns(call.end_ticks), false);
   }
 }
@@ -112,27 +112,36 @@ void FileReader::emit(const wire::io::LongCall& call, std::int64_t end_ns, bool 
         {.name = event.name, .posted_ns = start_ns, .track = event.track, .site = event.site()});
 }
 
+void FileReader::read_from_a_copy() {
+  const std::size_t files = capacity();
+  copy_ = std::make_unique<wire::io::Page>();
+  std::memcpy(static_cast<void*>(copy_.get()), page_,
+              offsetof(wire::io::Page, files) + files * sizeof(File));
+  page_ = copy_.get();
+  page_->capacity = files;
+}
+
 void FileReader::finish(std::int64_t end_ns) {
   take_totals(true);
   for (std::size_t index = 0; index < capacity(); ++index) {
-    const File& file = page_.files[index];
+    const File& file = page_->files[index];
     if (file.thread_id == 0) continue;
     emit({file.start_ticks, 0, file.return_address, kNone, file.thread_id,
           static_cast<std::uint16_t>(index), static_cast<std::uint16_t>(file.call)},
          end_ns, true);
   }
-  if (const std::int64_t left_out = page_.left_out & INT32_MAX; left_out > 0) {
+  if (const std::int64_t left_out = page_->left_out & INT32_MAX; left_out > 0) {
     process_.note("io-calls-folded", "up to " + os::counted(left_out, "long I/O call") +
                                          " came too fast for the timeline; /io counts them all");
   }
-  if (page_.has_stopped != 0)
+  if (page_->has_stopped != 0)
     process_.note("io-calls-folded",
                   "a process confined itself with seccomp, so its I/O is counted only until then");
 }
 
 std::optional<OpenCall> FileReader::open_call(int thread_id) const {
   for (std::size_t index = 0; index < capacity(); ++index) {
-    const File& file = page_.files[index];
+    const File& file = page_->files[index];
     if (file.thread_id == thread_id)
       return OpenCall{file.frame, file.return_address, file.start_ticks};
   }

@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -13,10 +14,11 @@ namespace rankscope::drain {
 
 class FileReader {
  public:
-  FileReader(Process& process, wire::io::Page& page) : process_(process), page_(page) {}
+  FileReader(Process& process, wire::io::Page& page) : process_(process), page_(&page) {}
 
   void pass(std::int64_t now_ns);
   void finish(std::int64_t end_ns);
+  void read_from_a_copy();  // since reading frees the page's entries
   [[nodiscard]] std::optional<OpenCall> open_call(int thread_id) const;
 
  private:
@@ -36,7 +38,8 @@ class FileReader {
   [[nodiscard]] std::size_t capacity() const;
 
   Process& process_;
-  wire::io::Page& page_;
+  wire::io::Page* page_;
+  std::unique_ptr<wire::io::Page> copy_;
   std::vector<Seen> seen_;  // by file
   std::uint64_t tail_ = 0;
   std::uint32_t closings_ = 0;

@@ -51,6 +51,9 @@ class CallPathObserver final : public drain::Observer {
     sampling_.modules.finish();
   }
 
+  bool find_names(bool begins) override { return sampling_.modules.find_all_names(begins); }
+  void pretend_end() override { sampling_.writer.finish(); }
+
  private:
   int locate(const drain::Process& process, std::uint64_t return_address) {
     constexpr int kOneIn = 4;  // A miss is remembered, so it is worth much to avoid one.

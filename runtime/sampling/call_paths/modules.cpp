@@ -198,7 +198,10 @@ int Modules::place(Module& module, std::optional<CodePoint> point) {
   }
   const int name = function(module, "");
   if (!point || places.size() >= drain::kMaxPlaces) return place(name, kNone, 0);
-  places.push_back({name});
+  // Until its line is known, a place in a function that has been seen can have that name.
+  const auto known = module.function_names.find(
+      module.object ? module.object->function_start(point->address).value_or(0) : 0);
+  places.push_back({known != module.function_names.end() ? known->second : name});
   module.unnamed.push_back(*point);
   return module.places[*point] = static_cast<int>(places.size()) - 1;
 }
@@ -233,6 +236,13 @@ void Modules::hurry() {
   for (Module& module : modules_) {
     if (!module.file && !module.unnamed.empty()) due_.push_back(&module);
   }
+}
+
+bool Modules::find_all_names(bool begins) {
+  for (Module& module : modules_) {
+    if (begins && !module.unnamed.empty()) due_.push_back(&module);
+  }
+  return due_.empty() && !search_;
 }
 
 void Modules::finish() {
@@ -280,18 +290,18 @@ void Modules::end_search() {
     name_place(*search.module, search.points.at(index), found.frames[index]);
 }
 
-void Modules::name_place(const Module& module, CodePoint point,
-                         const std::vector<SourceFrame>& frames) {
+void Modules::name_place(Module& module, CodePoint point, const std::vector<SourceFrame>& frames) {
   std::vector<spool::Place>& places = recording_.catalog().places;
   int outer = kNone;
   for (const SourceFrame& frame : frames) {
     std::string text = frame.function;
-    if (const auto start = module.object->function_start(point.address); text.empty() && start)
-      text = fmt::format("{}+{:#x}", module.file_name(), *start);
+    const auto start = module.object->function_start(point.address);
+    if (text.empty() && start) text = fmt::format("{}+{:#x}", module.file_name(), *start);
     const spool::Place place{
         function(module, std::move(text)),
         frame.file.empty() ? kNone : recording_.name(spool::make_name("source", frame.file)),
         frame.line, outer};
+    if (start && outer == kNone) module.function_names[*start] = place.function;
     // At the cap, inlined calls count as their caller.
     if (&frame == &frames.back() || places.size() >= 2 * drain::kMaxPlaces) {
       places[module.places.at(point)] = place;

@@ -41,6 +41,7 @@ struct Module {
   std::unordered_map<std::uint64_t, Site> sites;  // by file offset
   std::map<CodePoint, int> places;
   std::vector<CodePoint> unnamed;
+  std::unordered_map<std::uint64_t, int> function_names;  // by their start
 
   [[nodiscard]] std::string_view file_name() const {
     return std::string_view(path).substr(path.rfind('/') + 1);
@@ -92,6 +93,8 @@ class Modules {
   void poll(std::int64_t now_ns);
   void hurry();  // A process has ended, so its files may soon go.
   void finish();
+  // Does not wait. True once all that was unnamed when it began has been looked for.
+  bool find_all_names(bool begins);
 
  private:
   struct Search {
@@ -104,7 +107,7 @@ class Modules {
   void open(Module& module, int pid);
   void begin_search(Module& module, bool wants_lines);
   void end_search();
-  void name_place(const Module& module, CodePoint point, const std::vector<SourceFrame>& frames);
+  void name_place(Module& module, CodePoint point, const std::vector<SourceFrame>& frames);
   int function(const Module& module, std::string text);
   void note_missing(const Module& module, std::string_view what, std::string_view why);
 

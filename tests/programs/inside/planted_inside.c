@@ -76,6 +76,18 @@ static void use_files(int step) {
     (void)!read(file, block, 4096);
     close(file);
   }
+  // These two take 6 s.
+  for (int part = 0; is("long-checkpoint") && rank == 0 && step == 5 && part < 60; ++part) {
+    const int file = open("state.dat", O_WRONLY | O_CREAT | O_TRUNC, 0600);
+    (void)!write(file, block, 65536);
+    close(file);
+    usleep(100000);
+  }
+  for (int part = 0; is("long-serial") && rank == 0 && step == 5 && part < 20; ++part) {
+    compute(150);
+    for (const double end = own_milliseconds() + 150; own_milliseconds() < end;)
+      for (volatile int count = 0; count < 50000; count = count + 1) continue;
+  }
   if (is("stuck-read") && rank == 1 && step == 5)
     (void)!read(open("pipe", O_RDWR), block, 1);  // read
 }
