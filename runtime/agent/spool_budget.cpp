@@ -20,14 +20,17 @@ spool::Budget SpoolBudget::measure(std::int64_t own_bytes) const {
 }
 
 bool SpoolBudget::update(spool::Writer& writer, std::int64_t now_ns) {
-  if (now_ns < measure_at_ns_) return false;
-  measure_at_ns_ = now_ns + kSecondNs / 50;
+  // The samplers bring many passes in which the spool has not grown.
+  const bool has_grown = writer.bytes() != measured_bytes_;
+  if (now_ns - measured_ns_ < (has_grown ? kSecondNs / 50 : kSecondNs / 5)) return false;
+  measured_ns_ = now_ns;
   if (now_ns >= count_at_ns_) {
     count_at_ns_ = now_ns + 2 * kSecondNs;
     spools_ = std::max(step::count_spools(settings_), 1);
   }
   const spool::Budget budget = measure(writer.bytes());
   writer.set_budget(budget);
+  measured_bytes_ = writer.bytes();
 
   // Each halving is allowed the same space, so their total grows with the logarithm of the run.
   const std::int64_t limit =

@@ -17,7 +17,7 @@ class SpoolBudget {
   [[nodiscard]] spool::Budget measure(std::int64_t own_bytes) const;
 
   const options::Settings& settings_;
-  std::int64_t measure_at_ns_ = 0, count_at_ns_ = 0;
+  std::int64_t measured_ns_ = 0, measured_bytes_ = -1, count_at_ns_ = 0;
   int spools_ = 1;
   std::int64_t metric_bytes_when_thinned_ = 0;
 };

@@ -88,9 +88,9 @@ def measure_lammps():
     if ARGUMENTS.quick:
         return print("What a status costs LAMMPS is measured only at full size.")
     ratios = []
-    for _ in range(ARGUMENTS.rounds or 15):
+    for _ in range(ARGUMENTS.rounds or 9):
         with tempfile.TemporaryDirectory() as asked, tempfile.TemporaryDirectory() as alone:
-            jobs = [Job(profiled_lammps(Path(folder), 3000), folder, {"HOME": folder})
+            jobs = [Job(profiled_lammps(Path(folder), 15_000), folder, {"HOME": folder})
                     for folder in (asked, alone)]
             has_ended = threading.Event()
             # The job runs for half of the time.

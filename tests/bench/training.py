@@ -50,12 +50,12 @@ def timed_rounds(commands, ranks, steps, rounds):
 
 
 def measure_step():
-    """A rank and its agent share one CPU. The second plain run shows what the method resolves."""
-    steps = 10 if ARGUMENTS.quick else 200
-    plain = training(1, steps, 240)
-    commands = {"no tool": ONE_CPU + plain, "rankscope": ONE_CPU + AROUND + plain}
+    """The agent has a CPU to itself. The second plain run shows what the method can resolve."""
+    steps = 10 if ARGUMENTS.quick else 300
+    plain = ONE_CPU + training(1, steps, 240)
+    commands = {"no tool": plain, "rankscope": AROUND + plain}
     if not ARGUMENTS.quick:
-        commands.update({"the same again": ONE_CPU + plain,
+        commands.update({"the same again": plain,
                          "torch.profiler": ONE_CPU + training(1, steps, 240, "torch.profiler")})
     seconds = timed_rounds(commands, 1, steps, 1 if ARGUMENTS.quick else 15)
     base = seconds.pop("no tool")
@@ -85,7 +85,8 @@ def measure_parts():
     added = [1e6 * (a - b) for a, b in zip(seconds["rankscope"], seconds["no tool"])]
     print(f"the same step on tiny tensors: {spread(seconds['no tool'], 'us', 0, 1e6)}, "
           f"and {median_with_bounds(added, 1)} us more when recorded")
-    print(f"the agent beside 20 ms steps: {spread([agent_share(1000) for _ in range(3)], '%', 2, 100)}")
+    shares = [agent_share(1000) for _ in range(3)]
+    print(f"the agent beside 20 ms steps, on the rank's CPU: {spread(shares, '%', 2, 100)}")
 
 
 def measure_memory():

@@ -91,8 +91,9 @@ def test_a_batch_jobs_ranks_are_found_however_they_were_started(cluster, launch)
 def test_a_node_that_does_not_answer_is_named_and_the_rest_is_shown(nodes, stopped):
     with Cluster(nodes=nodes, plugin_args=QUICK_TIMEOUTS) as cluster:
         silent = int(stopped[4:]) - 1
-        step = Step(cluster, SCENARIO, "allreduce=1", "sleep=500", "say=ready", f"{silent}@await=go",
-                    "allreduce=1", nodes=nodes, tasks=nodes).wait_for_ranks(nodes)
+        step = Step(cluster, SCENARIO, "allreduce=1", "sleep=500", "say=ready",
+                    f"{silent}@await=go", "allreduce=1", nodes=nodes, tasks=nodes)
+        step.wait_for_ranks(nodes)
         job, agents = job_id(cluster), pids(cluster, "rankscope-agent", stopped)
         send_signal(cluster, "STOP", agents)
         time.sleep(1.5)

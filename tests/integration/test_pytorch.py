@@ -6,14 +6,15 @@ from collections import Counter
 import pytest
 from pytest import approx
 
-from harness import SOURCE, profile, run
+from harness import LIBRARIES, SOURCE, profile, program, run
 from inside import cancelled, installed, line_of, place_of
 from reporting import report, report_text
 
 LOOPS = SOURCE / "tests/programs/pytorch/loops.py"
 TRAIN = SOURCE / "tests/programs/pytorch/train.py"
 # In a shared store, restarted workers can find the addresses of the dead ones, and hang.
-ENV = {"GLOO_SOCKET_IFNAME": "lo", "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1"}
+ENV = {"GLOO_SOCKET_IFNAME": "lo", "TORCH_DISABLE_SHARE_RDZV_TCP_STORE": "1",
+       "SIMULATED_CUDA": str(LIBRARIES / "simulated/libcudart.so")}
 slow = pytest.mark.slow
 
 # The steps, evaluations, batches within steps, backward passes and optimizer calls of each loop.
@@ -182,6 +183,15 @@ def test_fsdp_a_compiled_optimizer_and_lightning(tmp_path):
     assert counts["step"] == loops.results["lightning"] == 8
     assert [counts[f"step/{part}"] for part in ("forward", "backward", "optimizer")] == [16, 16, 8]
     assert counts["evaluation"] == 3
+
+
+@slow
+def test_simulated_gpu_work_belongs_to_the_part_that_launched_it(tmp_path):
+    program("simulated_training", "it needs the CUDA Toolkit")
+    kernels = Loops(tmp_path, "pytorch", "simulated_gpu").recorded.events().query(
+        "category == 'kernel'")
+    assert Counter(zip(kernels["text"], kernels["path"])) == {
+        (part, f"step/{part}"): 5 for part in ("forward", "backward", "optimizer")}
 
 
 @slow

@@ -28,7 +28,8 @@ def scenario(folder, *actions, ranks=2, **options):
 
 
 def test_a_run_is_listed_asked_and_left_as_it_was(tmp_path):
-    with scenario(tmp_path, "steps=50", "push=wait", "say=ready", "1@await=go", "allreduce=7") as job:
+    with scenario(tmp_path, "steps=50", "push=wait", "say=ready", "1@await=go",
+                  "allreduce=7") as job:
         job.wait_for("ready", then=1.2)
         listed, = json.loads(job.ask("status", "--json").stdout)["jobs"]
         assert listed["output"] == str(job.path) and listed["id"] in job.ask("status").stdout

@@ -16,6 +16,7 @@ namespace {
 // a round of all threads costs, though less where the step leaves a core idle.
 constexpr std::int64_t kPeriodsPerCost = 300, kCheaperWhenIdle = 8, kLongestPeriodNs = kSecondNs;
 constexpr std::int64_t kBusyForNs = kSecondNs / 2, kIdleAfterNs = 10 * kSecondNs;
+constexpr std::int64_t kWakingNs = 50'000;  // A round also costs a wake-up and a pass.
 constexpr int kRoundsPerSlowLook = 8;
 
 // The agent runs on the step's CPUs.
@@ -47,7 +48,7 @@ class ThreadSampler final : public drain::Observer {
     ++round_;
     for (auto task = tasks_.begin(); task != tasks_.end();)
       task = look_at(task->first, task->second) ? std::next(task) : forget(task);
-    std::int64_t cost_ns = wire::clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns;
+    std::int64_t cost_ns = wire::clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu_ns + kWakingNs;
     if (std::exchange(all_ran_ns_, 0) < (cpus_ - 0.9) * (now_ns - std::exchange(round_ns_, now_ns)))
       cost_ns /= kCheaperWhenIdle;
     // Opening a program's files is dear, but soon over, so one round counts for little.

@@ -7,6 +7,7 @@ import os
 import sys
 import time
 import warnings
+from concurrent.futures import ThreadPoolExecutor
 
 import torch
 import torch._dynamo
@@ -207,6 +208,26 @@ def profiled():
              "own backward": "backward", "Optimizer.step": "optimizer"}
     return {part: row.cpu_time_total * 1000 for row in profiler.key_averages()
             for start, part in parts.items() if row.key.startswith(start)}
+
+
+def simulated_gpu():
+    """Each part launches a kernel. The backward pass does so from another thread, as with CUDA."""
+    class Sizes(ctypes.Structure):
+        _fields_ = [(axis, ctypes.c_uint) for axis in "xyz"]
+
+    def launch(name):
+        length, one = ctypes.c_uint64(1000), Sizes(1, 1, 1)
+        assert cuda.cudaLaunchKernel(name, one, one, ctypes.byref(ctypes.pointer(length)),
+                                     ctypes.c_size_t(0), None) == 0
+
+    cuda = ctypes.CDLL(os.environ["SIMULATED_CUDA"])
+    model, optimizer = setup()
+    model.register_forward_hook(lambda *_: launch(b"forward"))
+    optimizer.register_step_pre_hook(lambda *_: launch(b"optimizer"))
+    with ThreadPoolExecutor(1) as autograd:
+        model.bias.register_hook(lambda _: autograd.submit(launch, b"backward").result())
+        train(model, optimizer, loader(5))
+    cuda.cudaDeviceSynchronize()
 
 
 def lightning():
