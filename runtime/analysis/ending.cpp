@@ -125,7 +125,8 @@ class Explainer {
     const Ranks stuck = graph_.stuck_ranks();
     if (stuck.empty()) return std::nullopt;
     std::int32_t waiter = *std::max_element(stuck.begin(), stuck.end(), [&](int a, int b) {
-      return graph_.blocked_ns(a) < graph_.blocked_ns(b);
+      return std::pair(!graph_.is_in_io(a), graph_.blocked_ns(a)) <
+             std::pair(!graph_.is_in_io(b), graph_.blocked_ns(b));
     });
     Ranks culprits;
     for (std::size_t step = 0; step < stuck.size() && culprits.empty(); ++step) {

@@ -126,6 +126,7 @@ bool explain_loader(const Measurements& measured, Finding& finding) {
   if (where.own_ns == 0) return false;
   finding.set_spot(where.spot);
   std::vector<std::string> pids;
+  pids.reserve(workers.size());
   for (const std::int64_t pid : workers) pids.push_back(std::to_string(pid));
   const std::string who =
       workers.empty() ? "The loader has no workers (`num_workers`), and spends"

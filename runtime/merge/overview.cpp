@@ -60,7 +60,8 @@ void collect_parts(const std::vector<std::vector<PartHeader>>& headers, Overview
       if (folders_by_key.empty()) overview.run = catalog.run;
       // The nodes of a snapshot may reach back unequally far.
       if (const std::int64_t last_ns = catalog.run.last_ns;
-          last_ns >= 0 && (overview.run.last_ns < 0 || last_ns < overview.run.last_ns)) {
+          part.node.ending.outcome == Outcome("running") && last_ns >= 0 &&
+          (overview.run.last_ns < 0 || last_ns < overview.run.last_ns)) {
         overview.run.last_ns = last_ns;
       }
       folders_by_key.try_emplace(catalog.run.key, header.folder);

@@ -60,7 +60,9 @@ def sends(profile, table="timeline"):
 
 def test_a_full_spool_disk_keeps_the_totals_and_counts_the_rest(cluster, small_folder):
     cluster.set_plugin_args(f"{QUICK_TIMEOUTS} spool-dir={small_folder}")
-    step = Step(cluster, SCENARIO, "say=ready", "await=go", "flood=2500000", "say=done")
+    # Lost samples and long I/O calls would be counted too, and /summary has neither.
+    step = Step(cluster, "--profile-trace=mpi,metrics", SCENARIO, "say=ready", "await=go",
+                "flood=2500000", "say=done")
     step.wait_for_ranks()
     fill(small_folder)
     (step.folder / "go").touch()
@@ -69,8 +71,8 @@ def test_a_full_spool_disk_keeps_the_totals_and_counts_the_rest(cluster, small_f
     profile = step.profile()
     assert profile.attrs["status"] == "partial" and sends(profile, "summary") == [2500000] * 2
     for rank, lost in enumerate(profile.table("ranks")["lost_events"]):
-        missing = sum(profile.calls(rank, "summary").values()) - sum(profile.calls(rank).values())
-        assert missing <= lost <= missing + sum(profile.calls(rank, "io").values())
+        assert sum(profile.calls(rank).values()) + lost == sum(profile.calls(rank,
+                                                                             "summary").values())
     assert "No space left" in profile.notes()["spool-failed"]
 
 

@@ -1,7 +1,6 @@
 """However long or crowded a run is, the spool and the agent stay small, and there is a file."""
 
 import os
-import re
 import shutil
 
 import pytest
@@ -21,8 +20,8 @@ def on_small_disk(tmp_path):
     def profile_script(script):
         result = run("unshare", "--mount", "sh", "-c",
                      'mount -t tmpfs -o size=16m tmpfs disk && exec "$@"', "sh",
-                     RANKSCOPE, "run", "--spool-dir", tmp_path / "disk", "-o", "p.h5", "--",
-                     "sh", "-ec", script, cwd=tmp_path)
+                     RANKSCOPE, "run", "--spool-dir", tmp_path / "disk", "-o", "p.h5",
+                     "--trace", "mpi,nvtx,metrics,stacks", "--", "sh", "-ec", script, cwd=tmp_path)
         return Profile(tmp_path / "p.h5"), result
     return profile_script
 
@@ -40,9 +39,7 @@ def test_twelve_million_calls_leave_room_on_a_small_disk(on_small_disk):
     assert list(events["text"].iloc[[0, -1]]) == ["MPI_Init", "MPI_Finalize"]
     assert result.attrs["status"] == "complete" and "spool-damaged" not in result.notes()
     missing = result.table("summary")["calls"].sum() - result.table("timeline")["calls"].sum()
-    said = int(re.search(r"lacks ([\d,]+) events", output.stderr)[1].replace(",", ""))
-    assert missing <= said <= missing + result.table("io")["calls"].sum()
-    assert "its share of" in output.stderr
+    assert f"lacks {missing:,} events" in output.stderr and "its share of" in output.stderr
     assert "The other totals cover the whole run" in report_text(result.path).replace("\n  ", " ")
 
 

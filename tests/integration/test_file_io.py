@@ -78,7 +78,7 @@ def test_one_writer_is_found_and_its_long_calls_are_in_the_timeline(tmp_path):
     found = report(recorded.path)
     finding, = [finding for finding in found["findings"] if finding["kind"] == "io-one-writer"]
     assert finding["ranks"] == [0] and found["io"]["files"][0]["written_bytes"] == 80 * (8 << 20)
-    writes = recorded.events(with_io=True).query("category == 'io' and text == 'write'")
+    writes = recorded.events(with_io=True).query("text == 'write' and rank == 0 and bytes > 99")
     assert set(writes["domain"]) == {str(tmp_path / "state.dat")}
     assert set(recorded.table("stacks")["line"][writes["site"]]) == {line_of("write")}
 

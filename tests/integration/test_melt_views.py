@@ -68,7 +68,7 @@ def test_otf2_print_accepts_the_export(melt, tmp_path):
     run(RANKSCOPE, "export", melt.path, "--format", "otf2", "-o", tmp_path / "melt.otf2")
     events = otf2_events(tmp_path / "melt.otf2")
     kinds = Counter(kind for kind, *_ in events)
-    assert kinds["ENTER"] == kinds["LEAVE"] == len(melt.table("timeline"))
+    assert kinds["ENTER"] == kinds["LEAVE"] == len(melt.table("timeline", with_io=True))
     assert kinds["MPI_SEND"] == kinds["MPI_RECV"] == len(melt.table("messages"))
 
 

@@ -111,6 +111,11 @@ void Replay::run(const Progress& progress, const Listener& listener) {
 
 void Replay::take(const Event& event) {
   const Activity kind = profile_.names[event.name].activity;
+  // These are the program's own code, whether or not one happened to be long enough for an event.
+  if (const std::string& category = profile_.names[event.name].category;
+      kind == Activity::kOther && (category == Category("io") || category == Category("openmp"))) {
+    return;
+  }
   if (!profile_.tracks[event.track].is_stream) {
     if (kind == Activity::kMpi) meetings_.add_mpi_call(event);
     if (has_streams_) gpu_waits_.add_host_event(event);
@@ -140,8 +145,6 @@ void Replay::play(const Event& event) {
 
 void Replay::play_on_thread(Track& thread, const Event& event) {
   const Name& name = profile_.names[event.name];
-  // A parallel region is the program's own code, whether or not it was long enough to be an event.
-  if (name.activity == Activity::kOther && name.category == Category("openmp")) return;
   // What a call does inside, such as MPI with CUDA, is still that call.
   const bool is_inside =
       thread.call.is_open && event.start_ns < thread.call.end_ns && name.activity != Activity::kMpi;

@@ -87,7 +87,9 @@ std::string entry(const std::string& term, const std::string& value, const std::
 std::vector<const CLI::App*> commands_of(const CLI::App& app) { return app.get_subcommands({}); }
 
 std::vector<const CLI::Option*> parameters_of(const CLI::App& app) {
-  return app.get_options([&](const CLI::Option* option) { return option != app.get_help_ptr(); });
+  return app.get_options([&](const CLI::Option* option) {
+    return option != app.get_help_ptr() && !option->get_group().empty();
+  });
 }
 
 // CLI11 shows choices as NAME:{a,b}.

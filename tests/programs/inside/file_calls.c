@@ -63,7 +63,7 @@ static volatile sig_atomic_t handled;
 static void write_in_handler(int number) {
   (void)number;
   const int file = open("handler.dat", O_WRONLY | O_CREAT | O_APPEND, 0600);
-  CHECK(write(file, block, 1) == 1 && close(file) == 0);
+  if (write(file, block, 1) != 1 || close(file) != 0) abort();
   handled = handled + 1;
 }
 
