@@ -8,6 +8,7 @@
 #include "runtime/agent/task_registry.hpp"
 #include "runtime/agent/writers.hpp"
 #include "runtime/os/format.hpp"
+#include "runtime/os/log.hpp"
 
 namespace rankscope::agent {
 namespace {
@@ -56,6 +57,7 @@ void Agent::tell_supervisor_alive() const {
 
 void Agent::form_tree() {
   const auto on_burst = [this](const spool::ClockBurst& burst) {
+    os::log("the clock is " + os::format_duration(burst.offset_ns) + " from the first node's");
     collector_.post([burst](drain::Session&, drain::Recording& recording) {
       recording.catalog().node.bursts.push_back(burst);
     });
@@ -85,6 +87,8 @@ ipc::AgentResult Agent::run(ipc::Channel tasks, const std::vector<std::string>& 
                     std::move(tasks));
   step_cpus_ = registry_->place();
   config_.node_name = registry_->node_name();
+  os::log("the tasks are placed, on " +
+          os::counted(static_cast<std::int64_t>(step_cpus_.size()), "CPU"));
 
   // Off other jobs' cores. The collector's thread and the writers inherit this.
   cpu_set_t mask{};
@@ -96,9 +100,12 @@ ipc::AgentResult Agent::run(ipc::Channel tasks, const std::vector<std::string>& 
   stalls_.emplace(loop_, config_, *tree_, collector_, *registry_);
   registry_->wait_for_end();
 
+  os::log("the tasks have ended");
   tasks_have_ended_ = true;
   tell_supervisor_alive();
   collector_.finish();
+  os::log("the spool is closed, with " +
+          os::format_bytes(static_cast<std::int64_t>(collector_.spool_bytes())));
   if (config_.launch.mode == "batch" && !collector_.is_worth_a_file()) return {};
   const std::optional<ipc::Roster> roster = assemble();
   queries_->stop();
@@ -145,6 +152,7 @@ std::optional<ipc::Roster> Agent::assemble() {
 ipc::AgentResult Agent::merge(const ipc::Roster& roster) {
   const int node = config_.launch.node_index;
   bool is_in_time = true;
+  os::log("the merge begins, on " + os::counted(std::ssize(roster.members), "node"));
   try {
     const std::filesystem::path spool = config_.spool_folder();
     // A job's private chunk-dir has no path that the writers could use.

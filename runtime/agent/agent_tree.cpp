@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runtime/os/log.hpp"
 #include "runtime/wire/layout.hpp"
 
 namespace rankscope::agent {
@@ -68,6 +69,7 @@ void AgentTree::pass_down(const ipc::Query& query) {
   // A node that was cut off for a moment may have read it for itself.
   if (std::ranges::count(recent_queries_, query.name) > 0) return;
   recent_queries_.push_back(query.name);
+  os::log("a query has come");
   if (recent_queries_.size() > kRemembered) recent_queries_.pop_front();
   const int node = config_.launch.node_index;
   ipc::Answer answer{
@@ -114,12 +116,14 @@ void AgentTree::take_step_start(std::int64_t start_ns) {
 void AgentTree::lose(int index) {
   if (gone_.contains(index)) return;
   const std::string cause = "the agent on " + links_->all().at(index).host + " was lost";
+  os::log(cause);
   if (index == kParent || (has_reported_ && ready_.contains(index))) return abort(cause);
   ready_.erase(index);
 }
 
 void AgentTree::abort(const std::string& cause) {
   if (failure_) return;
+  os::log("the parallel merge is given up: " + cause);
   failure_ = cause;
   if (!links_) return;
   const ipc::Abort message{cause};

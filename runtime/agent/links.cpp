@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "runtime/os/log.hpp"
 #include "runtime/wire/layout.hpp"
 
 namespace rankscope::agent {
@@ -102,6 +103,7 @@ void Links::keep_route(int to, const ipc::Envelope& envelope) {
   const auto route = routes_.find({to, envelope.route});
   if (route == routes_.end()) return;
   (links_[to] = route->second).host = envelope.host;
+  os::log((to == kParent ? "linked to the parent, " : "linked to a child, ") + envelope.host);
   // A child can measure its clock only against one that is itself measured.
   send(to, to != kParent && latest_burst_ ? ipc::Fields(ipc::MeasureClock()) : ipc::Heartbeat());
 }

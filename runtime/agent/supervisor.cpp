@@ -11,6 +11,7 @@
 #include "runtime/agent/lone_merge.hpp"
 #include "runtime/agent/reporter.hpp"
 #include "runtime/os/format.hpp"
+#include "runtime/os/log.hpp"
 #include "runtime/os/process.hpp"
 #include "runtime/os/spawn.hpp"
 #include "runtime/os/text.hpp"
@@ -52,6 +53,25 @@ bool sees_sruns_folder(const AgentConfig& config) {
   return config.step.is_rendezvous_late || step::unless_stalled(look).value_or(true);
 }
 
+// The log leaves out the job's command and environment, so that it can be attached to a report.
+void start_log(const AgentConfig& config, std::vector<std::string>& notices) {
+  try {
+    os::open_log(config.step.output + "." + os::host_name() + ".log");
+  } catch (const std::exception& error) {
+    notices.push_back(std::string("there is no log: ") + error.what());
+  }
+  const ipc::Launch& launch = config.launch;
+  os::log("rankscope " RANKSCOPE_VERSION " on " + os::host_name() + ", mode " + launch.mode.text() +
+          ", Slurm '" + launch.slurm_version + "', " + os::format_date(launch.start_unix_ns));
+  os::log("node " + std::to_string(launch.node_index) + " of " + std::to_string(launch.node_count) +
+          ", with " + std::to_string(launch.local_task_count) + " of " +
+          os::counted(launch.task_count, "task") + "; spool " + config.spool_folder().string());
+  for (const auto& [name, value] : config.settings.effective) {
+    if (name != "on-stall" && name != "tag")
+      os::log(std::string("option ").append(name).append("=").append(value));
+  }
+}
+
 class Supervisor {
  public:
   Supervisor(AgentConfig config, os::UniqueFd batch_stderr)
@@ -81,6 +101,7 @@ class Supervisor {
 
 void Supervisor::run(ipc::Channel tasks) {
   std::vector<std::string> notices;
+  if (config_.settings.writes_log) start_log(config_, notices);
   if (config_.launch.mode == "step" && !sees_sruns_folder(config_)) {
     notices.push_back(config_.go_alone());
   }
@@ -119,10 +140,13 @@ void Supervisor::run(ipc::Channel tasks) {
     result.lines.push_back(advice_on_spool());
   }
   if (spool_lock_ && !spool_stays) os::remove_tree(config_.spool_folder());
+  for (const std::string& line : result.lines) os::log("result: " + line);
+  os::log(result.keep_part ? "the node is done, and keeps its part" : "the node is done");
   reporter_.conclude(result, is_saved_ && result.keep_part, spool_stays);
 }
 
 void Supervisor::merge_again(ipc::AgentResult& result) {
+  os::log("the parallel merge gave no file, so one writer merges the saved parts");
   const Beat beat = [this](int percent) { reporter_.beat(percent); };
   // The other nodes save their parts only when the step ends.
   while (config_.launch.mode == "step" && may_merge_again_ && tasks_.is_open()) tasks_.receive(-1);

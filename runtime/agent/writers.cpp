@@ -8,6 +8,7 @@
 #include <csignal>
 #include <cstdlib>
 
+#include "runtime/os/log.hpp"
 #include "runtime/os/spawn.hpp"
 #include "runtime/os/text.hpp"
 
@@ -102,6 +103,7 @@ void Writers::start(std::vector<std::string> arguments,
     _exit(127);
   }
   Writer& writer = running_.emplace_back(Writer{pid, std::move(channel), std::move(ours)});
+  os::log("writer " + std::to_string(pid) + " has started");
   loop_.watch(writer.channel.fd(), [this, &writer] { read_messages(writer); });
   loop_.watch(writer.output.get(), [this, &writer] { read_output(writer); });
 }
@@ -122,6 +124,7 @@ void Writers::read_messages(Writer& writer) {
 void Writers::read_output(Writer& writer) {
   std::array<char, 4096> buffer;
   if (const ssize_t count = read(writer.output.get(), buffer.data(), buffer.size()); count > 0) {
+    os::log("a writer printed: " + std::string(buffer.data(), count));
     if (writer.printed.size() < buffer.size()) writer.printed.append(buffer.data(), count);
     return;
   }

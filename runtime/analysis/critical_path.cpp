@@ -99,16 +99,16 @@ void describe_replay(const Setting& setting, const Replay& replay, const Samples
   report.replay = std::move(replayed);
 }
 
-std::vector<PathStretch> trace_critical_path(Profile profile, Interval window,
-                                             const Progress& progress) {
+TracedPath trace_critical_path(Profile profile, Interval window, std::int64_t most_stretches,
+                               const Progress& progress) {
   profile.span = {std::max(window.start_ns, 0L), std::min(window.end_ns, profile.span.end_ns)};
-  constexpr std::int64_t kMostStretches = 1 << 20, kMostRanksApart = 64;
+  constexpr std::int64_t kMostRanksApart = 64;
   const Setting setting{profile, FoldedPhases(profile),
                         find_roles(profile, summarise_ranks(profile))};
   const std::int64_t apart = std::min<std::int64_t>(profile.ranks.size(), kMostRanksApart);
-  const bool is_large = profile.reader.rows(EventRow::kTable) > kMostStretches / 2;
+  const bool is_large = profile.reader.rows(EventRow::kTable) > most_stretches / 2;
   const std::int64_t shortest_ns =
-      is_large ? (profile.span.end_ns - profile.span.start_ns) / kMostStretches * apart : 0;
+      is_large ? (profile.span.end_ns - profile.span.start_ns) / most_stretches * apart : 0;
   Replay replay(setting, PathBuilder(PathBuilder::Keep::kOrder, shortest_ns));
   replay.run(progress);
   std::vector<PathStretch> path;
@@ -120,7 +120,7 @@ std::vector<PathStretch> trace_critical_path(Profile profile, Interval window,
                     stretch.end_ns});
     start_ns = stretch.end_ns;
   }
-  return path;
+  return {std::move(path), shortest_ns};
 }
 
 }  // namespace rankscope::analysis

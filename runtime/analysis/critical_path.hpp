@@ -23,9 +23,18 @@ void describe_replay(const Setting& setting, const Replay& replay, const Samples
 
 struct PathStretch : PathTime {
   std::int64_t end_ns = 0;
+
+  // Own code goes by its phase, where it has one.
+  [[nodiscard]] std::string label() const {
+    return name.empty() && !phase.empty() ? phase : path_label(*this);
+  }
 };
-// The path through the window. In a large run, its briefest parts join their neighbours.
-std::vector<PathStretch> trace_critical_path(Profile profile, Interval window,
-                                             const Progress& progress);
+struct TracedPath {
+  std::vector<PathStretch> stretches;
+  std::int64_t shortest_ns = 0;  // In a large run, briefer parts join their neighbours.
+};
+// The path through the window.
+TracedPath trace_critical_path(Profile profile, Interval window, std::int64_t most_stretches,
+                               const Progress& progress);
 
 }  // namespace rankscope::analysis

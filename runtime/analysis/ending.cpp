@@ -324,6 +324,17 @@ class Explainer {
   const WaitGraph& graph_;
 };
 
+void say_when_waiting_began(const WaitGraph& graph, Finding& finding) {
+  const Ranks stuck = graph.stuck_ranks();
+  if (stuck.empty() || finding.kind == "ended-early") return;
+  const Ending::Blocked& first =
+      graph.group_of(std::ranges::max(stuck, {}, [&](int rank) { return graph.blocked_ns(rank); }));
+  if (first.blocked_ns == 0) return;
+  finding.example = {first.since_ns, first.since_ns + first.blocked_ns};
+  finding.evidence.push_back(
+      fmt::format("The waiting began {} into the run.", os::format_duration(first.since_ns)));
+}
+
 // In a ring each rank waits for another, which would make as many groups as ranks.
 std::vector<Ending::Blocked> joined_alike(const std::vector<Ending::Blocked>& groups) {
   constexpr std::size_t kMostAlike = 8;
@@ -338,7 +349,9 @@ std::vector<Ending::Blocked> joined_alike(const std::vector<Ending::Blocked>& gr
     for (const Ending::Blocked* other : alike) {
       sum.ranks.insert(sum.ranks.end(), other->ranks.begin(), other->ranks.end());
       sum.waits_for.insert(sum.waits_for.end(), other->waits_for.begin(), other->waits_for.end());
-      sum.blocked_ns = std::max(sum.blocked_ns, other->blocked_ns);
+      if (other->blocked_ns <= sum.blocked_ns) continue;
+      sum.blocked_ns = other->blocked_ns;
+      sum.since_ns = other->since_ns;
     }
     make_set(sum.ranks);
     make_set(sum.waits_for);
@@ -369,6 +382,7 @@ void explain_ending(const Measurements& measured, Report& report) {
     finding = explainer.hang();
   }
   if (!finding) finding = explainer.early_end(failed);
+  say_when_waiting_began(graph, *finding);
   for (const std::int32_t rank : graph.stuck_ranks()) {
     finding->cost_ns += graph.blocked_ns(rank);
   }

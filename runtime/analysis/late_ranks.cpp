@@ -141,6 +141,7 @@ class LateRanks {
       if (!contains(ranks, cause.rank)) continue;
       const auto [entry, added] = sums.try_emplace({cause.kind, cause.name, cause.site}, cause);
       if (added) continue;
+      if (cause.direct_ns > entry->second.direct_ns) entry->second.example = cause.example;
       entry->second.count += cause.count;
       entry->second.direct_ns += cause.direct_ns;
       entry->second.indirect_ns += cause.indirect_ns;
@@ -244,6 +245,7 @@ class LateRanks {
     Loss& loss = findings_.add(to_string(causes[0].kind), cost_ns, traced_);
     loss.ranks = ranks;
     loss.name = call_text(profile_, causes[0].name);
+    loss.example = causes[0].example;
     loss.text = fmt::format("{} {}, costing {}", os::capitalised(os::format_ranks(ranks)),
                             lateness(ranks, causes[0]), loss_to_others(loss));
     explain_slowness(measured_, workloads_, loss, std::llround(cost_ns / traced_.count));
@@ -329,6 +331,7 @@ class LateRanks {
     Finding& finding =
         findings_.add(is_garbage ? "garbage-collection" : "scattered-waits", cost_ns, traced_);
     finding.name = call_text(profile_, chief.name);
+    finding.example = chief.example;
     if (is_garbage) {
       finding.text = fmt::format(
           "Ranks collect Python's garbage at different times, and wait for each other for {} in "

@@ -45,6 +45,7 @@ struct Finding {
   std::int32_t world = kNone;  // an index in Report::worlds
   std::string file, state;
   std::int32_t line = 0;
+  Interval example;  // a typical wait, or empty
 
   [[nodiscard]] Spot spot() const { return {function, file, line, state}; }
   void set_spot(const Spot& spot) {
@@ -299,6 +300,7 @@ struct Ending {
     std::string name, detail;
     std::int64_t blocked_ns = 0;
     Spot site;
+    std::int64_t since_ns = 0;  // when the longest of those waits began
   };
   std::vector<std::int32_t> cycle;
   std::vector<Blocked> blocked;
@@ -344,6 +346,7 @@ struct Report {
   std::optional<HotFunctions> samples;
   std::vector<ThreadTime> lines;
   std::vector<StateTime> states;
+  Rows<char> is_main_thread{0};  // by track
   std::vector<SiteTime> sites;
   std::optional<IoUse> io;
   std::optional<OpenMpUse> openmp;

@@ -59,12 +59,14 @@ void Samples::for_each(const Ranks& ranks, Interval span,
   }
 }
 
-// A shell that waits for its child would count that child's time again.
+bool is_wrapper_waiting(const Profile& profile, const CallPaths& paths, const SampleRow& sample) {
+  return thread_state_at(sample.state) == ThreadState("child") && !paths[sample.stack].is_python &&
+         profile.processes[profile.tracks[sample.track].process].world < 0;
+}
+
 std::int64_t Samples::main_ns(const SampleRow& sample) const {
-  const bool is_wrapper = thread_state_at(sample.state) == ThreadState("child") &&
-                          !paths_[sample.stack].is_python &&
-                          profile_.processes[profile_.tracks[sample.track].process].world < 0;
-  return is_main(sample) && !is_wrapper ? sample.weight_ns + sample.wait_ns : 0;
+  const bool counts = is_main(sample) && !is_wrapper_waiting(profile_, paths_, sample);
+  return counts ? sample.weight_ns + sample.wait_ns : 0;
 }
 
 // A helper that is blocked has nothing to do, but a main thread that is blocked holds its rank up.
@@ -76,6 +78,7 @@ std::int64_t Samples::work_ns(const SampleRow& sample) const {
 
 void Samples::describe(Report& report) const {
   report.samples = find_hot_functions(profile_);
+  report.is_main_thread = is_main_;
   struct Row {
     std::map<std::int32_t, std::int64_t> by_rank;
     std::map<std::uint64_t, std::int64_t> by_path;

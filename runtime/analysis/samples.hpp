@@ -61,6 +61,9 @@ class Samples {
   double period_ns_ = 0;  // what one sample of work stands for
 };
 
+// A shell that waits for its child would count that child's time again.
+bool is_wrapper_waiting(const Profile& profile, const CallPaths& paths, const SampleRow& sample);
+
 // By CPU time, of all threads.
 std::optional<HotFunctions> find_hot_functions(const Profile& profile);
 

@@ -303,8 +303,11 @@ void WaitGraph::join_group(std::int32_t rank) {
         {.waits_for = std::move(targets.ranks), .name = name.text, .detail = detail, .site = site});
   }
   end.group = entry->second;
-  groups_[end.group].ranks.push_back(rank);
-  groups_[end.group].blocked_ns = std::max(groups_[end.group].blocked_ns, blocked_ns(rank));
+  Ending::Blocked& group = groups_[end.group];
+  group.ranks.push_back(rank);
+  if (blocked_ns(rank) <= group.blocked_ns) return;
+  group.blocked_ns = blocked_ns(rank);
+  group.since_ns = end.call.posted_ns;
 }
 
 }  // namespace rankscope::analysis

@@ -141,7 +141,12 @@ void Waits::charge(std::int32_t victim, std::int32_t call_name, std::int64_t wai
     book(delay.cause, &Cause::indirect_ns, part_ns);
     own_ns -= part_ns;
   }
-  book(cause_of(release), &Cause::direct_ns, own_ns);
+  const std::size_t cause = cause_of(release);
+  // The wait that takes the sum past a power of two is picked by its cost, so it is a typical one.
+  const auto before_ns = static_cast<std::uint64_t>(causes_[cause].direct_ns);
+  if (std::bit_width(before_ns + own_ns) > std::bit_width(before_ns))
+    causes_[cause].example = {release.time_ns - wait_ns, release.time_ns};
+  book(cause, &Cause::direct_ns, own_ns);
   if (wait_ns >= kMinDelayNs) state.delays[state.next_delay++ % state.delays.size()] = chief;
 }
 

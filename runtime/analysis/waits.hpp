@@ -44,6 +44,7 @@ class Waits {
     std::int32_t comm = kNone;  // the latest, of a collective
     std::int64_t count = 0, direct_ns = 0, indirect_ns = 0;
     std::int32_t site = kNone;
+    Interval example;  // one of the waits
 
     [[nodiscard]] std::int64_t total_ns() const { return direct_ns + indirect_ns; }
   };

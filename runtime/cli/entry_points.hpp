@@ -11,5 +11,6 @@ int run_command_line(std::span<char*> words);
 // Writes the man pages, the shell completion and the manual's vocabulary below `share`.
 void describe(const char* share);
 std::string vocabulary_page();
+std::string notes_section();
 
 }  // namespace rankscope::cli

@@ -54,14 +54,13 @@ void write_perfetto_with_path(const model::Profile& profile, exporting::Request 
   const Progress progress = request.progress;
   const model::Interval window{request.selection.from_ns, request.selection.to_ns};
   std::vector<exporting::PathSlice> slices;
-  for (const analysis::PathStretch& part : analysis::trace_critical_path(
-           profile, window, [&](double share) { progress(kPathShare * share); })) {
-    const bool is_bare_phase = part.name.empty() && !part.phase.empty();
-    slices.push_back({{part.end_ns - part.time_ns, part.end_ns},
-                      part.rank,
-                      is_bare_phase ? part.phase : analysis::path_label(part),
-                      part.phase});
-  }
+  constexpr std::int64_t kMostStretches = 1 << 20;
+  const analysis::TracedPath path = analysis::trace_critical_path(
+      profile, window, kMostStretches, [&](double share) { progress(kPathShare * share); });
+  slices.reserve(path.stretches.size());
+  for (const analysis::PathStretch& part : path.stretches)
+    slices.push_back(
+        {{part.end_ns - part.time_ns, part.end_ns}, part.rank, part.label(), part.phase});
   request.progress = [&](double share) { progress(kPathShare + (1 - kPathShare) * share); };
   exporting::write_perfetto(profile, request, slices);
 }

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "runtime/os/format.hpp"
+#include "runtime/os/log.hpp"
 #include "runtime/os/text.hpp"
 
 namespace rankscope::drain {
@@ -136,7 +137,8 @@ void Recording::set_version(const std::string& component, std::string_view versi
 
 void Recording::note(NoteCode code, std::string_view text, int process) {
   if (notes_.size() >= kMaxNotes && process != kNone) return note_cap("notes", kMaxNotes);
-  notes_.emplace(code, process, os::valid_utf8(text));
+  if (notes_.emplace(code, process, os::valid_utf8(text)).second)
+    os::log("note " + code.text() + ": " + std::string(text));
 }
 
 void Recording::note_cap(std::string_view what, std::size_t cap) {

@@ -8,6 +8,7 @@
 #include <limits>
 
 #include "runtime/os/format.hpp"
+#include "runtime/os/log.hpp"
 #include "runtime/os/process.hpp"
 #include "runtime/os/secrets.hpp"
 #include "runtime/os/text.hpp"
@@ -27,6 +28,13 @@ std::string command_of(const wire::ProcessPage& page) {
 }
 
 int rank_or_none(int rank) { return rank >= 0 && rank < kMaxRanks ? rank : kNone; }
+
+void log_process(Process& process, std::string_view what) {
+  if (!os::is_logging()) return;
+  const int rank = process.row().rank;
+  os::log("process " + std::to_string(process.row().pid) +
+          (rank >= 0 ? " of rank " + std::to_string(rank) : "") + " " + std::string(what));
+}
 
 }  // namespace
 
@@ -133,6 +141,7 @@ void Session::attach_process(std::uint32_t id) {
         identity,
         {.pid = pid, .parent_pid = page->parent_pid, .start_ns = start_ns, .end_ns = start_ns});
     live.process->set_affinity(page->affinity);
+    log_process(*live.process, "has attached");
     live.is_observed = key.first == own_pid_namespace_;
     for (const auto& observer : observers_) {
       if (live.is_observed) observer->process_started(*live.process, page->leads != 0);
@@ -211,6 +220,7 @@ void Session::end_process(Live& live, std::int64_t end_ns) {
   for (const auto& observer : observers_) {
     if (live.is_observed) observer->process_ended(*live.process, end_ns);
   }
+  log_process(*live.process, "has ended");
   just_ended_.push_back(live.process);
 }
 

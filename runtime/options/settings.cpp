@@ -117,6 +117,12 @@ constexpr std::array kOptions{
              if (settings.cupti_buffer_bytes < 32 << 10 || settings.cupti_buffer_bytes > 64 << 20)
                throw BadValue("it must be from 32K to 64M");
            }},
+    Option{"log", "on|off", nullptr,
+           "Write each node's debug log beside the profile, as OUTPUT.NODE.log (default: off)",
+           Scope::kUser,
+           [](Settings& settings, Text text) {
+             settings.writes_log = parse_choice(text, {"on", "off"}) == "on";
+           }},
     Option{"name", "NAME", nullptr, "The run's name (default: the job's)", Scope::kUser,
            [](Settings& settings, Text text) {
              if (os::trimmed(text).empty()) throw BadValue("it needs some text");

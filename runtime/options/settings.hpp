@@ -43,6 +43,7 @@ struct Settings {
   std::string on_stall;  // empty, "cancel" or a command
   std::int64_t cupti_buffer_bytes = 32 << 10;
   std::vector<std::string> comm_kernels;
+  bool writes_log = false;
   std::string name;
   std::vector<std::pair<std::string, std::string>> tags;
 

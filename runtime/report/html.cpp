@@ -11,6 +11,7 @@
 #include "runtime/os/text.hpp"
 #include "runtime/report/json.hpp"
 #include "runtime/report/page/page.hpp"
+#include "runtime/report/tables.hpp"
 
 namespace rankscope::report {
 namespace {
@@ -20,6 +21,7 @@ using namespace model;
 constexpr std::size_t kMaxPageBytes = 19'000'000;
 constexpr std::size_t kMaxPlainBytes = 1'000'000;
 constexpr std::size_t kMaxReportRows = 2000;
+constexpr std::size_t kMaxRankRows = 20'000;
 constexpr std::size_t kLongestReportText = 2000;
 
 // With "<" escaped, no text can end the script element that holds it.
@@ -83,23 +85,47 @@ std::string findings_without_scripts(const Json& report) {
   return list;
 }
 
-// Rank 0, and the ranks to which the first findings lead.
-page::Integers notable_ranks(const Json& report) {
-  page::Integers ranks{0};
-  for (const Json& finding : report.value("findings", Json::array())) {
-    const auto causes = finding.value("ranks", page::Integers{});
-    if (!causes.empty() && ranks.size() < 4) ranks.push_back(causes.front());
-  }
-  return ranks;
+Json encoded(const page::Page& page, const Cell& cell) {
+  if (!cell.value && cell.link.empty()) return page.shortened(cell.text);
+  Json value{{"text", page.shortened(cell.text)}};
+  if (cell.value) value["value"] = *cell.value;
+  if (cell.extremes) value["extremes"] = *cell.extremes;
+  if (!cell.link.empty())
+    value.update({{"link", cell.link}, {"target", page.shortened(cell.target)}});
+  return value;
 }
 
-// The report's list of ranks grows with the run, so it travels as columns, with the bulk.
-void add_rank_figures(page::Page& page, const Json& ranks) {
-  for (const std::string key : {"rank", "time_ns", "mpi_ns", "waited_ns", "caused_ns"}) {
-    page::Integers values;
-    for (const Json& rank : ranks) values.push_back(rank.value(key, std::int64_t{0}));
-    page.put("figures." + key, values);
+Json encoded(const page::Page& page, const Layout::Row& row) {
+  Json cells = Json::array();
+  for (const Cell& cell : row) cells.push_back(encoded(page, cell));
+  return cells;
+}
+
+Json encoded(const page::Page& page, const Layout::Table& table) {
+  Json rows = Json::array();
+  for (const Layout::Row& row : table.rows) rows.push_back(encoded(page, row));
+  return {{"alignment", table.alignment},
+          {"titles", encoded(page, table.titles)},
+          {"rows", std::move(rows)}};
+}
+
+Json encoded(const page::Page& /*page*/, const Layout::Paragraph& paragraph) {
+  return {{"text", os::shortened(os::printable(paragraph.text), kLongestReportText)},
+          {"indent", paragraph.lead.size()}};
+}
+
+void add_sections(page::Page& page, const Layout& layout) {
+  Json sections = Json::array();
+  for (const Layout::Section& section : layout.sections()) {
+    if (section.blocks.empty()) continue;
+    Json blocks = Json::array();
+    for (const auto& block : section.blocks)
+      std::visit([&](const auto& content) { blocks.push_back(encoded(page, content)); }, block);
+    sections.push_back({{"topic", section.topic},
+                        {"title", page.shortened(section.title)},
+                        {"blocks", std::move(blocks)}});
   }
+  page.put_json("report.sections", script_safe(sections));
 }
 
 // The page takes its words from here, so that they are the terminal's.
@@ -154,26 +180,29 @@ void page::Page::put(std::string_view key, const std::vector<double>& values) {
 
 void page::Page::put(std::string_view key, const Texts& values) {
   put_json(key, json_array(values, [&](const std::string& value) {
-             return script_safe(
-                 os::shortened(os::printable(value), std::max<std::size_t>(most(400), 24)));
+             return script_safe(shortened(value));
            }));
 }
 
 void write_html(const Profile& profile, const analysis::Report& analysed, std::size_t top,
                 const std::string& path, const Progress& progress) {
-  Json report = json_of(analysed, top);
-  const Json ranks = report.value("ranks", Json::array());
-  report.erase("ranks");
+  Json report;
+  // The rest reaches the page as the terminal's tables.
+  Json whole = json_of(analysed, top);
+  for (const char* key : {"run", "findings", "efficiency", "ending", "io", "openmp", "notes"})
+    report[key] = std::move(whole[key]);
   std::string html;
   // The budgets suit all but the least compressible profiles, which take another round.
   for (std::size_t thinning = 1; thinning <= 256; thinning *= 2) {
-    page::Page page(profile, thinning);
-    page::add_timeline(page, notable_ranks(report), progress);
+    page::Page page(profile, analysed, thinning);
+    page::add_timeline(page, [&](double share) { progress(share / 2); });
+    page::add_critical_path(page, [&](double share) { progress((1 + share) / 2); });
     page::add_traffic(page);
     page::add_metrics(page);
     page::add_flame_graph(page);
     page::add_places(page);
-    add_rank_figures(page, ranks);
+    add_sections(
+        page, lay_out(analysed, std::min(top, page.most(kMaxReportRows)), page.most(kMaxRankRows)));
     trim(report, thinning);
     html =
         filled(page::kTemplate,

@@ -50,15 +50,15 @@ void InsideTables::training() {
   layout_.paragraph(text, "  ");
   Lines parts;
   for (const Training::Part& part : training.parts)
-    parts.push_back({part.part, os::format_duration(part.mean_ns), os::format_percent(part.share)});
+    parts.push_back({part.part, cell::duration(part.mean_ns), cell::percent(part.share)});
   layout_.table("lrr", {"part", "a step", "share"}, std::move(parts));
   table("Slowest steps", "rrrll", {"step", "took", "rank", "in", "at"}, training.slowest,
         [](const Training::Slow& slow) -> Layout::Row {
           if (slow.rank < 0)
-            return {std::to_string(slow.step), os::format_duration(slow.time_ns), "", "",
+            return {cell::ordinal(slow.step), cell::duration(slow.time_ns), "", "",
                     "no host's own work"};
-          return {std::to_string(slow.step), os::format_duration(slow.time_ns),
-                  std::to_string(slow.rank), slow.part,
+          return {cell::ordinal(slow.step), cell::duration(slow.time_ns), cell::rank(slow.rank),
+                  slow.part,
                   slow.function.empty() ? "" : place_text(slow) + ", " + doing_text(slow)};
         });
 }
@@ -71,7 +71,7 @@ void InsideTables::lines() {
   table("Where main threads spend their time, sampled, per rank", "lllrrrr",
         {"function", "at", "doing", "mean", "min", "max", "on rank"}, notable,
         [&](const ThreadTime& time) {
-          Layout::Row row{os::without_parameters(time.function), line_text(time), doing_text(time)};
+          Layout::Row row{cell::function(time.function), line_text(time), doing_text(time)};
           add_spread(row, time.time);
           return row;
         });
@@ -95,8 +95,8 @@ void InsideTables::sites() {
   table("MPI calls by where they are made, per rank", "lllrrrrr",
         {"call", "in", "at", "calls", "mean", "min", "max", "on rank"}, report_.sites,
         [&](const SiteTime& site) {
-          Layout::Row row{site.call, os::without_parameters(site.function), line_text(site),
-                          per_rank(site.calls, os::format_count, report_.traced_ranks)};
+          Layout::Row row{cell::name(site.call), cell::function(site.function), line_text(site),
+                          per_rank(site.calls, cell::count, report_.traced_ranks)};
           add_spread(row, site.time);
           return row;
         });
@@ -109,14 +109,14 @@ void InsideTables::regions() {
         {"in", "at", "calls", "threads", "time", "waiting", "least work", "most work"},
         openmp.regions, [&](const OpenMpUse::Region& region) -> Layout::Row {
           const auto [least, most] = std::ranges::minmax(region.work_by_thread_ns);
-          return {os::without_parameters(region.function),
+          return {cell::function(region.function),
                   line_text(region),
-                  per_rank(region.calls, os::format_count, report_.ranks_with_data()),
-                  os::format_count(region.threads),
-                  os::format_duration(region.time.mean_ns),
-                  os::format_percent(region.waiting),
-                  os::format_duration(least),
-                  os::format_duration(most)};
+                  per_rank(region.calls, cell::count, report_.ranks_with_data()),
+                  cell::count(region.threads),
+                  cell::duration(region.time.mean_ns),
+                  cell::percent(region.waiting),
+                  cell::duration(least),
+                  cell::duration(most)};
         });
   layout_.paragraph(fmt::format("Outside these and MPI, a rank has {} of serial time.",
                                 os::format_duration(openmp.serial.mean_ns)),
@@ -131,9 +131,9 @@ void InsideTables::files() {
   table("Files, with time per rank", "lrrrrrrrr",
         {"file", "ranks", "calls", "read", "written", "mean", "min", "max", "on rank"},
         report_.io->files, [&](const IoUse::File& file) {
-          Layout::Row row{file.path, os::format_count(file.ranks), os::format_count(file.calls),
-                          unless_zero(file.read_bytes, os::format_bytes),
-                          unless_zero(file.written_bytes, os::format_bytes)};
+          Layout::Row row{file.path, cell::count(file.ranks), cell::count(file.calls),
+                          cell::unless_zero(cell::bytes(file.read_bytes)),
+                          cell::unless_zero(cell::bytes(file.written_bytes))};
           add_spread(row, file.time);
           return row;
         });
@@ -146,17 +146,16 @@ void InsideTables::functions() {
   table("Hot functions, CPU time per rank", "llrrrrr",
         {"function", "called from", "with callees", "own", "min", "max", "on rank"}, hot.functions,
         [&](const HotFunctions::Function& function) {
-          Layout::Row row{os::without_parameters(function.name),
-                          os::without_parameters(function.caller),
-                          os::format_duration(function.total_ns)};
+          Layout::Row row{cell::function(function.name), cell::function(function.caller),
+                          cell::duration(function.total_ns)};
           add_spread(row, function.self);
           return row;
         });
   const auto place_row = [](const HotFunctions::Place& place) {
-    Layout::Row row{place.where, os::format_duration(place.total_ns)};
+    Layout::Row row{place.where, cell::duration(place.total_ns)};
     for (const auto& [name, self_ns] : place.functions) {
-      row.insert(row.end(), {os::format_percent(ratio(self_ns, place.total_ns)),
-                             os::shortened(os::without_parameters(name), kFunctionWidth)});
+      row.insert(row.end(), {cell::percent(ratio(self_ns, place.total_ns)), cell::function(name)});
+      row.back().text = os::shortened(row.back().text, kFunctionWidth);
     }
     row.resize(2 + 2 * kFunctionsPerPlace);
     return row;

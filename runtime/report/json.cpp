@@ -9,11 +9,15 @@ namespace rankscope {
 
 RANKSCOPE_TO_JSON(TrafficRow, source, dest, messages, bytes)
 
+namespace model {
+RANKSCOPE_TO_JSON(Interval, start_ns, end_ns)
+}
+
 namespace analysis {
 
 RANKSCOPE_TO_JSON(Spread, mean_ns, min_ns, max_ns, max_rank)
 RANKSCOPE_TO_JSON(Finding, kind, text, evidence, cost_ns, share, ranks, name, phase, function,
-                  saving_ns, saving_is_bound, pattern, world, file, line, state)
+                  saving_ns, saving_is_bound, pattern, world, file, line, state, example)
 RANKSCOPE_TO_JSON(PathTime, rank, phase, name, category, function, time_ns, share)
 RANKSCOPE_TO_JSON(Replayed, length_ns, error_ns, servers, unseen)
 RANKSCOPE_TO_JSON(WhatIf, changes, saving_ns, length_ns, text)
@@ -36,7 +40,7 @@ RANKSCOPE_TO_JSON(MetricSummary, name, domain, unit, kind, series, mean, max)
 RANKSCOPE_TO_JSON(RankSummary, host, cpuset, numa_set, bound_by, gpu, time_ns, mpi_ns, waited_ns,
                   caused_ns, cpu_wait_ns, exit_code, signal, lost_events)
 RANKSCOPE_TO_JSON(Spot, function, file, line)
-RANKSCOPE_TO_JSON(Ending::Blocked, ranks, name, detail, waits_for, blocked_ns, site)
+RANKSCOPE_TO_JSON(Ending::Blocked, ranks, name, detail, waits_for, blocked_ns, site, since_ns)
 RANKSCOPE_TO_JSON(ThreadTime, function, file, line, state, call, on, time)
 RANKSCOPE_TO_JSON(Stack, ranks, function, file, line, frames, state, call, call_ns, on, phase, step,
                   share)

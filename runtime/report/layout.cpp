@@ -20,72 +20,102 @@ std::size_t terminal_width() {
   return std::clamp<std::size_t>(window.ws_col, kMinWidth, kMaxWidth);
 }
 
-}  // namespace
-
-Layout::Layout() : width_(terminal_width()) {}
-
-void Layout::heading(std::string_view title) {
-  blank_line();
-  paragraph(title);
-}
-
-void Layout::paragraph(std::string_view text, std::string_view lead) {
-  const std::string safe = os::printable(text);
-  text_ += lead;
-  std::size_t used = lead.size();
+void print(std::string& text, const Layout::Paragraph& paragraph, std::size_t most_width) {
+  const std::string safe = os::printable(paragraph.text);
+  const std::size_t indent = paragraph.lead.size();
+  text += paragraph.lead;
+  std::size_t used = indent;
   for (std::size_t start = 0; start < safe.size();) {
     const std::size_t end = std::min(safe.find(' ', start), safe.size());
     const std::string word = safe.substr(start, end - start);
     const std::size_t width = os::display_width(word);
-    if (start > 0 && used + 1 + width > width_) {
-      text_.append("\n").append(lead.size(), ' ');
-      used = lead.size();
+    if (start > 0 && used + 1 + width > most_width) {
+      text.append("\n").append(indent, ' ');
+      used = indent;
     } else if (start > 0) {
-      text_ += ' ';
+      text += ' ';
       ++used;
     }
-    text_ += word;
+    text += word;
     used += width;
     start = end + 1;
   }
-  text_ += '\n';
+  text += '\n';
 }
 
-void Layout::table(std::string_view alignment, const Row& titles, std::vector<Row> rows) {
-  if (rows.empty()) return;
-  // A column with nothing in it keeps a width of 0, and is left out.
-  std::vector<std::size_t> widths(alignment.size());
-  for (Row& row : rows) {
-    for (std::size_t column = 0; column < row.size(); ++column) {
-      row[column] = os::printable(row[column]);
-      if (row[column].empty()) continue;
-      const std::size_t title = titles.empty() ? 0 : titles[column].size();
-      widths[column] = std::max({widths[column], os::display_width(row[column]), title});
-    }
-  }
+// Left-aligned columns are shortened to fit.
+std::vector<std::size_t> column_widths(const Layout::Table& table, std::size_t most_width) {
+  std::vector<std::size_t> widths(table.alignment.size());
+  const auto widen = [&](const Layout::Row& row) {
+    for (std::size_t column = 0; column < row.size(); ++column)
+      widths[column] = std::max(widths[column], os::display_width(os::printable(row[column].text)));
+  };
+  widen(table.titles);
+  std::ranges::for_each(table.rows, widen);
   std::size_t total = 0;
-  for (const std::size_t width : widths) total += width > 0 ? width + kGap.size() : 0;
-  while (total > width_) {
+  for (const std::size_t width : widths) total += width + kGap.size();
+  while (total > most_width) {
     std::size_t* widest = nullptr;
     for (std::size_t column = 0; column < widths.size(); ++column) {
       const std::size_t beat = widest != nullptr ? *widest : kMinColumnWidth;
-      if (alignment[column] == 'l' && widths[column] > beat) widest = &widths[column];
+      if (table.alignment[column] == 'l' && widths[column] > beat) widest = &widths[column];
     }
     if (widest == nullptr) break;
     --*widest;
     --total;
   }
-  if (!titles.empty()) rows.insert(rows.begin(), titles);
-  for (const Row& row : rows) {
+  return widths;
+}
+
+void print(std::string& text, const Layout::Table& table, std::size_t most_width) {
+  const std::vector<std::size_t> widths = column_widths(table, most_width);
+  const auto print_row = [&](const Layout::Row& row) {
     std::string line;
     for (std::size_t column = 0; column < row.size(); ++column) {
-      if (widths[column] == 0) continue;
-      const std::string cell = os::shortened(row[column], widths[column]);
+      const std::string cell = os::shortened(os::printable(row[column].text), widths[column]);
       const std::string padding(widths[column] - os::display_width(cell), ' ');
-      line.append(kGap).append(alignment[column] == 'l' ? cell + padding : padding + cell);
+      line.append(kGap).append(table.alignment[column] == 'l' ? cell + padding : padding + cell);
     }
-    text_.append(line, 0, line.find_last_not_of(' ') + 1).append("\n");
+    text.append(line, 0, line.find_last_not_of(' ') + 1).append("\n");
+  };
+  if (!table.titles.empty()) print_row(table.titles);
+  std::ranges::for_each(table.rows, print_row);
+}
+
+}  // namespace
+
+void Layout::heading(std::string_view title) {
+  sections_.push_back({sections_.back().topic, std::string(title)});
+}
+
+void Layout::paragraph(std::string_view text, std::string_view lead) {
+  sections_.back().blocks.emplace_back(Paragraph{std::string(text), std::string(lead)});
+}
+
+void Layout::table(std::string_view alignment, Row titles, std::vector<Row> rows) {
+  if (rows.empty()) return;
+  Table kept{.rows = std::vector<Row>(rows.size())};
+  for (Row& row : rows) row.resize(alignment.size());
+  for (std::size_t column = 0; column < alignment.size(); ++column) {
+    if (std::ranges::all_of(rows, [&](const Row& row) { return row[column].text.empty(); }))
+      continue;
+    kept.alignment += alignment[column];
+    if (!titles.empty()) kept.titles.push_back(std::move(titles[column]));
+    for (std::size_t row = 0; row < rows.size(); ++row)
+      kept.rows[row].push_back(std::move(rows[row][column]));
   }
+  sections_.back().blocks.emplace_back(std::move(kept));
+}
+
+std::string Layout::text() const {
+  const std::size_t width = terminal_width();
+  std::string text;
+  for (const Section& section : sections_) {
+    if (!section.title.empty()) print(text += '\n', Paragraph{section.title}, width);
+    for (const auto& block : section.blocks)
+      std::visit([&](const auto& content) { print(text, content, width); }, block);
+  }
+  return text;
 }
 
 }  // namespace rankscope::report

@@ -1,4 +1,4 @@
-// What the sections of the terminal's report have in common.
+// What the sections of the report have in common.
 #pragma once
 
 #include <fmt/format.h>
@@ -6,16 +6,14 @@
 #include <cmath>
 
 #include "runtime/analysis/report.hpp"
-#include "runtime/os/format.hpp"
-#include "runtime/report/layout.hpp"
+#include "runtime/report/cells.hpp"
 
 namespace rankscope::report {
 
 using Lines = std::vector<Layout::Row>;
 
-inline std::string unless_zero(std::int64_t value, std::string (*format)(std::int64_t)) {
-  return value == 0 ? "" : format(value);
-}
+// The whole report, with at most `top` rows in a table, and `most_ranks` in that of the ranks.
+Layout lay_out(const analysis::Report& report, std::size_t top, std::size_t most_ranks);
 
 class Tables {
  public:
@@ -46,18 +44,17 @@ class Tables {
 
   // The row's mean, then its extremes where there is more than one rank.
   void add_spread(Layout::Row& row, const analysis::Spread& spread) const {
-    const bool many = report_.ranks_with_data() > 1;
-    row.insert(row.end(),
-               {os::format_duration(spread.mean_ns), many ? os::format_duration(spread.min_ns) : "",
-                many ? os::format_duration(spread.max_ns) : "",
-                many ? std::to_string(spread.max_rank) : ""});
+    row.push_back(cell::duration(spread.mean_ns));
+    row.back().extremes = {spread.min_ns, spread.max_ns};
+    if (report_.ranks_with_data() <= 1) return;
+    row.insert(row.end(), {cell::duration(spread.min_ns), cell::duration(spread.max_ns),
+                           cell::rank(spread.max_rank)});
   }
 
-  static std::string per_rank(std::int64_t total, std::string (*format)(std::int64_t),
-                              std::size_t ranks) {
+  static Cell per_rank(std::int64_t total, Cell (*format)(std::int64_t), std::size_t ranks) {
     const double mean = analysis::ratio(total, ranks);
-    if (total > 0 && mean < 1) return "<" + format(1);
-    return unless_zero(std::llround(mean), format);
+    if (total > 0 && mean < 1) return cell::number(mean, "<" + format(1).text);
+    return cell::unless_zero(format(std::llround(mean)));
   }
 
   const analysis::Report& report_;

@@ -32,14 +32,19 @@ class TextReport : Tables {
  public:
   using Tables::Tables;
 
-  void print() {
+  void print(std::size_t most_ranks) {
     InsideTables inside(report_, top_, layout_);
     header();
     what_if();
+    layout_.begin_topic("findings");
     findings();
+    layout_.begin_topic("ending");
     report_.stacks.empty() ? ending() : inside.stacks();
+    layout_.begin_topic("steps");
     inside.training();
+    layout_.begin_topic("path");
     critical_path();
+    layout_.begin_topic("time");
     worlds();
     efficiency();
     waits();
@@ -47,14 +52,23 @@ class TextReport : Tables {
     inside.lines();
     names();
     inside.sites();
+    layout_.begin_topic("threads");
     inside.regions();
+    layout_.begin_topic("files");
     inside.files();
+    layout_.begin_topic("gpus");
     if (report_.gpu) gpus(*report_.gpu);
+    layout_.begin_topic("calls");
     inside.functions();
+    layout_.begin_topic("communication");
     messages(report_.messages);
-    ranks();
+    layout_.begin_topic("ranks");
+    ranks(most_ranks);
+    layout_.begin_topic("notes");
     notes("Placement warnings", true);
+    layout_.begin_topic("metrics");
     metrics();
+    layout_.begin_topic("notes");
     notes("Notes", false);
   }
 
@@ -91,6 +105,7 @@ class TextReport : Tables {
         os::counted(std::ssize(report_.ranks), "rank"), os::counted(report_.nodes, "node"),
         os::format_duration(run.wall_ns), os::counted(report_.events, "event"), run.outcome));
     if (!run.command.empty()) layout_.paragraph(os::shortened(run.command, kCommandWidth), "  $ ");
+    layout_.begin_topic("scope");
     if (report_.events == 0 && !report_.names.empty()) {
       layout_.paragraph(
           "The file has only totals, so waits, phases and GPU figures are missing: no window kept "
@@ -123,13 +138,14 @@ class TextReport : Tables {
 
   void ending() {
     if (!report_.ending) return;
-    table("Where ranks were at the end", "lllrll",
-          {"ranks", "in", "at", "for", "waiting for", "on"}, report_.ending->blocked,
+    table("Where ranks were at the end", "lllrrll",
+          {"ranks", "in", "at", "since", "for", "waiting for", "on"}, report_.ending->blocked,
           [](const Ending::Blocked& group) -> Layout::Row {
             return {os::format_list(group.ranks),
-                    group.name,
+                    cell::name(group.name),
                     line_text(group.site),
-                    unless_zero(group.blocked_ns, os::format_duration),
+                    group.blocked_ns > 0 ? cell::duration(group.since_ns) : Cell(),
+                    cell::unless_zero(cell::duration(group.blocked_ns)),
                     os::format_list(group.waits_for),
                     group.detail};
           });
@@ -149,8 +165,10 @@ class TextReport : Tables {
     if (notable.empty() || !report_.replay) return;
     table("Critical path: what the run's length is made of", "rllrr",
           {"rank", "phase", "in", "time", "run"}, notable, [](const PathTime& row) -> Layout::Row {
-            return {std::to_string(row.rank), row.phase, path_label(row),
-                    os::format_duration(row.time_ns), os::format_percent(row.share)};
+            return {cell::rank(row.rank), cell::name(row.phase),
+                    cell::linked(path_label(row), row.name.empty() ? "function" : "name",
+                                 os::without_parameters(row.function)),
+                    cell::duration(row.time_ns), cell::percent(row.share)};
           });
     const Replayed& replay = *report_.replay;
     layout_.paragraph(
@@ -167,33 +185,33 @@ class TextReport : Tables {
           {"world", "command", "ranks", "from", "for", "parallel", "load balance"}, report_.worlds,
           [&](const World& world) -> Layout::Row {
             const std::optional<Efficiency>& cpu = world.efficiency;
-            return {std::to_string(number++),
+            return {cell::ordinal(number++),
                     world.command,
-                    os::format_count(world.ranks),
-                    os::format_duration(world.start_ns),
-                    os::format_duration(world.end_ns - world.start_ns),
-                    cpu ? fmt::format("{:.2f}", cpu->parallel) : "",
-                    cpu ? fmt::format("{:.2f}", cpu->load_balance) : ""};
+                    cell::count(world.ranks),
+                    cell::duration(world.start_ns),
+                    cell::duration(world.end_ns - world.start_ns),
+                    cpu ? cell::factor(cpu->parallel) : "",
+                    cpu ? cell::factor(cpu->load_balance) : ""};
           });
   }
 
   void efficiency() {
     Lines rows;
-    const auto figure = [](double share) { return fmt::format("{:.2f}", share); };
+    using cell::factor;
     const auto add = [&](const char* what, const std::optional<Efficiency>& value) {
       if (!value) return;
-      rows.push_back({what, figure(value->parallel), figure(value->load_balance),
-                      figure(value->communication), "",
-                      value->orchestration ? figure(*value->orchestration) : "",
-                      os::format_duration(value->time_ns)});
+      rows.push_back({what, factor(value->parallel), factor(value->load_balance),
+                      factor(value->communication), "",
+                      value->orchestration ? factor(*value->orchestration) : "",
+                      cell::duration(value->time_ns)});
     };
     add("CPU", report_.cpu_efficiency);
     if (report_.openmp) {
       const OpenMpUse::Efficiency& threads = report_.openmp->efficiency;
-      rows.push_back({"OpenMP", figure(threads.parallel), figure(threads.load_balance),
-                      figure(threads.synchronisation), figure(threads.serial), "", ""});
+      rows.push_back({"OpenMP", factor(threads.parallel), factor(threads.load_balance),
+                      factor(threads.synchronisation), factor(threads.serial), "", ""});
       if (report_.cpu_efficiency)
-        rows.push_back({"Hybrid", figure(threads.hybrid), "", "", "", "", ""});
+        rows.push_back({"Hybrid", factor(threads.hybrid), "", "", "", "", ""});
     }
     add("GPU", report_.gpu_efficiency);
     section("Efficiency (above 0.80 is acceptable)", "lrrrrrr",
@@ -212,13 +230,15 @@ class TextReport : Tables {
             const char* was = wait.kind == "late-arrival"  ? "last"
                               : wait.kind == "late-sender" ? "late to send"
                                                            : "late to receive";
-            return {std::to_string(wait.rank),
+            return {cell::rank(wait.rank),
                     was,
-                    wait.name + (wait.site.empty() ? "" : " at " + wait.site),
-                    wait.phase,
-                    os::format_count(wait.count) + " of " + os::format_count(wait.rounds),
-                    os::format_duration(wait.total_ns()),
-                    unless_zero(wait.indirect_ns, os::format_duration)};
+                    cell::linked(wait.name + (wait.site.empty() ? "" : " at " + wait.site), "name",
+                                 wait.name),
+                    cell::name(wait.phase),
+                    cell::number(wait.count, os::format_count(wait.count) + " of " +
+                                                 os::format_count(wait.rounds)),
+                    cell::duration(wait.total_ns()),
+                    cell::unless_zero(cell::duration(wait.indirect_ns))};
           });
   }
 
@@ -228,11 +248,11 @@ class TextReport : Tables {
           {"phase", "calls", "total", "run", "in " + report_.library, "own work", "min", "max",
            "on rank"},
           report_.phases, [&](const PhaseTime& phase) {
-            Layout::Row row{phase.path,
-                            per_rank(phase.calls, os::format_count, report_.traced_ranks),
-                            os::format_duration(phase.total.mean_ns),
-                            os::format_percent(ratio(phase.total.mean_ns, whole_ns)),
-                            unless_zero(phase.mpi_ns, os::format_duration)};
+            Layout::Row row{cell::name(phase.path),
+                            per_rank(phase.calls, cell::count, report_.traced_ranks),
+                            cell::duration(phase.total.mean_ns),
+                            cell::percent(ratio(phase.total.mean_ns, whole_ns)),
+                            cell::unless_zero(cell::duration(phase.mpi_ns))};
             add_spread(row, phase.work);
             return row;
           });
@@ -262,10 +282,11 @@ class TextReport : Tables {
               const std::string text = name->category == Category("kernel")
                                            ? os::without_parameters(name->text)
                                            : name->text;
-              Layout::Row row{name->domain.empty() ? text : text + "@" + name->domain,
-                              per_rank(name->calls, os::format_count, report_.ranks_with_data()),
-                              per_rank(name->bytes, os::format_bytes, report_.ranks_with_data()),
-                              os::format_percent(ratio(name->total.mean_ns, report_.run.wall_ns))};
+              Layout::Row row{cell::linked(name->domain.empty() ? text : text + "@" + name->domain,
+                                           "name", text),
+                              per_rank(name->calls, cell::count, report_.ranks_with_data()),
+                              per_rank(name->bytes, cell::bytes, report_.ranks_with_data()),
+                              cell::percent(ratio(name->total.mean_ns, report_.run.wall_ns))};
               add_spread(row, name->total);
               return row;
             });
@@ -280,13 +301,12 @@ class TextReport : Tables {
     table("GPUs, most idle first", "llrrrr",
           {"GPU", "ranks", "computing", "moving data", "idle", "unknown"}, devices,
           [&](const GpuUse::Device& device) -> Layout::Row {
-            return {
-                device.label,
-                os::format_list(device.ranks),
-                os::format_percent(ratio(device.compute_ns, time_ns)),
-                os::format_percent(ratio(device.active_ns - device.compute_ns, time_ns)),
-                os::format_percent(ratio(device.idle_ns, time_ns)),
-                device.unknown_ns > 0 ? os::format_percent(ratio(device.unknown_ns, time_ns)) : ""};
+            return {device.label,
+                    os::format_list(device.ranks),
+                    cell::percent(ratio(device.compute_ns, time_ns)),
+                    cell::percent(ratio(device.active_ns - device.compute_ns, time_ns)),
+                    cell::percent(ratio(device.idle_ns, time_ns)),
+                    cell::unless_zero(cell::percent(ratio(device.unknown_ns, time_ns)))};
           });
     table("GPU idle time, by what the host was doing", "lrr", {"host", "in all", "GPU time"},
           gpu.idle, [&](const GpuUse::Idle& idle) -> Layout::Row {
@@ -295,14 +315,13 @@ class TextReport : Tables {
                                       : idle.host == "other" ? "own code"
                                       : idle.host == "phase" ? "own code, in " + idle.name
                                                              : idle.name;
-            return {
-                doing, os::format_duration(idle.idle_ns),
-                os::format_percent(ratio(idle.idle_ns, 1.0 * time_ns * std::ssize(gpu.devices)))};
+            return {cell::linked(doing, "name", idle.name), cell::duration(idle.idle_ns),
+                    cell::percent(ratio(idle.idle_ns, 1.0 * time_ns * std::ssize(gpu.devices)))};
           });
     table("Overlap with GPU computing", "lrr", {"", "in all", "overlapped"}, gpu.overlap,
           [](const GpuUse::Overlap& overlap) -> Layout::Row {
-            return {overlap.what, os::format_duration(overlap.total_ns),
-                    os::format_percent(ratio(overlap.overlapped_ns, overlap.total_ns))};
+            return {overlap.what, cell::duration(overlap.total_ns),
+                    cell::percent(ratio(overlap.overlapped_ns, overlap.total_ns))};
           });
     collectives(gpu);
   }
@@ -324,16 +343,18 @@ class TextReport : Tables {
           {"call", "comm", "ranks", "size", "times", "each", "algorithm", "bus"}, gpu.bandwidth,
           [](const GpuUse::Bandwidth& row) -> Layout::Row {
             const auto speed = [&](double bytes_per_s) {
-              return fmt::format("{}{:.3g}", row.is_lower_bound ? ">" : "", bytes_per_s / 1e9);
+              return cell::number(
+                  bytes_per_s,
+                  fmt::format("{}{:.3g}", row.is_lower_bound ? ">" : "", bytes_per_s / 1e9));
             };
             const bool is_transfer = classify_nccl(row.name)->kind == NcclRoleInfo::kTransfer;
-            return {row.name,
-                    std::to_string(row.comm),
+            return {cell::name(row.name),
+                    cell::ordinal(row.comm),
                     is_transfer ? fmt::format("{} to {}", row.ranks[0], row.ranks[1])
                                 : os::format_list(row.ranks),
-                    os::format_bytes(row.bytes),
-                    os::format_count(row.count),
-                    os::format_duration(row.time_ns / row.count),
+                    cell::bytes(row.bytes),
+                    cell::count(row.count),
+                    cell::duration(row.time_ns / row.count),
                     speed(row.algorithm_bytes_per_s),
                     speed(row.bus_bytes_per_s)};
           });
@@ -342,9 +363,9 @@ class TextReport : Tables {
   void messages(const Traffic& traffic) {
     Lines rows;
     for (const Traffic::SizeClass& sizes : traffic.sizes) {
-      rows.push_back({os::format_bytes(sizes.up_to_bytes),
-                      unless_zero(sizes.messages, os::format_count),
-                      unless_zero(sizes.collectives, os::format_count)});
+      rows.push_back({cell::bytes(sizes.up_to_bytes),
+                      cell::unless_zero(cell::count(sizes.messages)),
+                      cell::unless_zero(cell::count(sizes.collectives))});
     }
     section("Message sizes", "rrr", {"up to", "point-to-point", "collective calls"}, rows);
     std::string heading = fmt::format("Traffic: {}, {}", os::counted(traffic.count, "message"),
@@ -355,21 +376,21 @@ class TextReport : Tables {
     }
     table(heading, "rrrr", {"from", "to", "messages", "bytes"}, traffic.pairs,
           [](const TrafficRow& pair) -> Layout::Row {
-            return {std::to_string(pair.source), std::to_string(pair.dest),
-                    os::format_count(pair.messages), os::format_bytes(pair.bytes)};
+            return {cell::rank(pair.source), cell::rank(pair.dest), cell::count(pair.messages),
+                    cell::bytes(pair.bytes)};
           });
   }
 
   // Of many ranks, those at both ends are the ones to look at.
-  void ranks() {
+  void ranks(std::size_t most) {
     const std::vector<RankSummary>& all = report_.ranks;
     std::vector<std::size_t> order = largest_by(
-        all, [&](const RankSummary& rank) { return all.size() > top_ ? rank.work_ns() + 1 : 1; },
+        all, [&](const RankSummary& rank) { return all.size() > most ? rank.work_ns() + 1 : 1; },
         all.size());
-    std::erase_if(order, [&](std::size_t rank) { return all[rank].node < 0 && all.size() > top_; });
+    std::erase_if(order, [&](std::size_t rank) { return all[rank].node < 0 && all.size() > most; });
     std::string heading = "Ranks";
-    if (order.size() > top_) {
-      order.erase(order.begin() + (top_ + 1) / 2, order.end() - top_ / 2);
+    if (order.size() > most) {
+      order.erase(order.begin() + (most + 1) / 2, order.end() - most / 2);
       heading = fmt::format("Ranks with the most and the least work ({} of {})", order.size(),
                             os::format_count(std::ssize(all)));
     }
@@ -379,17 +400,18 @@ class TextReport : Tables {
       const std::string end = rank.signal > 0      ? fmt::format("signal {}", rank.signal)
                               : rank.exit_code > 0 ? fmt::format("status {}", rank.exit_code)
                                                    : "";
-      rows.push_back({std::to_string(index), rank.host, rank.cpuset, rank.numa_set, rank.gpu,
-                      rank.bound_by, os::format_duration(rank.work_ns()),
+      rows.push_back({cell::rank(static_cast<std::int32_t>(index)), rank.host, rank.cpuset,
+                      rank.numa_set, rank.gpu, rank.bound_by, cell::duration(rank.work_ns()),
                       report_.cpu_efficiency || rank.mpi_ns > 0
-                          ? os::format_percent(ratio(rank.mpi_ns, rank.time_ns))
+                          ? cell::percent(ratio(rank.mpi_ns, rank.time_ns))
                           : "",
-                      unless_zero(rank.waited_ns, os::format_duration),
-                      unless_zero(rank.caused_ns, os::format_duration), end});
+                      cell::unless_zero(cell::duration(rank.waited_ns)),
+                      cell::unless_zero(cell::duration(rank.caused_ns)),
+                      cell::unless_zero(cell::count(rank.lost_events)), end});
     }
-    section(heading, "rlllllrrrrl",
+    section(heading, "rlllllrrrrrl",
             {"rank", "node", "CPUs", "NUMA", "GPU", "bound by", "work", report_.library, "waited",
-             "caused", "ended"},
+             "caused", "lost events", "ended"},
             rows);
   }
 
@@ -450,10 +472,14 @@ std::string to_stall_text(const Report& report) {
   return text + layout.text();
 }
 
-std::string to_text(const Report& report, std::size_t top) {
+Layout lay_out(const Report& report, std::size_t top, std::size_t most_ranks) {
   Layout layout;
-  TextReport(report, top, layout).print();
-  return layout.text();
+  TextReport(report, top, layout).print(most_ranks);
+  return layout;
+}
+
+std::string to_text(const Report& report, std::size_t top) {
+  return lay_out(report, top, top).text();
 }
 
 }  // namespace rankscope::report

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <limits>
 #include <unordered_map>
 #include <unordered_set>
 
@@ -14,6 +15,9 @@
 
 namespace rankscope::sampling {
 namespace {
+
+constexpr std::int64_t kNoTime = std::numeric_limits<std::int64_t>::max();
+constexpr std::int64_t kFirstGapNs = 100'000'000;
 
 enum Gauge : std::uint8_t { kResident = kCounterCount, kVirtual, kPeakResident, kRankMetricCount };
 
@@ -76,11 +80,13 @@ class MetricsObserver final : public drain::Observer {
     // A script that starts mpirun twice gives each rank a second leader, and its counters go on.
     if (rank == ranks_.end()) {
       rank = ranks_.emplace(&process.window(), Rank{&process, forest_.lead(pid)}).first;
+      early_gap_ns_ = kFirstGapNs;
+      early_ns_ = std::min(early_ns_, wire::clock_ns() + kFirstGapNs);
     } else {
       forest_.lead(pid, rank->second.family);
     }
     leaders_.insert(&process);
-    sample_rank(rank->second, wire::clock_ns());
+    sample_rank(rank->second);
   }
 
   void process_ended(drain::Process& process, std::int64_t end_ns) override {
@@ -97,14 +103,15 @@ class MetricsObserver final : public drain::Observer {
 
   std::int64_t poll(std::int64_t now_ns) override {
     gpus_.collect();
-    if (now_ns < next_ns_) return next_ns_;
+    if (now_ns >= early_ns_ && now_ns < next_ns_) sample_early();
+    if (now_ns < next_ns_) return std::min(next_ns_, early_ns_);
     const std::int64_t began_ns = wire::clock_ns();
     sample(began_ns);
     // Keep to the grid, unless that would leave the drain less than half of the time.
     if (next_ns_ == 0) next_ns_ = began_ns;
     const std::int64_t earliest_ns = began_ns + 2 * (wire::clock_ns() - began_ns);
     next_ns_ += ((earliest_ns - next_ns_) / interval_ns_ + 1) * interval_ns_;
-    return next_ns_;
+    return std::min(next_ns_, early_ns_);
   }
 
   void thin_out() override {
@@ -113,7 +120,8 @@ class MetricsObserver final : public drain::Observer {
   }
 
   void finish(std::int64_t now_ns) override {
-    sample(std::max(now_ns, sampled_ns_ + 1));
+    const std::int64_t end_ns = std::max(now_ns, sampled_ns_ + 1);
+    sample(end_ns, end_ns);
     gpus_.finish(sampled_ns_);
   }
 
@@ -125,14 +133,24 @@ class MetricsObserver final : public drain::Observer {
     std::int64_t sampled_ns = 0;
   };
 
-  void sample(std::int64_t time_ns) {
+  void sample(std::int64_t time_ns, std::int64_t latest_ns = kNoTime) {
     sampled_ns_ = time_ns;
     node_.sample(time_ns);
-    for (auto& [window, rank] : ranks_) sample_rank(rank, time_ns);
+    for (auto& [window, rank] : ranks_) sample_rank(rank, latest_ns);
   }
 
-  void sample_rank(Rank& rank, std::int64_t time_ns) {
+  // Memory changes fastest at the start, and a short run would otherwise have no course at all.
+  void sample_early() {
+    for (auto& [window, rank] : ranks_) sample_rank(rank);
+    early_gap_ns_ += early_gap_ns_ / 2;
+    early_ns_ = early_gap_ns_ < interval_ns_ / 2 ? wire::clock_ns() + early_gap_ns_ : kNoTime;
+  }
+
+  // The time is taken after the reading. An earlier one would put the counters' growth since then
+  // into too short a period.
+  void sample_rank(Rank& rank, std::int64_t latest_ns = kNoTime) {
     const FamilyUsage usage = forest_.measure(rank.family);
+    const std::int64_t time_ns = std::min(wire::clock_ns(), latest_ns);
     const bool is_launcher = rank.leader->row().rank == kNone;
     if (!usage.is_fresh || is_launcher) return;
     // Sorting by time must keep a counter's values in order.
@@ -160,6 +178,7 @@ class MetricsObserver final : public drain::Observer {
   drain::Recording& recording_;
   std::int64_t interval_ns_;
   std::int64_t next_ns_ = 0;
+  std::int64_t early_ns_ = kNoTime, early_gap_ns_ = 0;
   std::int64_t sampled_ns_ = 0;
   NodeSensors node_;
   GpuSampler gpus_;

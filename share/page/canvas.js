@@ -1,17 +1,16 @@
-// Canvases that follow their size and the colour scheme, and the time window that they share.
+// Canvases that follow their size and the colour scheme, and what is drawn on all of them.
 
-const theme = {};
-const canvases = [];
+import { theme } from "./colours.js";
+import { h } from "./elements.js";
+import { clamp, indexes, moment, roundStep } from "./format.js";
 
-function readTheme() {
-  const style = getComputedStyle(document.documentElement);
-  for (const key of ["card", "ink", "soft", "line", "well", "accent", "bad", "sans"]) {
-    theme[key] = style.getPropertyValue(`--${key}`);
-  }
-  theme.dark = matchMedia("(prefers-color-scheme: dark)").matches;
-}
+export const canvases = [];
 
-class Canvas {
+export const isNarrow = () => innerWidth < 720;
+// The room for labels, left of everything that shares the timeline's axis.
+export const gutter = () => (isNarrow() ? 64 : 200);
+
+export class Canvas {
   // `height` is a function of the width. `paint` gets the context, the width and the height.
   constructor(label, height, paint) {
     this.element = h("canvas", { role: "img", ariaLabel: label });
@@ -39,17 +38,20 @@ class Canvas {
     const context = element.getContext("2d");
     context.scale(devicePixelRatio, devicePixelRatio);
     Object.assign(context, { font: `11px ${theme.sans}`, textBaseline: "middle" });
+    context.save();
     this.paint(context, this.width, this.height);
+    context.restore();
+    this.overlay?.(context);
   }
 }
 
-function drawBox(context, colour, x, y, width, height) {
+export function drawBox(context, colour, x, y, width, height) {
   context.fillStyle = colour;
   context.fillRect(x, y, width, height);
 }
 
 // Text cut to `room` pixels.
-function drawText(
+export function drawText(
   context,
   text,
   x,
@@ -57,7 +59,7 @@ function drawText(
   { colour = theme.soft, align = "left", room = Infinity } = {},
 ) {
   let shown = text.length > room / 3 ? text.slice(0, room / 3) : text;
-  for (let width; shown && (width = context.measureText(shown).width) > room;) {
+  for (let width; shown && (width = context.measureText(shown).width) > room; ) {
     shown = shown.slice(0, Math.max(Math.floor((shown.length * room) / width) - 1, 0));
   }
   if (shown !== text) shown = shown.length > 2 ? `${shown.slice(0, -1)}…` : "";
@@ -65,8 +67,17 @@ function drawText(
   context.fillText(shown, x, y);
 }
 
+export function drawArrowHead(context, x, y, angle) {
+  context.beginPath();
+  context.moveTo(x, y);
+  for (const side of [-0.4, 0.4]) {
+    context.lineTo(x - 8 * Math.cos(angle + side), y - 8 * Math.sin(angle + side));
+  }
+  context.fill();
+}
+
 // Stretches an image, or one row of it, without blurring.
-function drawPixels(context, source, x, y, width, height, row = null) {
+export function drawPixels(context, source, x, y, width, height, row = null) {
   context.imageSmoothingEnabled = false;
   context.drawImage(
     source,
@@ -81,13 +92,13 @@ function drawPixels(context, source, x, y, width, height, row = null) {
   );
 }
 
-function canvasOf(image) {
+export function canvasOf(image) {
   const canvas = h("canvas", { width: image.width, height: image.height });
   canvas.getContext("2d").putImageData(image, 0, 0);
   return canvas;
 }
 
-function hatching(context) {
+export function hatching(context) {
   const tile = h("canvas", { width: 6, height: 6 });
   const pen = tile.getContext("2d");
   pen.globalAlpha = 0.45;
@@ -96,7 +107,7 @@ function hatching(context) {
 }
 
 // Maps a period of time onto the pixels from `left` to `right`.
-class TimeScale {
+export class TimeScale {
   constructor({ from, to }, left, right) {
     Object.assign(this, {
       from,
@@ -139,73 +150,4 @@ class TimeScale {
   drawGrid(context, top, height) {
     for (const { x } of this.ticks()) drawBox(context, theme.line, x, top, 1, height);
   }
-}
-
-// The period that the timeline and the plots show.
-class View {
-  constructor(home, end) {
-    Object.assign(this, { home, end, ...home, listeners: [] });
-  }
-
-  set(from, to) {
-    const span = clamp(to - from, Math.min(20, this.end), this.end);
-    this.from = clamp((from + to - span) / 2, 0, this.end - span);
-    this.to = this.from + span;
-    this.listeners.forEach((listener) => listener());
-  }
-
-  zoom(factor, around = (this.from + this.to) / 2) {
-    factor = Math.max(factor, 20 / (this.to - this.from));
-    this.set(around - (around - this.from) * factor, around + (this.to - around) * factor);
-  }
-
-  pan(ns) {
-    this.set(this.from + ns, this.to + ns);
-  }
-  reset() {
-    this.set(this.home.from, this.home.to);
-  }
-}
-
-// Calls `start(event)` on a press. It gives {move(x, y), end(x, y, moved)}.
-function onDrag(element, start) {
-  element.addEventListener("pointerdown", (press) => {
-    if (press.button !== 0) return;
-    const drag = start(press);
-    element.setPointerCapture(press.pointerId);
-    element.onpointermove = (event) => drag.move(event.offsetX, event.offsetY);
-    element.onpointerup = element.onpointercancel = (event) => {
-      element.onpointermove = element.onpointerup = element.onpointercancel = null;
-      const { offsetX, offsetY } = event.type === "pointerup" ? event : press;
-      drag.end?.(offsetX, offsetY, Math.abs(offsetX - press.offsetX) > 3);
-    };
-  });
-}
-
-// A drag that marks a period on a canvas with a `scale`, and then shows that period.
-function selectPeriod(canvas, view, press, onClick = () => {}) {
-  const timeAt = (x) => canvas.scale.time(clamp(x, canvas.scale.left, canvas.scale.right));
-  const period = (x) => [timeAt(press.offsetX), timeAt(x)].sort((a, b) => a - b);
-  return {
-    move(x) {
-      canvas.selection = period(x);
-      canvas.invalidate();
-    },
-    end(x, y, moved) {
-      canvas.selection = null;
-      canvas.invalidate();
-      if (moved) view.set(...period(x));
-      else onClick(timeAt(x), y);
-    },
-  };
-}
-
-function drawSelection(context, canvas, height) {
-  if (!canvas.selection) return;
-  const [left, right] = canvas.selection.map((time) => canvas.scale.x(time));
-  context.globalAlpha = 0.25;
-  drawBox(context, theme.accent, left, 0, right - left, height);
-  context.globalAlpha = 1;
-  const text = duration(canvas.selection[1] - canvas.selection[0]);
-  drawText(context, text, (left + right) / 2, 10, { colour: theme.ink, align: "center" });
 }

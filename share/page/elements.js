@@ -1,6 +1,10 @@
 // Building blocks of the page. Text from a profile only ever becomes a text node.
 
-function h(description, properties = {}, ...children) {
+import { address } from "./address.js";
+import { css, rampColour } from "./colours.js";
+import { indexes, rankSpan } from "./format.js";
+
+export function h(description, properties = {}, ...children) {
   const [tag, ...classes] = description.split(".");
   const element = document.createElement(tag || "div");
   element.classList.add(...classes.filter(Boolean));
@@ -11,28 +15,30 @@ function h(description, properties = {}, ...children) {
   return element;
 }
 
-function fill(element, ...children) {
-  const shown = children.flat(Infinity).filter((child) => child !== false && child != null);
+export function fill(element, ...children) {
+  const shown = children
+    .flat(Infinity)
+    .filter((child) => child !== false && child !== "" && child != null);
   element.replaceChildren(...shown);
 }
 
-const hint = (...children) => h("p.hint", {}, children);
-const button = (label, onclick, title = "") => h("button", { onclick, title }, label);
-const swatch = (colour) => h("i", { style: { background: colour } });
-const legend = (entries) =>
+export const hint = (...children) => h("p.hint", {}, children);
+export const button = (label, onclick, title = "") => h("button", { onclick, title }, label);
+export const swatch = (colour) => h("i", { style: { background: colour } });
+export const legend = (entries) =>
   h(
     ".legend",
     {},
     entries.map(([label, colour]) => h("span", {}, swatch(colour), label)),
   );
 
-function rampLegend(hue, low, high) {
+export function rampLegend(hue, low, high) {
   const stops = indexes(6).map((stop) => css(rampColour(hue, stop / 5)));
   const style = { background: `linear-gradient(to right, ${stops})` };
   return [h("span", {}, low), h("i.ramp", { style }), h("span", {}, high)];
 }
 
-function choices(labels, onChoose, chosen = 0) {
+export function choices(labels, onChoose, chosen = 0) {
   const mark = (index) =>
     buttons.forEach((each, at) => {
       each.ariaPressed = at === index;
@@ -44,10 +50,35 @@ function choices(labels, onChoose, chosen = 0) {
     }),
   );
   mark(chosen);
-  return h(".choices", {}, buttons);
+  return Object.assign(h(".choices", {}, buttons), { mark });
 }
 
-function picker(label, options, onChoose) {
+// Choices, as [label, value], for one of the address's keys. The first is the default.
+export function addressChoices(key, options) {
+  const element = choices(
+    options.map(([label]) => label),
+    (index) => address.go({ [key]: index > 0 ? options[index][1] : null }),
+  );
+  address.watch([key], () =>
+    element.mark(
+      Math.max(
+        options.findIndex(([, value]) => value === address.text(key)),
+        0,
+      ),
+    ),
+  );
+  return element;
+}
+
+// A checkbox that is ticked unless the address says "off".
+export function addressSwitch(label, key) {
+  const onchange = () => address.go({ [key]: box.checked ? null : "off" });
+  const box = h("input", { type: "checkbox", onchange });
+  address.watch([key], () => (box.checked = address.text(key) !== "off"));
+  return h("label", {}, box, ` ${label}`);
+}
+
+export function picker(label, options, onChoose) {
   const onchange = (event) => onChoose(event.target.selectedIndex);
   return h(
     "select",
@@ -56,73 +87,41 @@ function picker(label, options, onChoose) {
   );
 }
 
-const searchBox = (placeholder, onText) =>
-  h("input", {
+// A box for one of the address's texts.
+export function searchBox(label, key) {
+  const box = h("input", {
     type: "search",
-    placeholder,
-    ariaLabel: placeholder,
-    oninput: (event) => onText(event.target.value.trim().toLowerCase()),
+    placeholder: label,
+    ariaLabel: label,
+    oninput: () => address.set({ [key]: box.value.trim() }),
   });
-
-// `onRank` gets null when the box is emptied.
-const rankBox = (placeholder, ranks, onRank) =>
-  h("input", {
-    type: "number",
-    min: 0,
-    max: ranks - 1,
-    placeholder,
-    ariaLabel: placeholder,
-    oninput: ({ target }) =>
-      onRank(target.value === "" ? null : clamp(Math.floor(target.value), 0, ranks - 1)),
+  address.watch([key], () => {
+    if (box.value.trim() !== address.text(key)) box.value = address.text(key);
   });
-
-// A column is [heading, value of a row, how to show the value]; without the last, it is text.
-// Clicking a heading sorts by it.
-function table(columns, items, shown = 10) {
-  const rows = [...items];
-  const body = h("tbody");
-  const more = button("", () => {
-    shown *= 5;
-    show();
-  });
-  const cell = (row, [, value, format]) =>
-    format ? h("td.number", {}, format(value(row), row)) : h("td", {}, value(row));
-  function show() {
-    fill(
-      body,
-      rows.slice(0, shown).map((row) =>
-        h(
-          "tr",
-          {},
-          columns.map((c) => cell(row, c)),
-        ),
-      ),
-    );
-    more.textContent = `Show more of ${count(rows.length)}`;
-    more.hidden = rows.length <= shown;
-  }
-  const headings = columns.map(([label, value, format]) =>
-    h(
-      format ? "th.number" : "th",
-      {
-        onclick({ target }) {
-          const sign = target.ariaSort === "descending" ? 1 : -1;
-          headings.forEach((heading) => {
-            heading.ariaSort = null;
-          });
-          target.ariaSort = sign > 0 ? "ascending" : "descending";
-          rows.sort((a, b) => sign * ((value(a) > value(b)) - (value(a) < value(b))));
-          show();
-        },
-      },
-      label,
-    ),
-  );
-  show();
-  return h(".table", {}, h("table", {}, h("thead", {}, h("tr", {}, headings)), body), more);
+  return box;
 }
 
-function bar(share, colour, whisker) {
+// The rank that the address names, or null if there is none such.
+export function chosenRank(ranks) {
+  const text = address.text("rank");
+  return /^\d+$/.test(text) && +text < ranks ? +text : null;
+}
+
+export function rankBox(label, ranks) {
+  const box = Object.assign(searchBox(label, "rank"), { inputMode: "numeric", className: "rank" });
+  const error = h("span.error", { role: "alert" });
+  address.watch(["rank"], () => {
+    const isWrong = address.text("rank") !== "" && chosenRank(ranks) === null;
+    box.ariaInvalid = isWrong;
+    fill(
+      error,
+      isWrong && `There is no rank ${address.text("rank")}: the run has ${rankSpan(0, ranks - 1)}.`,
+    );
+  });
+  return [box, error];
+}
+
+export function bar(share, colour, whisker) {
   const width = (part) => `${100 * (part || 0)}%`;
   return h(
     ".bar",
@@ -133,43 +132,30 @@ function bar(share, colour, whisker) {
   );
 }
 
-// Shows what `describe(x, y)` gives, a list of lines or nothing, beside the pointer.
-function tooltip(element, describe) {
-  const tip = document.getElementById("tip");
-  element.addEventListener("pointermove", (event) => {
-    const lines = event.buttons ? null : describe(event.offsetX, event.offsetY);
-    tip.hidden = !lines;
-    if (!lines) return;
-    fill(
-      tip,
-      lines.filter(Boolean).map((line) => h("div", {}, line)),
-    );
-    const beside = (at, length, room) =>
-      Math.max(at + length + 30 < room ? at + 14 : at - length - 14, 0);
-    tip.style.left = "0";
-    tip.style.top = `${beside(event.clientY, tip.offsetHeight, innerHeight)}px`;
-    tip.style.left = `${beside(event.clientX, tip.offsetWidth, innerWidth)}px`;
-  });
-  for (const type of ["pointerleave", "pointerdown", "wheel"]) {
-    element.addEventListener(
-      type,
-      () => {
-        tip.hidden = true;
-      },
-      { passive: true },
-    );
-  }
-  return element;
+// Scrolls to a section and gives it the focus, as one step that Back undoes.
+export function goTo(id, changes = {}) {
+  address.go({ ...changes, at: id });
+  const section = document.getElementById(id);
+  section.scrollIntoView();
+  (section.querySelector("[data-entry]") ?? section).focus({ preventScroll: true });
+}
+
+export function link(text, id, changes = () => ({})) {
+  const onclick = (event) => {
+    event.preventDefault();
+    goTo(id, changes());
+  };
+  return h("a", { href: `#${id}`, onclick }, text);
 }
 
 // Sections keep the order in which they were reserved, whenever they are filled.
-function reserveSection(id, title) {
-  const link = h("a", { href: `#${id}`, hidden: true }, title);
-  const section = h("section", { id, hidden: true });
-  document.querySelector("nav").append(link);
+export function reserveSection(id, title) {
+  const entry = Object.assign(link(title, id), { hidden: true });
+  const section = h("section", { id, hidden: true, tabIndex: -1, ariaLabel: title });
+  document.querySelector("nav").append(entry);
   document.querySelector("main").append(section);
-  return (content) => {
-    link.hidden = section.hidden = !content;
+  return (...content) => {
     fill(section, h("h2", {}, title), content);
+    entry.hidden = section.hidden = section.childNodes.length === 1;
   };
 }

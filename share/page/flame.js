@@ -1,178 +1,291 @@
-// The flame graph of sampled call paths, callers on top, by rank and phase.
+// Flame graphs, callers on top. A chosen rank's stands beside that of its peers, at the same scale.
+
+import { address } from "./address.js";
+import { CallTree, lineage } from "./calls.js";
+import { Canvas, drawBox, drawText } from "./canvas.js";
+import { DARK_INK, css, hsl, scatter } from "./colours.js";
+import {
+  addressChoices,
+  chosenRank,
+  fill,
+  h,
+  hint,
+  legend,
+  picker,
+  rankBox,
+  searchBox,
+} from "./elements.js";
+import { Explorer } from "./explorer.js";
+import { duration, percent, rankSpan } from "./format.js";
+import { linkCell, table, timeCell } from "./tables.js";
 
 const FRAME_HEIGHT = 18;
+// A frame is marked if the rank spends this share of all its time there, beyond its peers.
+const NOTABLE_EXCESS = 0.05;
+const FRAME_ROLES = new Map([
+  ["own", ["your code", 34, 0.9, 0.68]],
+  ["library", ["libraries", 70, 0.3, 0.74]],
+  ["communication", ["MPI or gloo", 356, 0.8, 0.76]],
+  ["wait", ["[not running]", 210, 0.7, 0.76]],
+]);
 
-// Nodes numbered from 1, under a root of 0.
-function buildTree({ name, parent }, names, rootText) {
-  const nodes = [rootText, ...name.map((row) => names.text[row])].map((text) => ({
-    text,
-    children: [],
-  }));
-  parent.forEach((above, index) => {
-    nodes[index + 1].parent = nodes[above];
-    nodes[above].children.push(nodes[index + 1]);
-  });
-  return nodes;
+function frameColour(role, text) {
+  const [, hue, saturation, lightness] = FRAME_ROLES.get(role) ?? ["", 220, 0.08, 0.8];
+  return css(hsl(hue + 12 * (scatter(text) - 0.5), saturation, lightness));
 }
 
-function lineage(node) {
-  const path = [];
-  for (let at = node; at; at = at.parent) path.push(at);
-  return path.reverse();
-}
+const linesOf = (node, side) =>
+  [...node.lines].filter(([, time]) => time[side] > 0).sort((a, b) => b[1][side] - a[1][side]);
 
-// Without room for all of a name, its class and function say the most.
-function frameLabel(text, width) {
-  return width > 7 * text.length ? text : text.replace(/^(\w+::)+(?=\w+::)/, "");
-}
-
-class FlameGraph {
-  constructor({ frames, phases, samples, names, ranks }) {
-    Object.assign(this, { samples, ranks: ranks.node.length, rank: null, search: "", boxes: [] });
-    this.frames = buildTree(frames, names, "all samples");
-    this.phases = buildTree(phases, names, "");
-    [this.focus, this.phase] = [this.frames[0], this.phases[0]];
-    this.note = h("span.hint");
-    this.hottest = h("div");
+// One side of the comparison: 0 is the rank, and 1 its peers.
+class Flame {
+  constructor(owner, side) {
+    Object.assign(this, { owner, side, boxes: [], title: h("h3") });
     this.canvas = new Canvas(
       "Flame graph",
       (width) => this.layOut(width),
       (context) => this.paint(context),
     );
-    tooltip(this.canvas.element, (x, y) => this.describe(this.frameAt(x, y)));
-    this.canvas.element.onclick = (event) => {
-      this.focus = this.frameAt(event.offsetX, event.offsetY) ?? this.focus;
-      this.canvas.invalidate();
-    };
-    this.sum();
-  }
-
-  sum() {
-    const { row, column, amount, group, phases } = this.samples;
-    const wanted = this.phases.map((phase) => lineage(phase).includes(this.phase));
-    const first = Math.floor(this.rank / group);
-    for (const frame of this.frames) Object.assign(frame, { self: 0, total: 0 });
-    column.forEach((key, cell) => {
-      if (!wanted[key % phases] || (this.rank !== null && row[cell] !== first)) return;
-      this.frames[Math.floor(key / phases)].self += amount[cell];
+    this.explorer = new Explorer(this.canvas, this, {
+      help: "A click, or the arrow keys and Enter, zoom to a function. The top row zooms out.",
+      opensOnClick: true,
     });
-    const byName = new Map();
-    for (const frame of this.frames.filter(({ self }) => self > 0)) {
-      for (let at = frame; at; at = at.parent) at.total += frame.self;
-      if (frame.parent) byName.set(frame.text, (byName.get(frame.text) ?? 0) + frame.self);
-    }
-    if (this.focus.total === 0) [this.focus] = this.frames;
-
-    const { total } = this.frames[0];
-    const who =
-      this.rank === null
-        ? "all ranks"
-        : rankSpan(first * group, Math.min((first + 1) * group, this.ranks) - 1);
-    this.note.textContent = `${total > 0 ? `${duration(total)} of CPU time` : "No samples"} on ${who}`;
-    const functions = [...byName].sort((a, b) => b[1] - a[1]);
-    fill(
-      this.hottest,
-      total > 0 &&
-        table(
-          [
-            ["Function", ([text]) => text],
-            ["Own time", ([, time]) => time, duration],
-            ["Share", ([, time]) => time / total, percent],
-            ["", ([, time]) => time / functions[0][1], (share) => bar(share)],
-          ],
-          functions,
-          6,
-        ),
-    );
-    this.canvas.invalidate();
+    this.scroller = h(".flame", { tabIndex: -1 }, this.canvas.element);
+    this.element = h("div", {}, this.title, this.scroller, this.explorer.readout);
   }
 
   // Gives the height.
   layOut(width) {
-    this.boxes = lineage(this.focus).map((frame, depth) => ({ frame, depth, x: 0, width }));
+    const { focus } = this.owner;
+    const perNs = width / Math.max(...focus.total);
+    const whole = focus.total[this.side] * perNs || 0;
+    this.boxes = lineage(focus).map((node, depth) => ({ node, depth, x: 0, width: whole }));
     for (let next = this.boxes.length - 1; next < this.boxes.length; next++) {
       let { x } = this.boxes[next];
-      const { frame, depth } = this.boxes[next];
-      for (const child of frame.children.sort((a, b) => b.total - a.total)) {
-        const span = (child.total / this.focus.total) * width;
-        if (!(span >= 0.5)) break;
-        child.inMpi = frame.inMpi || /^p?mpi_/i.test(child.text);
-        this.boxes.push({ frame: child, depth: depth + 1, x, width: span });
+      const { node, depth } = this.boxes[next];
+      for (const child of node.children) {
+        const span = child.total[this.side] * perNs;
+        if (span >= 0.5) this.boxes.push({ node: child, depth: depth + 1, x, width: span });
         x += span;
       }
     }
     return (this.boxes.at(-1).depth + 1) * FRAME_HEIGHT;
   }
 
-  colourOf({ text, parent, inMpi }) {
-    const faint = hsl(220, 0.08, 0.8);
-    if (this.search) return text.toLowerCase().includes(this.search) ? hsl(300, 0.7, 0.74) : faint;
-    if (!parent) return faint;
-    return inMpi
-      ? hsl(356, 0.8, 0.72 + 0.08 * scatter(text))
-      : hsl(22 + 28 * scatter(text), 0.88, 0.68);
+  // Without room for all of a name, its class and function say the most.
+  labelOf(node, width) {
+    const { tree, rank } = this.owner;
+    const excess = node.total[0] - node.total[1];
+    const isNotable =
+      rank !== null && this.side === 0 && excess > NOTABLE_EXCESS * tree.root.total[0];
+    const text =
+      width > 7 * node.text.length ? node.text : node.text.replace(/^(\w+::)+(?=\w+::)/, "");
+    const [line] = linesOf(node, this.side)[0] ?? [];
+    return [isNotable && `+${duration(excess)}`, text, line && `(${line})`]
+      .filter(Boolean)
+      .join(" ");
   }
 
   paint(context) {
-    const focusDepth = lineage(this.focus).length - 1;
-    for (const { frame, depth, x, width } of this.boxes) {
+    const focusDepth = lineage(this.owner.focus).length - 1;
+    const wanted = address.text("function").toLowerCase();
+    for (const { node, depth, x, width } of this.boxes) {
       const y = depth * FRAME_HEIGHT;
-      context.globalAlpha = depth < focusDepth ? 0.55 : 1;
-      drawBox(context, css(this.colourOf(frame)), x, y, Math.max(width - 1, 0.5), FRAME_HEIGHT - 1);
-      context.globalAlpha = 1;
-      if (width > 26)
-        drawText(context, frameLabel(frame.text, width), x + 4, y + FRAME_HEIGHT / 2, {
-          colour: "#14181f",
-          room: width - 8,
-        });
+      const isFound = wanted !== "" && node.text.toLowerCase().includes(wanted);
+      const isFaint = depth < focusDepth || (wanted !== "" && !isFound);
+      const span = Math.max(width - 1, isFound ? 3 : 0.5);
+      drawBox(
+        context,
+        frameColour(isFaint ? "root" : node.role, node.text),
+        x,
+        y,
+        span,
+        FRAME_HEIGHT - 1,
+      );
+      if (isFound) drawBox(context, DARK_INK, x, y + FRAME_HEIGHT - 4, span, 3);
+      if (width < 26) continue;
+      const options = { colour: DARK_INK, room: width - 8 };
+      drawText(context, this.labelOf(node, width), x + 4, y + FRAME_HEIGHT / 2 - 1, options);
     }
   }
 
-  frameAt(x, y) {
+  itemAt(x, y) {
     const depth = Math.floor(y / FRAME_HEIGHT);
-    return this.boxes.find((box) => box.depth === depth && x >= box.x && x < box.x + box.width)
-      ?.frame;
+    return (
+      this.boxes.find((box) => box.depth === depth && x >= box.x && x < box.x + box.width)?.node ??
+      null
+    );
   }
 
-  describe(frame) {
-    const part = (time) => `${duration(time)} (${percent(time / this.frames[0].total || 0)})`;
-    return frame && [frame.text, `With callees: ${part(frame.total)}`, `Own: ${part(frame.self)}`];
+  step(node, across, down) {
+    const at = this.boxes.findIndex((box) => box.node === node);
+    if (at < 0) return this.owner.focus;
+    if (down < 0) return node.parent;
+    if (down > 0) return this.boxes.find((box) => box.node.parent === node)?.node;
+    const neighbour = this.boxes[at + across];
+    return neighbour?.depth === this.boxes[at].depth ? neighbour.node : node;
+  }
+
+  onSelect(node) {
+    const box = node && this.boxOf(node);
+    const { scrollTop, clientHeight } = this.scroller;
+    if (box)
+      this.scroller.scrollTop = Math.max(
+        Math.min(scrollTop, box[1]),
+        box[1] + FRAME_HEIGHT - clientHeight,
+      );
+  }
+
+  boxOf(node) {
+    const box = this.boxes.find((each) => each.node === node);
+    return box && [box.x + 1, box.depth * FRAME_HEIGHT + 1, box.width - 2, FRAME_HEIGHT - 2];
+  }
+
+  describe(node) {
+    const { side, owner } = this;
+    const part = (times) =>
+      `${duration(times[side])} (${percent(times[side] / owner.tree.root.total[side] || 0)})`;
+    return [
+      node.text,
+      `With callees: ${part(node.total)}`,
+      `Own: ${part(node.self)}`,
+      owner.rank !== null &&
+        side === 0 &&
+        `The other ranks, with callees: ${duration(node.total[1])}`,
+      ...linesOf(node, side)
+        .slice(0, 4)
+        .map(([line, times]) => `${line}: ${part(times)}`),
+    ];
+  }
+
+  open(node) {
+    this.owner.focus = node;
+    this.owner.redraw();
+  }
+}
+
+export class CallPaths {
+  constructor(data) {
+    Object.assign(this, {
+      tree: new CallTree(data),
+      ranks: data.ranks.node.length,
+      places: h("div"),
+    });
+    this.focus = this.tree.root;
+    this.flames = [new Flame(this, 0), new Flame(this, 1)];
+    const paths = ["", ...new Set([...data.phases.path].sort())];
+    this.phases = picker(
+      "Phase",
+      paths.map((path) => path || "All phases"),
+      (index) => address.go({ phase: paths[index] }),
+    );
+    this.phases.hidden = paths.length === 1;
+    address.watch(["rank", "phase", "clock"], () => {
+      this.phases.selectedIndex = Math.max(paths.indexOf(address.text("phase")), 0);
+      this.update(paths[this.phases.selectedIndex]);
+    });
+    address.watch(["function"], () => this.redraw());
+  }
+
+  redraw() {
+    for (const flame of this.flames) flame.canvas.invalidate();
+  }
+
+  update(phase) {
+    const { tree, flames } = this;
+    const isCpuTime = address.text("clock") === "cpu";
+    const rank = (this.rank = chosenRank(this.ranks));
+    tree.sum(rank, phase, isCpuTime);
+    if (this.focus.total[0] === 0) this.focus = tree.root;
+    const { group } = tree.samples;
+    const first = Math.floor(rank / group) * group;
+    const who =
+      rank === null
+        ? "All ranks"
+        : `R${rankSpan(first, Math.min(first + group, this.ranks) - 1).slice(1)}`;
+    const clock = isCpuTime ? "CPU time" : "the main thread's time";
+    [who, "The other ranks"].forEach((title, side) => {
+      const time = tree.root.total[side];
+      const each = title.startsWith("Rank ") ? "" : " each";
+      fill(
+        flames[side].title,
+        `${title}: `,
+        time > 0 ? `${duration(time)} of ${clock}${each}` : "no samples",
+      );
+      flames[side].explorer.select(null);
+    });
+    const compares = rank !== null && tree.root.total[1] > 0;
+    flames[1].element.hidden = !compares;
+    // A rank that does not exist has its error beside the box, and no figures.
+    const isWrong = rank === null && address.text("rank") !== "";
+    flames[0].element.hidden = this.places.hidden = isWrong;
+    fill(this.places, this.placesTable(compares && who.toLowerCase()));
+  }
+
+  placesTable(compared) {
+    const rows = [...this.tree.places]
+      .map(([key, [own, others]]) => ({ place: JSON.parse(key), own, others }))
+      .filter(({ own, others }) => own > others)
+      .sort((a, b) => b.own - b.others - (a.own - a.others))
+      .map(({ place: [name, line, doing], own, others }) => [
+        linkCell("function", name),
+        line,
+        doing,
+        ...(compared ? [own, others, own - others] : [own]).map(timeCell),
+      ]);
+    const titles = [
+      "function",
+      "at",
+      "doing",
+      ...(compared ? [compared, "the others", "longer by"] : ["time"]),
+    ];
+    return (
+      rows.length > 0 && [
+        h(
+          "h3",
+          {},
+          compared ? `Lines that take longer on ${compared}` : "Lines that take the longest",
+        ),
+        table({ alignment: "lllrrr", titles, rows, barColumn: titles.length - 1 }, 6),
+      ]
+    );
+  }
+
+  // The changes to the address that show a function, on a rank or on all.
+  toFunction(name, rank = null) {
+    const isOnMainThread = this.tree.nodes.some(
+      (node) => node.text === name && node.total[0] + node.total[1] > 0,
+    );
+    this.focus = this.tree.root;
+    return {
+      function: name,
+      rank,
+      phase: null,
+      ...(!isOnMainThread && { clock: address.text("clock") ? null : "cpu" }),
+    };
   }
 
   elements() {
-    const pathOf = (phase) =>
-      lineage(phase)
-        .slice(1)
-        .map(({ text }) => text)
-        .join("/");
-    const phases = [...this.phases].sort((a, b) => pathOf(a).localeCompare(pathOf(b)));
     return [
       h(
         ".toolbar",
         {},
-        rankBox("All ranks", this.ranks, (rank) => {
-          this.rank = rank;
-          this.sum();
-        }),
-        phases.length > 1 &&
-          picker(
-            "Phase",
-            phases.map((phase) => pathOf(phase) || "All phases"),
-            (index) => {
-              this.phase = phases[index];
-              this.sum();
-            },
-          ),
-        searchBox("Highlight a function", (text) => {
-          this.search = text;
-          this.canvas.invalidate();
-        }),
-        this.note,
-        h("span.hint.end", {}, "Click a function to zoom, or the top row to go back"),
+        rankBox("Compare rank", this.ranks),
+        this.phases,
+        addressChoices("clock", [
+          ["Wall time of main threads"],
+          ["CPU time of all threads", "cpu"],
+        ]),
+        searchBox("Mark a function", "function"),
       ),
-      h(".flame", {}, this.canvas.element),
-      h("h3", {}, "Hottest functions"),
-      this.hottest,
+      h(
+        ".columns",
+        {},
+        this.flames.map((flame) => flame.element),
+      ),
+      legend([...FRAME_ROLES].map(([role, [label]]) => [label, frameColour(role, "")])),
+      hint("The figures come from samples, so small differences are noise."),
+      this.places,
     ];
   }
 }

@@ -1,14 +1,31 @@
 // The heat map of all ranks over the recorded time, which also steers the timeline.
 
+import { address } from "./address.js";
+import {
+  Canvas,
+  TimeScale,
+  canvasOf,
+  drawBox,
+  drawPixels,
+  drawText,
+  gutter,
+  hatching,
+} from "./canvas.js";
+import { rampColour, theme } from "./colours.js";
+import { choices, fill, h, rampLegend } from "./elements.js";
+import { Explorer } from "./explorer.js";
+import { clamp, duration, indexes, rankSpan, roundStep } from "./format.js";
+import { drawSelection, onDrag, selectPeriod } from "./view.js";
+
 const HEAT_LAYERS = [
   { key: "mpi", title: "Time in MPI", hue: 0, what: "in MPI" },
   { key: "gpu", title: "GPU busy", hue: 125, what: "with GPU work running" },
   { key: "cuda", title: "Time in CUDA calls", hue: 270, what: "in CUDA calls" },
 ];
 
-class HeatMap {
-  constructor(data, view, timeline) {
-    Object.assign(this, data.heat, { view, timeline, ranks: data.ranks.node.length });
+export class HeatMap {
+  constructor(data, view) {
+    Object.assign(this, data.heat, { view, ranks: data.ranks.node.length });
     this.rows = Math.ceil(this.ranks / this.ranksPerRow);
     this.layers = HEAT_LAYERS.filter(({ key }) => data.heat[key].length > 0);
     this.layer = this.layers[0];
@@ -22,11 +39,17 @@ class HeatMap {
       () => this.mapHeight + 22,
       (...args) => this.paint(...args),
     );
-    tooltip(this.canvas.element, (x, y) => this.describe(x, y));
-    onDrag(this.canvas.element, (press) =>
-      selectPeriod(this.canvas, view, press, (time, y) => this.goTo(time, y)),
-    );
-    view.listeners.push(() => this.canvas.invalidate());
+    this.explorer = new Explorer(this.canvas, this, {
+      help:
+        "Drag to zoom the timeline. Click, or use the arrow keys and Enter, to go to a rank." +
+        (this.rowsPerLine > 1
+          ? ` Each line is the most unusual of ${this.rowsPerLine * this.ranksPerRow} ranks.`
+          : ""),
+      opensOnClick: true,
+      keys: view.keys(),
+    });
+    onDrag(this.canvas.element, (press) => selectPeriod(this.canvas, view, press));
+    view.watch(() => this.canvas.invalidate());
   }
 
   // For each line of pixels, the row that is furthest from the mean of all rows.
@@ -74,7 +97,7 @@ class HeatMap {
     if (this.rendered?.layer !== this.layer || this.rendered.dark !== theme.dark) this.render();
     const scale = (this.canvas.scale = new TimeScale(
       { from: this.start, to: this.end },
-      gutter(width),
+      gutter(),
       width,
     ));
     const span = width - scale.left;
@@ -101,31 +124,47 @@ class HeatMap {
     drawSelection(context, this.canvas, mapHeight);
   }
 
-  rowAt(y) {
-    return this.shownRows[clamp(Math.floor((y / this.mapHeight) * this.lines), 0, this.lines - 1)];
-  }
-
-  describe(x, y) {
+  itemAt(x, y) {
     const { scale } = this.canvas;
     if (x < scale.left || y >= this.mapHeight) return null;
-    const row = this.rowAt(y);
-    const bin = clamp(Math.floor((scale.time(x) - this.start) / this.binNs), 0, this.bins - 1);
+    return this.cell((scale.time(x) - this.start) / this.binNs, (y / this.mapHeight) * this.lines);
+  }
+
+  cell(bin, line) {
+    return {
+      bin: clamp(Math.floor(bin), 0, this.bins - 1),
+      line: clamp(Math.floor(line), 0, this.lines - 1),
+    };
+  }
+
+  step(cell, across, down) {
+    const stride = Math.ceil(this.bins / 100);
+    return cell ? this.cell(cell.bin + across * stride, cell.line + down) : this.cell(0, 0);
+  }
+
+  boxOf({ bin, line }) {
+    const height = this.mapHeight / this.lines;
+    return [this.canvas.scale.x(this.start + bin * this.binNs), line * height, 3, height];
+  }
+
+  describe({ bin, line }) {
+    const row = this.shownRows[line];
     const share = this[this.layer.key][row * this.bins + bin];
+    const from = this.canvas.scale.label(this.start + bin * this.binNs);
     return [
       rankSpan(row * this.ranksPerRow, Math.min((row + 1) * this.ranksPerRow, this.ranks) - 1),
       share < 0 ? "Not recorded" : `${share}% of the time ${this.layer.what}`,
-      h(
-        "span.soft",
-        {},
-        `${duration(this.binNs)} from ${scale.label(this.start + bin * this.binNs)}`,
-      ),
+      h("span.soft", {}, `${duration(this.binNs)} from ${from}`),
     ];
   }
 
-  goTo(time, y) {
-    const { view } = this;
-    if (view.to - view.from < this.end - this.start) view.pan(time - (view.from + view.to) / 2);
-    if (y < this.mapHeight) this.timeline.showRank(this.rowAt(y) * this.ranksPerRow);
+  open({ bin, line }) {
+    const [time, half] = [this.start + bin * this.binNs, (this.view.to - this.view.from) / 2];
+    const isZoomed = 2 * half < this.end - this.start;
+    address.go({
+      ...(isZoomed && this.view.fitted(time - half, time + half)),
+      rank: this.shownRows[line] * this.ranksPerRow,
+    });
   }
 
   elements() {
@@ -142,16 +181,10 @@ class HeatMap {
             this.layers.map(({ title }) => title),
             choose,
           ),
-          h(
-            "span.hint",
-            {},
-            "Drag to zoom the timeline, click to go to a rank.",
-            this.rowsPerLine > 1 &&
-              ` Each line is the most unusual of ${this.rowsPerLine * this.ranksPerRow} ranks.`,
-          ),
           this.ramp,
         ),
         h(".overview", {}, this.canvas.element),
+        this.explorer.readout,
       ]
     );
   }

@@ -1,5 +1,43 @@
 // Unpacks the data and puts the page together.
 
+import { address } from "./address.js";
+import { canvases } from "./canvas.js";
+import { readTheme } from "./colours.js";
+import { h, hint, reserveSection } from "./elements.js";
+import { hideStaleTips } from "./explorer.js";
+import { findingCards } from "./findings.js";
+import { CallPaths } from "./flame.js";
+import { embedded } from "./format.js";
+import { HeatMap } from "./heat.js";
+import { filesByRank, workByThread } from "./inside.js";
+import { Matrix } from "./matrix.js";
+import { metricPlots } from "./metrics.js";
+import { Placement } from "./placement.js";
+import { aboutTheRun, heading, noteLine } from "./report.js";
+import { Slices } from "./slices.js";
+import { stepTimes } from "./steps.js";
+import { cellLinks, fitTables, sectionsOn } from "./tables.js";
+import { Timeline } from "./timeline.js";
+import { View } from "./view.js";
+import { waitPicture } from "./waits.js";
+
+const SECTIONS = [
+  ["findings", "Findings"],
+  ["ending", "The end"],
+  ["timeline", "Timeline"],
+  ["steps", "Steps"],
+  ["calls", "Call paths"],
+  ["time", "Where the time goes"],
+  ["threads", "Threads"],
+  ["files", "Files"],
+  ["gpus", "GPUs"],
+  ["communication", "Communication"],
+  ["metrics", "Metrics"],
+  ["placement", "Placement"],
+  ["ranks", "Ranks"],
+  ["run", "About the run"],
+];
+
 async function inflate(base64) {
   const text = atob(base64);
   const bytes = new Uint8Array(text.length);
@@ -19,61 +57,86 @@ function nested(flat) {
   return data;
 }
 
-async function buildPage() {
-  readTheme();
-  const report = embedded("report");
-  document.querySelector("main").append(heading(report));
-  const show = Object.fromEntries(
-    [
-      ["findings", "Findings"],
-      ["timeline", "Timeline"],
-      ["time", "Where the time goes"],
-      ["calls", "Call paths"],
-      ["communication", "Communication"],
-      ["metrics", "Metrics"],
-      ["placement", "Placement"],
-      ["ranks", "Ranks"],
-      ["run", "About the run"],
-    ].map(([id, title]) => [id, reserveSection(id, title)]),
-  );
-  let timeline = null;
-  const showRank = (rank) => {
-    document.getElementById("timeline").scrollIntoView();
-    timeline?.showRank(rank);
-  };
-  show.findings(findingsSection(report, showRank));
-  show.time(timeSection(report));
-  show.timeline(hint("Loading…"));
-
-  const packed = embedded("data");
-  const data = nested(typeof packed === "string" ? await inflate(packed) : packed);
+// The views to which links lead. Each is null if the profile has nothing for it.
+function makeViews(data, file) {
   const slices = new Slices(data);
-  const view = new View(
-    { from: data.heat.start, to: data.heat.end },
-    Math.max(data.run.wall, slices.lastEnd),
-  );
-  if (slices.rows.length > 0) timeline = new Timeline(data, slices, view, report.run.file);
+  const home = { from: data.heat.start, to: data.heat.end };
+  const view = new View(home, Math.max(data.run.wall, slices.lastEnd));
+  const timeline = slices.rows.length > 0 ? new Timeline(data, slices, view, file) : null;
+  if (timeline) {
+    cellLinks.set("name", ["timeline", (name) => timeline.toName(name)]);
+    cellLinks.set("rank", ["timeline", (rank) => timeline.toRank(rank)]);
+  }
+  const hasSamples = data.samples.row.length > 0;
+  if (hasSamples)
+    cellLinks.set("function", ["calls", (name) => calls.toFunction(name, address.text("rank"))]);
+  const calls = hasSamples ? new CallPaths(data) : null;
+  return { view, timeline, calls };
+}
+
+function fillSections(show, report, data) {
+  const views = makeViews(data, report.run.file);
+  const { view, timeline, calls } = views;
+  const on = (topic, shown) => sectionsOn(data.report.sections, topic, shown);
+  const warnings = report.notes.filter(({ severity }) => severity !== "info");
+  const files = on("files");
+
+  show.ending(waitPicture(report.ending), on("ending"));
   show.timeline(
     timeline
-      ? [new HeatMap(data, view, timeline).elements(), timeline.elements()]
+      ? [new HeatMap(data, view).elements(), timeline.elements()]
       : h("p", {}, "This profile holds no events."),
   );
-  show.calls(data.samples.row.length > 0 && new FlameGraph(data).elements());
-  show.communication(communicationSection(data, report.messages));
-  show.metrics(metricsSection(data, view));
-  const placement = new Placement(data).elements();
-  const warnings = (report.notes ?? []).filter(({ code }) => code.startsWith("placement"));
-  show.placement(placement && [warnings.slice(0, 8).map(noteLine), placement]);
-  show.ranks(ranksSection(data, showRank));
-  show.run(runSection(report, data));
+  timeline?.lanes.followAddress();
+  show.steps(stepTimes(data, view), on("steps"));
+  show.calls(calls?.elements(), on("calls"));
+  show.time(on("time"));
+  show.threads(on("threads"), workByThread(report.openmp));
+  show.files(files, files.length > 0 && filesByRank(report.io));
+  show.gpus(on("gpus"));
+  const traffic = on("communication");
+  const matrix = data.traffic.row.length > 0 && new Matrix(data).element();
+  show.communication(
+    (matrix || traffic.length > 0) && h(".columns", {}, matrix, h("div", {}, traffic)),
+  );
+  show.metrics(metricPlots(data, view), on("metrics", 40));
+  show.placement(
+    warnings
+      .filter(({ code }) => code.startsWith("placement"))
+      .slice(0, 8)
+      .map(noteLine),
+    new Placement(data).elements(),
+  );
+  show.ranks(on("ranks", 16));
+  show.run(aboutTheRun(report, data));
+  // These come last, since their buttons lead only to sections that exist.
+  show.findings(
+    on("scope"),
+    findingCards(report.findings, data.report.sections, views),
+    report.run.status === "complete" && warnings.slice(0, 3).map(noteLine),
+    on("path", 5),
+  );
+}
+
+async function buildPage() {
+  readTheme();
+  hideStaleTips();
+  const report = embedded("report");
+  document.querySelector("main").append(heading(report));
+  const show = Object.fromEntries(SECTIONS.map(([id, title]) => [id, reserveSection(id, title)]));
+  show.findings(hint("Loading…"));
+  const packed = embedded("data");
+  fillSections(show, report, nested(typeof packed === "string" ? await inflate(packed) : packed));
 
   const drawAll = () => {
     readTheme();
     canvases.forEach((canvas) => canvas.draw());
   };
   matchMedia("(prefers-color-scheme: dark)").addEventListener("change", drawAll);
+  fitTables();
   drawAll();
-  document.getElementById(location.hash.slice(1))?.scrollIntoView();
+  const namesAView = ["from", "find", "event"].some((key) => address.text(key));
+  document.getElementById(address.text("at") || (namesAView ? "timeline" : ""))?.scrollIntoView();
 }
 
 buildPage()

@@ -1,10 +1,16 @@
 // The communication matrix. Many ranks are shown in blocks, which open when clicked.
 
+import { Canvas, drawBox, drawText } from "./canvas.js";
+import { DARK_INK, css, rampColour, theme } from "./colours.js";
+import { button, choices, fill, h, rampLegend } from "./elements.js";
+import { Explorer } from "./explorer.js";
+import { count, largest, plural, rankSpan, size } from "./format.js";
+
 const MATRIX_SIDE = 128;
 const MATRIX_HUE = 228;
 const MATRIX_MARGIN = 46;
 
-class Matrix {
+export class Matrix {
   constructor({ traffic, ranks }) {
     Object.assign(this, { traffic, nodeOf: ranks.node, ranks: ranks.node.length, measure: 0 });
     this.ramp = h(".legend");
@@ -15,14 +21,16 @@ class Matrix {
       (width) => width,
       (...args) => this.paint(...args),
     );
-    tooltip(this.canvas.element, (x, y) => this.describe(this.cellAt(x, y)));
-    this.canvas.element.onclick = (event) => this.open(this.cellAt(event.offsetX, event.offsetY));
+    this.explorer = new Explorer(this.canvas, this, {
+      help: "Click a pair, or use the arrow keys.",
+      opensOnClick: true,
+    });
     this.show(0, 0, this.ranks);
   }
 
   // Sums `span` senders from `source` against as many receivers from `dest`.
   show(source, dest, span) {
-    const { row, column, amount, count: messages, group } = this.traffic;
+    const { row, column, first: bytes, second: messages, group } = this.traffic;
     const block = Math.max(2 ** Math.ceil(Math.log2(span / MATRIX_SIDE)), group);
     const side = Math.ceil(span / block);
     const sums = [new Float64Array(side * side), new Float64Array(side * side)];
@@ -30,18 +38,21 @@ class Matrix {
       const y = Math.floor((sender * group - source) / block);
       const x = Math.floor((column[cell] * group - dest) / block);
       if (Math.min(x, y) < 0 || Math.max(x, y) >= side) return;
-      sums[0][y * side + x] += amount[cell];
+      sums[0][y * side + x] += bytes[cell];
       sums[1][y * side + x] += messages[cell];
     });
     Object.assign(this, { source, dest, span, block, side, sums });
+    this.explorer.select(null);
     this.back.hidden = span >= this.ranks;
     this.note.textContent =
-      block > 1 ? `Blocks of ${block} ranks${block > group ? ": click to zoom" : ""}` : "";
+      block > 1
+        ? `Blocks of ${block} ranks${block > group ? ": a click or Enter opens one" : ""}`
+        : "";
     this.canvas.invalidate();
   }
 
   open(cell) {
-    if (!cell || this.block === this.traffic.group) return;
+    if (this.block === this.traffic.group) return;
     const span = Math.max(this.block * 8, this.traffic.group * 32);
     const limit = Math.ceil(this.ranks / this.block) * this.block - span;
     this.show(
@@ -50,20 +61,32 @@ class Matrix {
     );
   }
 
-  cellAt(x, y) {
-    const pitch = (this.canvas.width - MATRIX_MARGIN) / this.side;
-    const [column, row] = [x, y].map((at) => Math.floor((at - MATRIX_MARGIN) / pitch));
+  get pitch() {
+    return (this.canvas.width - MATRIX_MARGIN) / this.side;
+  }
+
+  itemAt(x, y) {
+    return this.cell(...[y, x].map((at) => Math.floor((at - MATRIX_MARGIN) / this.pitch)));
+  }
+
+  step(cell, across, down) {
+    return cell ? this.cell(cell.row + down, cell.column + across) : this.cell(0, 0);
+  }
+
+  boxOf({ row, column }) {
+    const { pitch } = this;
+    return [MATRIX_MARGIN + column * pitch, MATRIX_MARGIN + row * pitch, pitch, pitch];
+  }
+
+  cell(row, column) {
     if (Math.min(row, column) < 0 || Math.max(row, column) >= this.side) return null;
     const [source, dest] = [this.source + row * this.block, this.dest + column * this.block];
-    return Math.max(source, dest) < this.ranks
-      ? { source, dest, index: row * this.side + column }
-      : null;
+    return Math.max(source, dest) < this.ranks ? { source, dest, row, column } : null;
   }
 
   describe(cell) {
-    if (!cell) return null;
     const who = (first) => rankSpan(first, Math.min(first + this.block, this.ranks) - 1);
-    const [bytes, messages] = this.sums.map((sums) => sums[cell.index]);
+    const [bytes, messages] = this.sums.map((sums) => sums[cell.row * this.side + cell.column]);
     return [
       `${who(cell.source)} → ${who(cell.dest)}`,
       messages > 0 ? `${size(bytes)} in ${plural(messages, "message")}` : "No messages",
@@ -71,7 +94,7 @@ class Matrix {
   }
 
   paint(context, width) {
-    const { side, block } = this;
+    const { side, block, pitch } = this;
     const values = this.sums[this.measure];
     const format = [size, count][this.measure];
     const most = largest(values);
@@ -79,7 +102,6 @@ class Matrix {
     const logarithmic = most > 100 * least;
     const shareOf = (value) =>
       logarithmic ? Math.log(value / least) / Math.log(most / least) : value / most;
-    const pitch = (width - MATRIX_MARGIN) / side;
     const edge = (index) => Math.round(MATRIX_MARGIN + index * pitch);
     const seam = pitch >= 12 ? 1 : 0;
     drawBox(context, theme.well, MATRIX_MARGIN, MATRIX_MARGIN, width, width);
@@ -97,7 +119,7 @@ class Matrix {
       if (pitch < 60) return;
       drawText(context, format(value), edge(x + 0.5), edge(y + 0.5), {
         align: "center",
-        colour: share > 0.65 === theme.dark ? "#14181f" : "#fff",
+        colour: share > 0.65 === theme.dark ? DARK_INK : "#fff",
       });
     });
 
@@ -114,9 +136,9 @@ class Matrix {
       drawText(context, `${source}`, MATRIX_MARGIN - 5, edge(index + 0.5), { align: "right" });
       drawText(context, `${dest}`, edge(index + 0.5), MATRIX_MARGIN - 10, { align: "center" });
     }
-    drawText(context, "Receiver", edge(side / 2), 14, { align: "center", colour: theme.ink });
+    drawText(context, "to rank", edge(side / 2), 14, { align: "center", colour: theme.ink });
     context.rotate(-Math.PI / 2);
-    drawText(context, "Sender", -edge(side / 2), 6, { align: "center", colour: theme.ink });
+    drawText(context, "from rank", -edge(side / 2), 6, { align: "center", colour: theme.ink });
     fill(
       this.ramp,
       rampLegend(MATRIX_HUE, format(logarithmic ? least : 0), format(most)),
@@ -134,56 +156,7 @@ class Matrix {
       {},
       h(".toolbar", {}, choices(["Bytes", "Messages"], choose), this.ramp, this.note, this.back),
       h(".matrix", {}, this.canvas.element),
+      this.explorer.readout,
     );
   }
-}
-
-function communicationSection(data, messages) {
-  const { pairs = [], sizes = [] } = messages ?? {};
-  const hasTraffic = data.traffic.row.length > 0;
-  if (!hasTraffic && sizes.length === 0) return null;
-  const calls = (row) => row.messages + row.collectives;
-  const most = largest(sizes.map(calls));
-  return h(
-    ".columns",
-    {},
-    hasTraffic && new Matrix(data).element(),
-    h(
-      "div",
-      {},
-      messages?.count > 0 &&
-        h(
-          "p",
-          {},
-          `${size(messages.bytes)} in ${plural(messages.count, "point-to-point message")}; `,
-          `${percent(messages.between_nodes_bytes / messages.bytes || 0)} of it between nodes.`,
-        ),
-      pairs.length > 0 && [
-        h("h3", {}, "Busiest pairs"),
-        table(
-          [
-            ["Sender", (row) => row.source, String],
-            ["Receiver", (row) => row.dest, String],
-            ["Messages", (row) => row.messages, count],
-            ["Bytes", (row) => row.bytes, size],
-          ],
-          pairs,
-          5,
-        ),
-      ],
-      sizes.length > 0 && [
-        h("h3", {}, "Message sizes"),
-        table(
-          [
-            ["Up to", (row) => row.up_to_bytes, size],
-            ["Messages", (row) => row.messages, count],
-            ["Collectives", (row) => row.collectives, count],
-            ["", calls, (value) => bar(value / most)],
-          ],
-          sizes,
-          40,
-        ),
-      ],
-    ),
-  );
 }

@@ -1,5 +1,10 @@
 // Each node's CPUs and devices, and the ranks bound to them. Nodes that are alike share a drawing.
 
+import { css, hsl } from "./colours.js";
+import { button, fill, h, hint, picker } from "./elements.js";
+import { tooltip } from "./explorer.js";
+import { clamp, count, groupBy, indexes, numberList, plural, rankList } from "./format.js";
+
 const MOST_CPUS = 1 << 16;
 const CPUS_PER_STRIP = 32;
 
@@ -11,7 +16,7 @@ function parseCpus(list) {
   return cpus;
 }
 
-class Placement {
+export class Placement {
   constructor(data) {
     this.data = data;
     const byNode = ({ node }) => groupBy(indexes(node.length), (row) => node[row]);
@@ -79,11 +84,9 @@ class Placement {
           {},
           h("b", {}, `GPU ${number}`),
           users.length > 0 && ` ${rankList(users)}`,
+          h("span.soft", {}, ` ${gpus.model[gpu]} ${gpus.pci[gpu]}`),
         );
-        return (
-          isHere(gpus.numa[gpu]) &&
-          tooltip(chip, () => [gpus.model[gpu] || `GPU ${number}`, gpus.pci[gpu]])
-        );
+        return isHere(gpus.numa[gpu]) && chip;
       }),
       (this.nicsOn.get(node) ?? []).map(
         (nic) => isHere(nics.numa[nic]) && h("span.device", {}, nics.device[nic]),

@@ -33,6 +33,8 @@ def furnished_folder(cluster, name):
     folder = cluster.folder(name)
     cluster.run("cp", cluster.work / "profile.h5", folder)
     shutil.copy(EXAMPLE, folder / "app")
+    for example in EXAMPLE.parent.iterdir():
+        shutil.copy(example, folder)
     shutil.copy(SOURCE / "tests/programs/mpi/ring.py", folder / "train.py")
     for copy in ("rankscope-42.0.h5.parts", "copied"):
         shutil.copytree(PARTS, folder / copy)

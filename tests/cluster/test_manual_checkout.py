@@ -16,7 +16,7 @@ from manual import PAGES, checkout_blocks
 from overlays import in_overlays
 
 REHEARSED = ("apt-get", "sudo", "micromamba", "cmake", "ctest",
-             "clang-format", "clang-tidy", "shellcheck", "flake8", "mypy")
+             "clang-format", "clang-tidy", "shellcheck", "flake8", "mypy", "eslint")
 OFFLINE_PIP = {"PIP_NO_INDEX": "1", "PIP_NO_DEPS": "1", "PIP_NO_BUILD_ISOLATION": "0",
                "PIP_BREAK_SYSTEM_PACKAGES": "1"}
 NO_GPU = 77

@@ -59,6 +59,13 @@ def test_the_manual_has_the_vocabulary_as_built():
     assert (DOCS / "vocabulary.md").read_text() == built.read_text(), f"copy {built}"
 
 
+def test_the_manual_explains_every_note_and_gives_its_remedy():
+    built = BUILD / "share" / "notes.md"
+    assert (DOCS / "troubleshooting.md").read_text().endswith(built.read_text()), f"copy {built}"
+    rows = [line.split("|") for line in built.read_text().splitlines() if line.startswith("| `")]
+    assert len(rows) > 60 and all(row[3].strip() and row[4].strip() for row in rows)
+
+
 def compile_in(target, code, status):
     """Compiles the code with the include path of one of the build's libraries."""
     command = next(shlex.split(entry["command"]) for entry in json.loads(

@@ -7,6 +7,7 @@ import select
 import shutil
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 
 import pytest
@@ -15,7 +16,9 @@ FLAGS = """--headless --remote-debugging-pipe --no-sandbox --disable-gpu --disab
     --no-first-run --disable-background-networking --disable-component-update --disable-sync
     --disable-default-apps --disable-extensions --disable-domain-reliability --no-pings
     --disable-breakpad --no-proxy-server""".split() + ["--host-resolver-rules=MAP * ~NOTFOUND"]
-CONTROL = 2
+CONTROL, SHIFT = 2, 8
+KEY_CODES = {"Tab": 9, "Enter": 13, "Escape": 27, "ArrowLeft": 37, "ArrowUp": 38, "ArrowRight": 39,
+             "ArrowDown": 40}
 
 
 class Browser:
@@ -31,6 +34,7 @@ class Browser:
             stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, bufsize=0,
             env={**os.environ, "HOME": self._home.name})
         self._unread, self._session, self._calls, self.problems = b"", {}, 0, []
+        self._loads = 0
         target = self.call("Target.createTarget", url="about:blank")
         self._session = self.call("Target.attachToTarget", flatten=True, **target)
         for domain in ("Page", "Runtime", "Log", "Network"):
@@ -55,6 +59,7 @@ class Browser:
         text, _, self._unread = self._unread.partition(b"\0")
         message = json.loads(text)
         method, details = message.get("method"), message.get("params")
+        self._loads += method == "Page.loadEventFired"
         if method in ("Runtime.exceptionThrown", "Runtime.consoleAPICalled", "Log.entryAdded"):
             self.problems.append(details)
         if method == "Network.requestWillBeSent" and details["type"] != "Document":
@@ -79,18 +84,41 @@ class Browser:
         assert "exceptionDetails" not in answer, answer
         return answer["result"].get("value")
 
-    def open(self, path, width=1400, height=900, scheme="light"):
+    def set_scheme(self, scheme):
+        self.call("Emulation.setEmulatedMedia",
+                  features=[{"name": "prefers-color-scheme", "value": scheme}])
+
+    def open(self, path, width=1400, height=900, scheme="light", fragment=""):
+        # Going to the same file with another fragment would not load it again.
+        self._load("about:blank")
         self.problems.clear()
         self.call("Emulation.setDeviceMetricsOverride", width=width, height=height,
                   deviceScaleFactor=1, mobile=False)
-        self.call("Emulation.setEmulatedMedia",
-                  features=[{"name": "prefers-color-scheme", "value": scheme}])
-        self.call("Page.navigate", url=Path(path).as_uri())
-        while self._receive().get("method") != "Page.loadEventFired":
-            pass
-        while not (state := self.evaluate("document.body.dataset.state")):
-            pass
+        self.set_scheme(scheme)
+        self._load(Path(path).as_uri() + fragment)
+        state = self.wait_for("document.body.dataset.state")
         assert state == "ready" and not self.problems, self.problems
+
+    def _load(self, url):
+        loads = self._loads
+        self.call("Page.navigate", url=url)
+        while self._loads == loads:
+            self._receive()
+
+    def wait_for(self, script):
+        deadline = time.monotonic() + 120
+        while not (value := self.evaluate(script)):
+            assert time.monotonic() < deadline, script
+        return value
+
+    def fragment(self):
+        """The address from "#" on, once the page has written its last change there."""
+        self.wait_for("address.timer === null")
+        return self.evaluate("location.hash")
+
+    def back(self):
+        self.fragment()
+        self.evaluate("await new Promise((done) => { onpopstate = done; history.back(); })")
 
     def _on(self, selector, script):
         return self.evaluate(f"((e) => {script})(document.querySelector({json.dumps(selector)}))")
@@ -100,8 +128,8 @@ class Browser:
 
     def box(self, selector):
         """Scrolls to an element, and gives its left, top, width and height on the screen."""
-        box = self._on(selector, "(e.scrollIntoView({block: 'center'}), "
-                                 "e.getBoundingClientRect().toJSON())")
+        self._on(selector, "e.scrollIntoView({block: 'center'})")
+        box = self._on(selector, "e.getBoundingClientRect().toJSON()")
         return box["left"], box["top"], box["width"], box["height"]
 
     def pixels(self, selector):
@@ -123,9 +151,24 @@ class Browser:
     def click(self, x, y, clicks=1):
         self.drag(x, y, x, clicks)
 
-    def press(self, label):
-        """Clicks the first button with this text."""
-        self.evaluate("[...document.querySelectorAll('button')]"
+    def tap(self, x, y):
+        for kind, points in (("touchStart", [{"x": x, "y": y}]), ("touchEnd", [])):
+            self.call("Input.dispatchTouchEvent", type=kind, touchPoints=points)
+
+    def keys(self, *keys, modifiers=0):
+        for key in keys:
+            text = "\r" if key == "Enter" else key * (len(key) == 1)
+            code = KEY_CODES.get(key) or ord(key.upper())
+            for kind in ("keyDown", "keyUp"):
+                self.call("Input.dispatchKeyEvent", type=kind, key=key, text=text,
+                          windowsVirtualKeyCode=code, modifiers=modifiers)
+
+    def focus(self, selector):
+        self._on(selector, "e.focus()")
+
+    def press(self, label, within="body"):
+        """Clicks the first button or link with this text."""
+        self.evaluate(f"[...document.querySelectorAll('{within} :is(button, a)')]"
                       f".find((b) => b.textContent === {json.dumps(label)}).click()")
 
     def type(self, selector, text):

@@ -190,6 +190,7 @@ void describe(const char* share) {
        fmt::format(kCompletion, branches(" ", *app)));
   write_pages(folder / "man", *app);
   save(folder / "vocabulary.md", vocabulary_page());
+  save(folder / "notes.md", notes_section());
 }
 
 }  // namespace rankscope::cli

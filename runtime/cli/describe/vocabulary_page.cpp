@@ -29,16 +29,20 @@ std::string word_table(const char* heading, const char* introduction, const auto
 
 }  // namespace
 
+std::string notes_section() {
+  return word_table(
+      "Notes",
+      "The `code` of a row of `/notes`. Scripts may rely on it; the text may change. "
+      "[The vocabulary](vocabulary.md#severities)\nexplains the severities.",
+      kNoteCodes, {"Code", "Severity", "Meaning", "Remedy"}, [](const NoteInfo& note) {
+        return fmt::format("{} | {} | {}", note.severity->key, note.meaning, note.remedy);
+      });
+}
+
 std::string vocabulary_page() {
   return "<!-- The build writes this from hdf5io/vocabulary, as share/vocabulary.md. -->\n"
-         "# Vocabulary\n\nThe words that profiles, reports and exports use.\n" +
-         word_table("Notes",
-                    "The `code` of a row of `/notes`. Scripts may rely on it; the text may change.",
-                    kNoteCodes, {"Code", "Severity", "Meaning", "Remedy"},
-                    [](const NoteInfo& note) {
-                      return fmt::format("{} | {} | {}", note.severity->key, note.meaning,
-                                         note.remedy);
-                    }) +
+         "# Vocabulary\n\nThe words that profiles, reports and exports use. "
+         "[Troubleshooting](troubleshooting.md#notes) has the notes' codes.\n" +
          word_table("Severities", "The `severity` of a note.", kSeverities) +
          word_table("Categories", "The `category` of a row of `/names`.", kCategories,
                     {"Category", "Shown as"},

@@ -1,1 +1,1 @@
-rankscope_library(page LINK rankscope_export)
+rankscope_library(page LINK rankscope_export rankscope_analysis)

@@ -2,6 +2,10 @@
 
 #include <fmt/format.h>
 
+#include "runtime/os/format.hpp"
+#include "runtime/os/text.hpp"
+#include "runtime/report/page/rank_grid.hpp"
+
 namespace rankscope::report::page {
 
 std::int32_t Page::name(std::int32_t row) {
@@ -12,24 +16,46 @@ std::int32_t Page::name(std::int32_t row) {
   return name_numbers_[row];
 }
 
+std::int32_t Page::text(const std::string& text) {
+  const auto [entry, is_new] = text_numbers_.try_emplace(text, texts_.size());
+  if (is_new) texts_.push_back(text);
+  return entry->second;
+}
+
+std::string Page::shortened(const std::string& text) const {
+  return os::shortened(os::printable(text), std::max<std::size_t>(most(400), 24));
+}
+
 void Page::put_json(std::string_view key, std::string_view json) {
   (json_ += fmt::format("{}\"{}\":", json_.empty() ? '{' : ',', key)) += json;
 }
 
 std::string Page::finish() {
   put("names.text", names_, &model::Name::text);
+  put("names.brief", names_, [&](const model::Name* name) {
+    const std::string brief = os::without_parameters(name->text);
+    return brief == name->text ? 0 : text(brief);
+  });
+  put("texts.all", texts_);
   put("names.category", names_, &model::Name::category);
   put("names.domain", names_, &model::Name::domain);
   return std::move(json_) + '}';
 }
 
+void add_traffic(Page& page) {
+  RankGrid grid(page.most(kCellBudget), true);
+  for (Scan<TrafficRow> rows(page.reader); const TrafficRow* row = rows.next();) {
+    if (!page.profile.ranks.has(row->source) || !page.profile.ranks.has(row->dest)) continue;
+    grid.add(row->source, row->dest, row->bytes, row->messages);
+  }
+  grid.write(page, "traffic");
+}
+
 void add_places(Page& page) {
   const Profile& profile = page.profile;
-  page.copy("nodes", profile.nodes, &NodeRow::hostname, &NodeRow::step_cpuset,
-            &NodeRow::clock_error_ns);
+  page.copy("nodes", profile.nodes, &NodeRow::hostname, &NodeRow::step_cpuset);
   page.copy("ranks", profile.ranks, &RankRow::node, &RankRow::cpuset, &RankRow::bound_by,
-            &RankRow::nearest_gpu, &RankRow::exit_code, &RankRow::signal, &RankRow::traced,
-            &RankRow::lost_events);
+            &RankRow::nearest_gpu);
   page.copy("gpus", profile.gpus, &GpuRow::node, &GpuRow::pci, &GpuRow::model, &GpuRow::numa);
   page.copy("nics", read_rows<NicRow>(page.reader), &NicRow::node, &NicRow::device, &NicRow::numa);
   page.copy("environment", read_rows<VariableRow>(page.reader), &VariableRow::key,

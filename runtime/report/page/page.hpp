@@ -5,8 +5,10 @@
 #include <functional>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
+#include "runtime/analysis/report.hpp"
 #include "runtime/export/replay.hpp"
 
 namespace rankscope::report::page {
@@ -21,9 +23,10 @@ using Texts = std::vector<std::string>;
 
 class Page {
  public:
-  Page(const Profile& profile, std::size_t thinning)
+  Page(const Profile& profile, const analysis::Report& report, std::size_t thinning)
       : reader(profile.reader),
         profile(profile),
+        report(report),
         thinning_(thinning),
         name_numbers_(profile.names.size(), -1) {}
 
@@ -34,11 +37,16 @@ class Page {
 
   // The page's number for a row of /names. Only names asked for are stored.
   std::int32_t name(std::int32_t row);
+  // Its place in the column "texts.all". The empty text is 0.
+  std::int32_t text(const std::string& text);
+  // Printable, and short enough. A link must be cut as the name that it leads to is.
+  [[nodiscard]] std::string shortened(const std::string& text) const;
 
   void put(std::string_view key, std::int64_t value);
   void put(std::string_view key, const Integers& values);
   void put(std::string_view key, const std::vector<double>& values);
   void put(std::string_view key, const Texts& values);
+  void put_json(std::string_view key, std::string_view json);
 
   // The column `key`, from a member or a function of each item.
   template <typename Items, typename Get>
@@ -59,18 +67,20 @@ class Page {
 
   const Reader& reader;
   const Profile& profile;
+  const analysis::Report& report;
 
  private:
-  void put_json(std::string_view key, std::string_view json);
-
   std::size_t thinning_;
   Rows<std::int32_t> name_numbers_;
   std::vector<const model::Name*> names_;
+  std::unordered_map<std::string, std::int32_t> text_numbers_{{"", 0}};
+  Texts texts_{""};
   std::string json_;
 };
 
-// Slices, message arrows, the heat map and unrecorded periods.
-void add_timeline(Page& page, const Integers& notable_ranks, const Progress& progress);
+// Slices, message arrows, the heat map, step times and unrecorded periods.
+void add_timeline(Page& page, const Progress& progress);
+void add_critical_path(Page& page, const Progress& progress);
 void add_traffic(Page& page);
 void add_metrics(Page& page);
 void add_flame_graph(Page& page);

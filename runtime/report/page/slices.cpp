@@ -1,6 +1,6 @@
 #include "runtime/report/page/slices.hpp"
 
-#include <cmath>
+#include <algorithm>
 #include <utility>
 
 namespace rankscope::report::page {
@@ -8,6 +8,7 @@ namespace {
 
 constexpr std::size_t kSliceBudget = 800'000;
 constexpr std::size_t kNotableBudget = 200'000;
+constexpr std::size_t kPartBudget = 32;
 constexpr std::size_t kManyRanks = 64;
 constexpr std::size_t kMaxLevels = 24;
 
@@ -22,28 +23,35 @@ std::size_t level_for(const std::vector<std::vector<Slice>>& levels, const Slice
   return level;
 }
 
-// Per cent of a merged slice that its events fill; -1 for one event, -2 if it never ended.
-std::int64_t fill_of(const Slice* slice) {
-  if (!slice->merged) return slice->unfinished ? -2 : -1;
-  return std::lround(100.0 * slice->busy / std::max<std::int64_t>(slice->end - slice->start, 1));
+// Rank 0, and the ranks to which the first findings lead.
+Integers notable_ranks(const analysis::Report& report) {
+  Integers ranks{0};
+  for (const analysis::Finding& finding : report.findings) {
+    if (!finding.ranks.empty() && ranks.size() < 4) ranks.push_back(finding.ranks.front());
+  }
+  return ranks;
 }
 
 }  // namespace
 
-Slices::Slices(Page& page, const Integers& notable_ranks)
-    : page_(page), tracks_(page.profile.tracks.size()) {
+Slices::Slices(Page& page, const Kinds& kinds)
+    : page_(page),
+      kinds_(kinds),
+      most_parts_(page.most(kPartBudget)),
+      tracks_(page.profile.tracks.size()) {
   shares_[0].budget = page.most(kSliceBudget);
   shares_[1].budget = page.most(kNotableBudget);
   if (page.profile.ranks.size() < kManyRanks) return;
+  const Integers notables = notable_ranks(page.report);
   for (std::int32_t track = 0; track < std::ssize(tracks_); ++track) {
     const std::int32_t rank = page.profile.tracks[track].rank;
-    for (const std::int64_t notable : notable_ranks) {
+    for (const std::int64_t notable : notables) {
       if (rank >= 0 && std::abs(rank - notable) <= 1) tracks_[track].share = 1;
     }
   }
 }
 
-void Slices::add(std::int32_t track, bool is_range, const Slice& slice) {
+void Slices::add(std::int32_t track, bool is_range, Slice slice) {
   std::vector<Level>& levels = tracks_[track].groups[is_range ? 0 : 1];
   const std::size_t level = level_for(levels, slice);
   if (level == kMaxLevels) {
@@ -52,29 +60,43 @@ void Slices::add(std::int32_t track, bool is_range, const Slice& slice) {
   }
   if (level == levels.size()) levels.emplace_back();
   Share& share = shares_[tracks_[track].share];
-  append(share, levels[level], slice);
+  append(share, levels[level], std::move(slice));
   while (share.count > share.budget && share.grain < kLatestNs) coarsen(tracks_[track].share);
 }
 
-void Slices::append(Share& share, Level& level, const Slice& next) {
+Slice::Part Slices::part_of(const Slice& event) const {
+  return {kinds_.without_site(event.kind), event.calls, event.end - event.start};
+}
+
+// Past the budget, a run's further kinds share one part that has no name.
+void Slices::add_part(Slice& run, Slice::Part part) const {
+  auto same = std::ranges::find(run.parts, part.kind, &Slice::Part::kind);
+  if (same == run.parts.end() && run.parts.size() >= most_parts_)
+    same = std::ranges::find(run.parts, part.kind = kNone, &Slice::Part::kind);
+  if (same == run.parts.end()) return run.parts.push_back(part);
+  same->calls += part.calls;
+  same->busy += part.busy;
+}
+
+void Slices::append(Share& share, Level& level, Slice next) const {
   const auto is_short = [&](const Slice& slice) {
-    return slice.merged || (slice.end - slice.start < share.grain && !slice.unfinished);
+    return !slice.parts.empty() || (slice.end - slice.start < share.grain && !slice.unfinished);
   };
   if (level.empty() || !is_short(next) || !is_short(level.back()) ||
       (level.back().start ^ next.start) >= share.grain) {
-    level.push_back(next);
-    ++share.count;
+    share.count += std::max<std::size_t>(next.parts.size(), 1);
+    level.push_back(std::move(next));
     return;
   }
   Slice& run = level.back();
-  run.lead += run.name == next.name ? next.lead : -next.lead;
-  if (run.lead < 0) run.name = next.name;
-  run.lead = std::abs(run.lead);
+  if (run.parts.empty()) run.parts.push_back(part_of(run));
+  const std::size_t parts_before = run.parts.size();
+  if (next.parts.empty()) add_part(run, part_of(next));
+  for (const Slice::Part& part : next.parts) add_part(run, part);
+  share.count += run.parts.size() - parts_before;
   run.end = next.end;
-  run.busy += next.busy;
   run.calls += next.calls;
   run.bytes = run.peer = -1;
-  run.merged = true;
 }
 
 void Slices::coarsen(std::size_t index) {
@@ -85,7 +107,7 @@ void Slices::coarsen(std::size_t index) {
     if (tracks_[track].share != index) continue;
     for (std::vector<Level>& levels : tracks_[track].groups) {
       for (Level& level : levels) {
-        for (const Slice& slice : std::exchange(level, {})) append(share, level, slice);
+        for (Slice& slice : std::exchange(level, {})) append(share, level, std::move(slice));
       }
     }
   }
@@ -93,6 +115,7 @@ void Slices::coarsen(std::size_t index) {
 
 void Slices::write() {
   std::vector<const Slice*> slices;
+  std::vector<Slice::Part> parts;
   Integers gaps, row_track, row_is_range, row_length, row_grain;
   for (const std::int32_t track : chosen_tracks(page_.profile, {})) {
     for (const std::size_t group : {0, 1}) {
@@ -104,6 +127,7 @@ void Slices::write() {
         std::int64_t previous_end = 0;
         for (const Slice& slice : level) {
           slices.push_back(&slice);
+          parts.insert(parts.end(), slice.parts.begin(), slice.parts.end());
           gaps.push_back(slice.start - std::exchange(previous_end, slice.end));
         }
       }
@@ -115,8 +139,13 @@ void Slices::write() {
   page_.put("rows.grain", row_grain);
   page_.put("slices.gap", gaps);
   page_.put("slices.duration", slices, [](const Slice* s) { return s->end - s->start; });
-  page_.put("slices.fill", slices, fill_of);
-  page_.put("slices.name", slices, [&](const Slice* s) { return page_.name(s->name); });
+  page_.put("slices.kind", slices, &Slice::kind);
+  // A run has one part or more. An event has none, or -1 if it never ended.
+  page_.put("slices.parts", slices,
+            [](const Slice* s) { return s->unfinished ? -1 : std::ssize(s->parts); });
+  page_.put("parts.kind", parts, &Slice::Part::kind);
+  page_.put("parts.calls", parts, &Slice::Part::calls);
+  page_.put("parts.busy", parts, &Slice::Part::busy);
   page_.put("slices.calls", slices, &Slice::calls);
   page_.put("slices.bytes", slices, &Slice::bytes);
   page_.put("slices.peer", slices, &Slice::peer);

@@ -1,15 +1,18 @@
-// One pass over the timeline gives the slices to draw and the heat map.
+// One pass over the timeline gives the slices to draw, the heat map and the step times.
 #include <array>
 #include <cmath>
 #include <utility>
 
-#include "runtime/report/page/page.hpp"
+#include "runtime/analysis/critical_path.hpp"
 #include "runtime/report/page/slices.hpp"
+#include "runtime/report/page/step_times.hpp"
 
 namespace rankscope::report::page {
 namespace {
 
-constexpr std::size_t kArrowBudget = 60'000;
+constexpr std::size_t kArrowBudget = 800'000;
+constexpr std::size_t kArrowSampleBudget = 60'000;
+constexpr std::size_t kStretchBudget = 200'000;
 constexpr std::size_t kGapBudget = 50'000;
 constexpr std::size_t kHeatCellBudget = 1'000'000;
 constexpr std::size_t kHeatRowBudget = 4096;
@@ -140,19 +143,29 @@ void add_tracks(Page& page) {
   page.put("tracks.label", labels);
 }
 
-void add_arrows(Page& page) {
-  const std::int64_t total = page.reader.rows(MessageRow::kTable);
-  const double kept_share = std::min(1.0, page.most(kArrowBudget) / (total + 1.0));
+// A message keeps its arrow wherever one of its ends is drawn as it was. Of the rest, a sample
+// does.
+void add_arrows(Page& page, const Slices& slices) {
+  using Row = MessageRow;
+  const Selection selection{
+      .columns = columns(&Row::send_ns, &Row::recv_ns, &Row::send_track, &Row::recv_track)};
+  const auto is_exact = [&](const Row& row) {
+    return slices.is_exact(row.send_track) || slices.is_exact(row.recv_track);
+  };
+  const std::int64_t total = page.reader.rows(Row::kTable);
+  std::int64_t exact = 0;
+  for (Scan<Row> rows(page.reader, selection); const Row* row = rows.next();)
+    exact += is_exact(*row);
+  const double exact_share = analysis::ratio(page.most(kArrowBudget), exact);
+  const double other_share = analysis::ratio(page.most(kArrowSampleBudget), total - exact);
   Integers sent, flight, from, to;
   std::int64_t previous = 0;
   double draw = 0;
-  using Row = MessageRow;
-  Scan<Row> rows(page.reader, {.columns = columns(&Row::send_ns, &Row::recv_ns, &Row::send_track,
-                                                  &Row::recv_track)});
-  while (const Row* row = rows.next()) {
+  for (Scan<Row> rows(page.reader, selection); const Row* row = rows.next();) {
     // Stepping by the golden ratio cannot fall in with the application's own period.
     draw += draw < 0.3819660112501051 ? 0.6180339887498949 : -0.3819660112501051;
-    if (draw > kept_share || row->send_track < 0 || row->recv_track < 0) continue;
+    if (row->send_track < 0 || row->recv_track < 0) continue;
+    if (draw > (is_exact(*row) ? exact_share : other_share)) continue;
     sent.push_back(bounded(row->send_ns) - std::exchange(previous, bounded(row->send_ns)));
     flight.push_back(bounded(row->recv_ns) - previous);
     from.push_back(row->send_track + 1);
@@ -167,34 +180,58 @@ void add_arrows(Page& page) {
 
 }  // namespace
 
-void add_timeline(Page& page, const Integers& notable_ranks, const Progress& progress) {
+void add_timeline(Page& page, const Progress& progress) {
   const std::int64_t wall_ns = std::max<std::int64_t>(bounded(page.reader.run().wall_ns), 1);
   const std::vector<Period> recorded = recorded_periods(page, wall_ns);
 
   HeatMap heat(page, recorded, wall_ns);
-  Slices slices(page, notable_ranks);
+  Kinds kinds(page);
+  Slices slices(page, kinds);
+  StepTimes steps(page, wall_ns);
   using Row = EventRow;
-  Scan<Row> rows(page.reader,
-                 {.columns = columns(&Row::start_ns, &Row::duration_ns, &Row::track, &Row::name,
-                                     &Row::bytes, &Row::peer, &Row::calls, &Row::flag_bits)},
-                 progress);
+  Scan<Row> rows(
+      page.reader,
+      {.columns = columns(&Row::start_ns, &Row::duration_ns, &Row::track, &Row::name, &Row::bytes,
+                          &Row::peer, &Row::calls, &Row::flag_bits, &Row::phase, &Row::site)},
+      progress);
   while (const Row* row = rows.next()) {
     const Track& track = page.profile.tracks[row->track];
     const Name& name = page.profile.names[row->name];
     const bool is_range = name.activity == Activity::kRange || name.activity == Activity::kNccl;
     const std::int64_t start = bounded(row->start_ns), end = end_of(*row);
+    const std::int32_t kind = kinds.count(*row);
+    steps.add(*row, kinds.path(kind));
     slices.add(row->track, is_range && !track.is_stream,
-               {start, end, end - start, row->calls, row->bytes, end - start, row->name, row->peer,
+               {start, end, row->calls, row->bytes, kind, row->peer,
                 (row->flag_bits & schema::kFlagUnfinished) != 0});
     const HeatMap::Layer layer = layer_of(track, name);
     if (layer != HeatMap::kNone && track.rank >= 0) heat.add(layer, {start, end, track.rank});
   }
   page.put("run.wall", wall_ns);
+  kinds.write();
   slices.write();
+  steps.write();
   heat.write(page);
   add_gaps(page, recorded, wall_ns);
   add_tracks(page);
-  add_arrows(page);
+  add_arrows(page, slices);
+}
+
+void add_critical_path(Page& page, const Progress& progress) {
+  using analysis::PathStretch;
+  analysis::TracedPath path;
+  if (page.report.replay)
+    path = analysis::trace_critical_path(page.profile, page.profile.span, page.most(kStretchBudget),
+                                         progress);
+  std::int64_t end_ns = 0;
+  page.put("path.gap", path.stretches, [&](const PathStretch& part) {
+    return part.end_ns - part.time_ns - std::exchange(end_ns, part.end_ns);
+  });
+  page.put("path.duration", path.stretches, &PathStretch::time_ns);
+  page.put("path.rank", path.stretches, &PathStretch::rank);
+  page.put("path.label", path.stretches,
+           [&](const PathStretch& part) { return page.text(part.label()); });
+  page.put("path.shortest", path.shortest_ns);
 }
 
 }  // namespace rankscope::report::page

@@ -1,11 +1,13 @@
 // Heat spreading through a plate, with its rows split over MPI ranks and NVTX ranges around each
 // phase. The last rank has half as many rows again, so that the report has an imbalance to find.
+// With "even", all ranks share those rows.
 //
 //   mpicc -O2 -I/usr/local/cuda/include stencil.c -o stencil -ldl
-//   srun --profile=all -n4 ./stencil [STEPS [ROWS]]
+//   srun --profile=all -n4 ./stencil [STEPS [ROWS [even]]]
 #include <mpi.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #if __has_include(<nvtx3/nvToolsExt.h>)
 #include <nvtx3/nvToolsExt.h>
@@ -67,8 +69,9 @@ static double solve(Row* plate, Row* next, int rows, int steps, int above, int b
 int main(int argc, char** argv) {
   const int steps = argc > 1 ? atoi(argv[1]) : 200;
   int rows = argc > 2 ? atoi(argv[2]) : 512;
-  if (argc > 3 || steps < 1 || rows < 1 || rows > 1000000) {
-    fprintf(stderr, "usage: stencil [STEPS [ROWS]]\n");
+  const int is_even = argc == 4 && strcmp(argv[3], "even") == 0;
+  if (argc > 3 + is_even || steps < 1 || rows < 1 || rows > 1000000) {
+    fprintf(stderr, "usage: stencil [STEPS [ROWS [even]]]\n");
     return 2;
   }
   int rank = 0;
@@ -77,7 +80,7 @@ int main(int argc, char** argv) {
   MPI_Comm_rank(MPI_COMM_WORLD, &rank);
   MPI_Comm_size(MPI_COMM_WORLD, &ranks);
   const int last = rank == ranks - 1;
-  if (last) rows += rows / 2;
+  if (is_even || last) rows += rows / 2 / (is_even ? ranks : 1);
 
   Row* const plate = calloc(2 * ((size_t)rows + 2), sizeof(Row));
   if (plate == NULL) return MPI_Abort(MPI_COMM_WORLD, 1);
