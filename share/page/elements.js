@@ -108,7 +108,11 @@ export function chosenRank(ranks) {
 }
 
 export function rankBox(label, ranks) {
-  const box = Object.assign(searchBox(label, "rank"), { inputMode: "numeric", className: "rank" });
+  const box = Object.assign(searchBox(label, "rank"), {
+    inputMode: "numeric",
+    className: "rank",
+    placeholder: "",
+  });
   const error = h("span.error", { role: "alert" });
   address.watch(["rank"], () => {
     const isWrong = address.text("rank") !== "" && chosenRank(ranks) === null;
@@ -118,7 +122,7 @@ export function rankBox(label, ranks) {
       isWrong && `There is no rank ${address.text("rank")}: the run has ${rankSpan(0, ranks - 1)}.`,
     );
   });
-  return [box, error];
+  return [h("label", {}, `${label} `, box), error];
 }
 
 export function bar(share, colour, whisker) {

@@ -21,7 +21,7 @@ import { linkCell, table, timeCell } from "./tables.js";
 
 const FRAME_HEIGHT = 18;
 // A frame is marked if the rank spends this share of all its time there, beyond its peers.
-const NOTABLE_EXCESS = 0.05;
+const NOTABLE_EXCESS = 0.1;
 const FRAME_ROLES = new Map([
   ["own", ["your code", 34, 0.9, 0.68]],
   ["library", ["libraries", 70, 0.3, 0.74]],
@@ -69,7 +69,10 @@ class Flame {
         x += span;
       }
     }
-    return (this.boxes.at(-1).depth + 1) * FRAME_HEIGHT;
+    // A deep sliver would make the graph tall and say nothing. Zooming shows it.
+    const deepest = this.boxes.findLast((box) => box.width >= 6)?.depth ?? 0;
+    this.boxes = this.boxes.filter((box) => box.depth <= deepest);
+    return (deepest + 1) * FRAME_HEIGHT;
   }
 
   // Without room for all of a name, its class and function say the most.
@@ -203,7 +206,7 @@ export class CallPaths {
       rank === null
         ? "All ranks"
         : `R${rankSpan(first, Math.min(first + group, this.ranks) - 1).slice(1)}`;
-    const clock = isCpuTime ? "CPU time" : "the main thread's time";
+    const clock = isCpuTime ? "CPU time" : "wall time";
     [who, "The other ranks"].forEach((title, side) => {
       const time = tree.root.total[side];
       const each = title.startsWith("Rank ") ? "" : " each";
@@ -272,10 +275,7 @@ export class CallPaths {
         {},
         rankBox("Compare rank", this.ranks),
         this.phases,
-        addressChoices("clock", [
-          ["Wall time of main threads"],
-          ["CPU time of all threads", "cpu"],
-        ]),
+        addressChoices("clock", [["Wall time"], ["CPU time", "cpu"]]),
         searchBox("Mark a function", "function"),
       ),
       h(
@@ -284,7 +284,10 @@ export class CallPaths {
         this.flames.map((flame) => flame.element),
       ),
       legend([...FRAME_ROLES].map(([role, [label]]) => [label, frameColour(role, "")])),
-      hint("The figures come from samples, so small differences are noise."),
+      hint(
+        "Wall time is that of main threads, and of a DataLoader's workers while they fetch. " +
+          "CPU time is that of all threads. Both come from samples, so small differences are noise.",
+      ),
       this.places,
     ];
   }

@@ -17,8 +17,8 @@ import { Explorer } from "./explorer.js";
 import { clamp, duration, indexes, rankSpan, roundStep } from "./format.js";
 import { drawSelection, onDrag, selectPeriod } from "./view.js";
 
-const HEAT_LAYERS = [
-  { key: "mpi", title: "Time in MPI", hue: 0, what: "in MPI" },
+const heatLayers = (library) => [
+  { key: "mpi", title: `Time in ${library}`, hue: 0, what: `in ${library}` },
   { key: "gpu", title: "GPU busy", hue: 125, what: "with GPU work running" },
   { key: "cuda", title: "Time in CUDA calls", hue: 270, what: "in CUDA calls" },
 ];
@@ -27,7 +27,9 @@ export class HeatMap {
   constructor(data, view) {
     Object.assign(this, data.heat, { view, ranks: data.ranks.node.length });
     this.rows = Math.ceil(this.ranks / this.ranksPerRow);
-    this.layers = HEAT_LAYERS.filter(({ key }) => data.heat[key].length > 0);
+    this.layers = heatLayers(data.texts.all[data.run.library]).filter(
+      ({ key }) => data.heat[key].length > 0,
+    );
     this.layer = this.layers[0];
     this.mapHeight = this.rows <= 256 ? this.rows * clamp(Math.floor(200 / this.rows), 1, 16) : 256;
     // With more rows than pixels, averaging would hide the one rank that differs.

@@ -72,7 +72,7 @@ export class CriticalPath {
       const [y, before] = [topOf(rank) - 3, topOf(runs[at - 1]?.rank) - 3];
       drawBox(context, theme.ink, left, y, right - left, 3);
       if (hops <= MOST_JOINS_SHOWN && runs[at - 1]?.right === left) {
-        drawBox(context, theme.ink, left, Math.min(y, before), 1.5, Math.abs(y - before));
+        drawBox(context, theme.soft, left, Math.min(y, before), 1, Math.abs(y - before));
       }
     });
   }

@@ -39,7 +39,7 @@ function crowdCurves(times, curves, chosen) {
   ];
 }
 
-export function stepTimes({ steps, texts, ranks }, view) {
+export function stepTimes({ steps, texts, ranks, run }, view) {
   if (steps.rank.length === 0) return null;
   const byRank = [...groupBy(indexes(steps.rank.length), (step) => steps.rank[step])];
   const fullest = byRank.reduce((a, b) => (b[1].length > a[1].length ? b : a))[1];
@@ -70,7 +70,7 @@ export function stepTimes({ steps, texts, ranks }, view) {
       ".toolbar",
       {},
       h("b", {}, `Each “${texts.all[steps.path]}”, by rank`),
-      addressChoices("steps", [[`Outside ${texts.all[steps.library]}`], ["Whole step", "whole"]]),
+      addressChoices("steps", [[`Outside ${texts.all[run.library]}`], ["Whole step", "whole"]]),
       byRank.length > MOST_CURVES && rankBox("Show rank", ranks.node.length),
     ),
     plot.elements(),

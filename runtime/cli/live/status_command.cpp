@@ -96,9 +96,13 @@ int show_stall(const Job& job, std::int64_t stalled_ns) {
   const analysis::Report report = look_at(job, stalled_ns);
   const step::StallVerdict verdict = judge(report, stalled_ns);
   if (verdict == step::kNoStall) return verdict;
+  const model::Interval wait =
+      report.findings.empty() ? model::Interval() : report.findings[0].example;
   print(fmt::format(
-      "no rank has made progress for {}, since {} into the run{}\n{}",
-      os::format_duration(stalled_ns), os::format_duration(report.run.wall_ns - stalled_ns),
+      "no rank has made progress for {}{}{}\n{}", os::format_duration(stalled_ns),
+      wait.end_ns > 0
+          ? ", and the waiting began " + os::format_duration(wait.start_ns) + " into the run"
+          : "",
       verdict == step::kHung ? "" : "; it may still be a long serial phase or a slow file system",
       report::to_stall_text(report)));
   return verdict;

@@ -56,11 +56,13 @@ class Frames {
   void each_sample(Visit visit) {
     for (Scan<SampleRow> rows(page_.reader); const SampleRow* row = rows.next();) {
       if (row->rank < 0) continue;
-      const bool is_main = page_.report.is_main_thread[row->track] != 0 &&
-                           !analysis::is_wrapper_waiting(page_.profile, paths_, *row);
+      // A rank that waits for a batch is held up by what its loader's workers do.
+      const bool holds_rank_up = paths_[row->stack].is_fetching ||
+                                 (page_.report.is_main_thread[row->track] != 0 &&
+                                  !analysis::is_wrapper_waiting(page_.profile, paths_, *row));
       const std::int64_t cpu_ns = bounded(row->weight_ns);
-      if (cpu_ns > 0) visit(*row, row->stack, cpu_ns, is_main ? cpu_ns : 0);
-      if (is_main && row->wait_ns > 0) visit(*row, wait_leaf(*row), 0, bounded(row->wait_ns));
+      if (cpu_ns > 0) visit(*row, row->stack, cpu_ns, holds_rank_up ? cpu_ns : 0);
+      if (holds_rank_up && row->wait_ns > 0) visit(*row, wait_leaf(*row), 0, bounded(row->wait_ns));
     }
   }
 

@@ -76,7 +76,6 @@ void StepTimes::write() {
   page_.put("steps.duration", steps, &Step::length);
   page_.put("steps.work", steps, &Step::work);
   page_.put("steps.path", path_);
-  page_.put("steps.library", page_.text(page_.report.library));
   page_.put("steps.periodNs", has_dropped_ ? period_ns_ : 0);
 }
 

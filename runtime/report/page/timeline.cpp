@@ -208,6 +208,7 @@ void add_timeline(Page& page, const Progress& progress) {
     if (layer != HeatMap::kNone && track.rank >= 0) heat.add(layer, {start, end, track.rank});
   }
   page.put("run.wall", wall_ns);
+  page.put("run.library", page.text(page.report.library));
   kinds.write();
   slices.write();
   steps.write();

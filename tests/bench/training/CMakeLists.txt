@@ -1,0 +1,2 @@
+add_library(steady_work MODULE steady_work.c)
+set_target_properties(steady_work PROPERTIES C_VISIBILITY_PRESET default)
