@@ -35,6 +35,21 @@ def melt(cluster):
     return Profile(path)
 
 
+def test_the_debug_log_tells_each_nodes_story_and_no_secret(cluster):
+    folder = cluster.folder("logged")
+    cluster.run("srun", "--profile-log=on", "--profile-output=p.h5", "-N2", "-n2", "sh", "-c",
+                f"{SCENARIO} steps=1 # hunter2", cwd=folder, env={"OMP_SECRET": "hunter2"})
+    cluster.wait_idle()
+    assert names_in(folder) == ["p.h5", "p.h5.node1.log", "p.h5.node2.log"]
+    for node, link in (("node1", "a child, node2"), ("node2", "the parent, node1")):
+        path = folder / f"p.h5.{node}.log"
+        text = path.read_text()
+        assert re.search(f"(?s)on {node}, mode step.*has attached.*the tasks have ended.*"
+                         r"the merge begins, on 2 nodes.*writer \d+ has started", text)
+        assert f"linked to {link}" in text and "hunter2" not in text
+        assert path.stat().st_mode & 0o077 == 0
+
+
 def test_lammps_has_the_known_calls_on_each_rank(melt):
     for rank in (0, 1):
         for table in ("timeline", "summary"):

@@ -11,8 +11,8 @@ import shutil
 
 import pytest
 
-from cluster import Cluster
-from harness import BUILD, PRIVATE, SOURCE
+from cluster import Cluster, require_sandbox
+from harness import BUILD, PRIVATE, SOURCE, run
 from manual import DOCS, PAGES, blocks, cluster_blocks, inline_code
 from other_tools import pytorch_trace
 
@@ -58,6 +58,18 @@ def test_commands_run(cluster, page):
         cluster.run("python", "-B", "-c", program, cwd=folder,
                     env={"PYTHONPATH": BUILD / "share" / "rankscope" / "python"})
     cluster.wait_idle()
+
+
+@pytest.mark.slow
+def test_the_walks_end_as_the_manual_says(tmp_path):
+    require_sandbox()
+    run(SOURCE / "share/scripts/illustrate", "--into", tmp_path, timeout=600)
+    uneven, _, starved, _, hang = (
+        " ".join(text.split()) for text in blocks(tmp_path / "share/docs/walkthroughs.md", "text"))
+    assert re.search(r"1\. Rank 1 sends late.* in function relax \(stencil.c:", uneven)
+    assert re.search(r"1\. Training is starved .* RemoteSamples.__getitem__", starved)
+    assert re.search(r"1\. Deadlock: rank 0 waits in MPI_Recv .* at converge.c:", hang)
+    assert (tmp_path / "share/docs/page.png").read_bytes().startswith(b"\x89PNG")
 
 
 def test_the_plugstack_line_is_accepted(cluster):

@@ -27,6 +27,12 @@ def test_commands_stand_only_in_blocks_that_are_run(page):
     assert not [block for block in blocks(page, "text") if COMMAND.search(block)]
 
 
+def test_the_readme_shows_findings_and_a_picture():
+    readme = SOURCE / "README.md"
+    assert blocks(readme, "text")[0].startswith("Findings\n  1. ")
+    assert "](share/docs/page.png)" in readme.read_text()
+
+
 @each_page
 def test_links_and_paths_exist(page):
     for target in re.findall(r"\]\(([^)#:]+)[#)]", re.sub(r"`[^`]*`", "", prose(page))):

@@ -1,7 +1,9 @@
 """Metrics and call paths of programs whose behaviour is known, through `rankscope run`."""
 
+import os
 import re
 import shutil
+import sys
 
 import pytest
 from pytest import approx
@@ -50,6 +52,22 @@ def test_rows_are_in_order_and_counters_never_fall(known):
     assert (rows["text"].str.startswith("rank.") == (rows["rank"] >= 0)).all()
     for key, values in rows[rows["metric_kind"] == "counter"].groupby(["name", "rank", "gpu"]):
         assert values["value"].is_monotonic_increasing, key
+
+
+def test_cpu_time_never_grows_faster_than_the_clock_between_two_rows(tmp_path):
+    recorded, _ = profile(tmp_path, "taskset", "-c", min(os.sched_getaffinity(0)), "sh", "-c",
+                          "i=0; while [ $i -lt 500000 ]; do i=$((i + 1)); done",
+                          options=["--interval", "10m"])
+    rows = series(recorded, "rank.cpu_time")
+    tick_ns = 10e6  # The kernel counts a running thread's time in ticks.
+    assert (rows["value"].diff() - rows["time_ns"].diff()).max() <= tick_ns
+
+
+def test_a_run_shorter_than_the_interval_has_a_course_of_memory(tmp_path):
+    grow = "import time; time.sleep(0.05); kept = b'x' * (100 << 20); time.sleep(1.5)"
+    recorded, _ = profile(tmp_path, sys.executable, "-c", grow, options=["--interval", "1m"])
+    resident = series(recorded, "rank.resident_memory")["value"]
+    assert resident.iloc[0] < 50 * MIB and resident.max() > 100 * MIB and len(resident) < 20
 
 
 def test_the_manual_gives_every_name_its_unit_and_kind(known, tmp_path):
