@@ -113,7 +113,9 @@ export class Slices {
       if (right - left > wide) onWide(i);
       if (right - left > 6 && right < width && !this.isRun(i)) right -= 1;
       if (marks?.[i] >= 0) {
-        found.fill(marks[i], left, Math.max(right, left + LEAST_MARK_WIDTH * devicePixelRatio));
+        // A mark as long as a whole run would pass for one long match.
+        const least = left + LEAST_MARK_WIDTH * devicePixelRatio;
+        found.fill(marks[i], left, this.isRun(i) ? least : Math.max(right, least));
       }
       const colour = marks ? FAINT : kinds[kind[i]].colour;
       for (let pixel = Math.floor(left); pixel < right; pixel++) {

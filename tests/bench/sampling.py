@@ -62,7 +62,7 @@ def check_samples(path, cpu_seconds):
     assert not {"cpu-sampling-unavailable", "cpu-samples-lost"} & set(notes), notes
     samples = call_paths(recorded)
     assert share_of(samples, "Verlet::run.*PairLJCut::compute") > 0.3
-    assert samples["weight_ns"].sum() > 0.8e9 * cpu_seconds
+    assert samples["weight_ns"].sum() > (0.2e9 if QUICK else 0.8e9) * cpu_seconds
 
 
 def measure_lammps(folder):

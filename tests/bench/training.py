@@ -37,7 +37,7 @@ def next_time(job):
 
 
 def in_lockstep(commands, steps, scratch):
-    """The cases take one step each in turn, so that a machine whose speed wanders slows all alike."""
+    """The cases take one step each in turn, so that the machine's wandering slows all alike."""
     jobs, seconds = {}, dict.fromkeys(commands, 0)
     for case, command in commands.items():
         (scratch / case).mkdir()
@@ -97,7 +97,7 @@ def measure_tensors():
 
 
 def measure_agent():
-    """What a rank loses besides if no CPU is spare. Turns would overstate work done by the clock."""
+    """What a rank loses besides if no CPU is spare. Turns would overstate periodic work."""
     if ARGUMENTS.quick:
         return print("The agent's share is measured only at full size.")
     shares = []

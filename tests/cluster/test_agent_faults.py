@@ -82,6 +82,7 @@ def test_a_stopped_agent_is_ended_by_its_supervisor(cluster, node, kept):
     assert allreduces(step.profile() if node == "node1" else step.merge_as_advised()) == kept
 
 
+@pytest.mark.slow
 def test_the_epilog_ends_a_stopped_supervisor(cluster):
     cluster.set_plugin_args(f"{QUICK_TIMEOUTS} merge-timeout=8s")
     step = paused_step(cluster)

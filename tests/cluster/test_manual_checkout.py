@@ -31,8 +31,9 @@ AFTERWARDS = {
 }
 
 
-@pytest.mark.parametrize("page", [page for page in PAGES if checkout_blocks(page)],
-                         ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", [
+    pytest.param(page, id=page.stem, marks=[pytest.mark.slow] * (page.stem == "performance"))
+    for page in PAGES if checkout_blocks(page)])
 def test_commands_run(page, tmp_path):
     require_sandbox()
     if BUILD.resolve() != SOURCE / "build":

@@ -248,7 +248,7 @@ def test_absurd_numbers_in_a_part_still_give_a_sorted_file(tmp_path, merged, see
     for index in range(3):
         with Part(tmp_path, [], index=index) as part:
             part.catalog = record("catalog")
-            part.catalog["run"].update(task_count=2, last_ns=-1)
+            part.catalog["run"].update(task_count=2, delay_ns=0, last_ns=-1)
             part.catalog["node"]["index"] = index
             for letter in "EMS":
                 table = rows(letter, **{"track" if letter == "E" else "time_ns": np.zeros(3000)})

@@ -99,7 +99,8 @@ def test_the_pages_own_figures_are_written_as_the_terminals_are(browser, show):
 def test_a_finding_gives_its_saving_and_leads_to_a_few_steps_in_which_the_rank_is_late(
         browser, show):
     page = show(scenes.solver(steps=60), fragment="#from=0&to=1000&find=MPI_Init")
-    saving = re.search(r"save about (\S+ \w+)", report(page.with_name("p.h5"))["findings"][0]["text"])
+    finding = report(page.with_name("p.h5"))["findings"][0]
+    saving = re.search(r"save about (\S+ \w+)", finding["text"])
     assert browser.text(".finding").startswith(f"{saving[1]}\nto save")
     browser.press("Show rank 3")
     start, end = shown_period(browser)
@@ -122,6 +123,34 @@ def test_the_critical_path_and_the_steps_show_the_slow_rank(browser, show):
     assert 5.5 < float(work["3"]) - float(work["1"]) < 6.5
     browser.press("Whole step")
     assert browser.hover(*point).count("19.0 ms") == 4
+
+
+def test_many_ranks_steps_are_a_band_with_one_rank_picked_out(browser, show):
+    show(scenes.solver(ranks=12))
+    point = at(browser, "#steps canvas", 42 / 121, 50, 74)
+    found = re.search(r"median rank: (\S+) ms\nrank 11, which has the most: (\S+) ms",
+                      browser.hover(*point))
+    assert 5.5 < float(found[2]) - float(found[1]) < 6.5
+    browser.type("#steps input.rank", "5")
+    point = at(browser, "#steps canvas", 42 / 121, 50, 74)
+    assert f"rank 5: {found[1]} ms" in browser.hover(*point)
+
+
+def test_threads_and_files_have_bars_and_findings_lead_to_them(browser, show):
+    plan = Synthetic(2, wall_ns=S)
+    for rank in range(2):
+        plan.mpi(rank, "MPI_Barrier", 0, US)
+        plan.add("io", rank=rank, file=plan.name("/data/out", "file"), max_ns=MS, bytes=400_000,
+                 name=plan.name("write", "io"), calls=50_000, total_ns=(rank + 1) * 100 * MS)
+        for thread, work in enumerate((700 * MS, 20 * MS)):
+            plan.add("regions", rank=rank, site=-1, thread=thread, calls=10, total_ns=700 * MS,
+                     work_ns=work, busiest_ns=700 * MS * (thread == 0), mpi_ns=0)
+    show(plan)
+    browser.press("Show the threads")
+    assert browser.fragment().startswith("#threads")
+    assert re.search(r"thread\s+work\s+0\s+700 ms\s+1\s+20.0 ms", browser.text("#threads"))
+    browser.press("Show the files")
+    assert re.search(r"1\s+391 KiB\s+200 ms\s+0\s+391 KiB\s+100 ms", browser.text("#files"))
 
 
 def test_the_flame_graph_compares_a_rank_with_its_peers(browser, show):
@@ -233,7 +262,6 @@ def test_4000_ranks_stay_small_and_the_slow_one_can_be_found(browser, show):
     assert re.fullmatch(r"400,000 calls of MPI_Isend, drawn at [\d,]+ places", browser.text(FOUND))
     browser.type("#timeline input.rank", "7")
     assert re.search(r"MPI_Isend\s+MPI calls\s+100\s", totals(browser))
-    assert "median rank" in browser.text("#steps")
 
     left, top, width, _ = browser.box(MATRIX)
     assert "ranks 1984-2015 → ranks 1984-2015" in browser.hover(

@@ -106,7 +106,8 @@ def test_the_ranks_in_sight_are_restored(browser, show):
     fragment = browser.fragment()
     browser.open(page, fragment=fragment)
     top = re.search(r"top=(\d+)", fragment)[1]
-    assert int(top) > 10 and browser.hover(*at(browser, LANES, 0, 20, 20)).startswith(f"rank {top} ")
+    assert int(top) > 10
+    assert browser.hover(*at(browser, LANES, 0, 20, 20)).startswith(f"rank {top} ")
 
 
 @pytest.mark.parametrize("fragment", [

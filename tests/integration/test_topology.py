@@ -110,6 +110,7 @@ def test_wrong_usage_is_named(dump, arguments, message):
     assert message in topology("--input", dump, *arguments, status=2).stderr
 
 
+@pytest.mark.slow
 def test_damaged_xml_is_an_error_and_never_a_crash(dump, tmp_path):
     assert "No such file" in topology("--input", tmp_path / "absent.xml", status=2).stderr
     dice, refused = random.Random(1), 0
