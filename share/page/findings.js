@@ -29,9 +29,7 @@ function evidenceButtons(finding, { timeline, calls }) {
       ),
     calls &&
       finding.function &&
-      button("Show the code", () =>
-        goTo("calls", calls.toFunction(finding.function.replace(/(?<=\S)\(.*/, ""), rank)),
-      ),
+      button("Show the code", () => goTo("calls", calls.toFunction(finding.function, rank))),
     section &&
       !document.getElementById(section).hidden &&
       button(label, () => goTo(section, { rank, from: null, to: null })),

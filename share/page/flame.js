@@ -175,6 +175,10 @@ export class CallPaths {
       places: h("div"),
     });
     this.focus = this.tree.root;
+    this.tree.sum(null, "", false);
+    this.namesWithWallTime = new Set(
+      this.tree.nodes.filter(({ total }) => total[0] > 0).map(({ text }) => text),
+    );
     this.flames = [new Flame(this, 0), new Flame(this, 1)];
     const paths = ["", ...new Set([...data.phases.path].sort())];
     this.phases = picker(
@@ -255,17 +259,15 @@ export class CallPaths {
   }
 
   // The changes to the address that show a function, on a rank or on all.
-  toFunction(name, rank = null) {
-    const isOnMainThread = this.tree.nodes.some(
-      (node) => node.text === name && node.total[0] + node.total[1] > 0,
-    );
+  toFunction(signature, rank = null) {
+    // Frames are named without their parameters.
+    const name = this.tree.nodes
+      .map((node) => node.text)
+      .filter((text) => signature === text || signature.includes(`${text}(`))
+      .reduce((a, b) => (b.length > a.length ? b : a), "");
     this.focus = this.tree.root;
-    return {
-      function: name,
-      rank,
-      phase: null,
-      ...(!isOnMainThread && { clock: address.text("clock") ? null : "cpu" }),
-    };
+    const clock = name === "" || this.namesWithWallTime.has(name) ? null : "cpu";
+    return { function: name || signature, rank, phase: null, clock };
   }
 
   elements() {

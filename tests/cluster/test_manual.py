@@ -44,7 +44,9 @@ def furnished_folder(cluster, name):
     return folder
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
+@pytest.mark.parametrize("page", [
+    pytest.param(page, id=page.stem, marks=[pytest.mark.slow] * (page.stem == "walkthroughs"))
+    for page in PAGES])
 def test_commands_run(cluster, page):
     folder = furnished_folder(cluster, page.stem)
     inline = [span for span in inline_code(page) if span.endswith(" ./app")]
