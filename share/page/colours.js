@@ -32,6 +32,9 @@ export function hsl(hue, saturation, lightness) {
 
 export const css = (rgb) => `rgb(${rgb.join(" ")})`;
 
+// Neighbouring numbers get hues that are far apart.
+export const numberColour = (number) => css(hsl(210 + number * 67, 0.62, 0.74));
+
 // Hue, spread of hues, saturation, lightness. Dark text can be read on all of them. A family is a
 // category, but MPI's calls are split by what they do.
 const PALETTE = new Map([

@@ -61,7 +61,7 @@ export class Explorer {
     element.addEventListener("click", ({ clientX, clientY, offsetX, offsetY }) => {
       if (press && Math.hypot(clientX - press.clientX, clientY - press.clientY) > 8) return;
       this.choose(subject.itemAt(offsetX, offsetY));
-      if (opensOnClick && this.item !== null) subject.open(this.item);
+      if (opensOnClick) this.openSelected();
     });
     element.addEventListener("keydown", (event) => {
       const action = !event.ctrlKey && !event.metaKey && !event.altKey && this.actionOf(event.key);
@@ -75,8 +75,12 @@ export class Explorer {
     const { subject, item } = this;
     if (ARROW_KEYS.has(key))
       return () => this.choose(subject.step(item, ...ARROW_KEYS.get(key)) ?? item);
-    if (key === "Enter" && item !== null) return () => subject.open(item);
+    if (key === "Enter" && item !== null) return () => this.openSelected();
     return key === "Escape" ? () => this.choose(null) : this.keys.get(key.toLowerCase());
+  }
+
+  openSelected() {
+    if (this.item !== null) this.subject.open(this.item);
   }
 
   choose(item) {

@@ -2,6 +2,7 @@
 
 import { button, goTo, h } from "./elements.js";
 import { duration, percent } from "./format.js";
+import { WHOLE_RUN } from "./view.js";
 
 const ENDING_KINDS = ["deadlock", "hang", "mismatch", "ended-early", "no-data"];
 
@@ -32,7 +33,7 @@ function evidenceButtons(finding, { timeline, calls }) {
       button("Show the code", () => goTo("calls", calls.toFunction(finding.function, rank))),
     section &&
       !document.getElementById(section).hidden &&
-      button(label, () => goTo(section, { rank, from: null, to: null })),
+      button(label, () => goTo(section, { rank, ...WHOLE_RUN })),
   ].filter(Boolean);
   return buttons.length > 0 ? buttons : button("Show the figures", () => goTo("time"));
 }

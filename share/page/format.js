@@ -21,6 +21,10 @@ export function bisect(low, high, passes) {
   return low;
 }
 
+// The index of the ascending time that is nearest to `time`.
+export const nearest = (times, time) =>
+  bisect(0, times.length - 1, (at) => times[at] + times[at + 1] >= 2 * time);
+
 // C rounds a tie to the even digit, and JavaScript rounds it up.
 export function fixed(value, decimals) {
   const scaled = value * 10 ** decimals;

@@ -2,7 +2,7 @@
 
 import { address } from "./address.js";
 import { Canvas, TimeScale, drawBox, drawText, gutter, isNarrow } from "./canvas.js";
-import { DARK_INK, css, hsl, theme } from "./colours.js";
+import { DARK_INK, numberColour, theme } from "./colours.js";
 import { Explorer } from "./explorer.js";
 import { bisect, clamp, duration } from "./format.js";
 
@@ -21,7 +21,7 @@ export class CriticalPath {
       (...args) => this.paint(...args),
     );
     this.explorer = new Explorer(this.canvas, this, { help: "", keys: view.keys() });
-    this.canvas.element.ondblclick = () => this.explorer.actionOf("Enter")?.();
+    this.canvas.element.ondblclick = () => this.explorer.openSelected();
     view.watch(() => this.canvas.invalidate());
   }
 
@@ -50,14 +50,7 @@ export class CriticalPath {
     });
     for (const { rank, label, left, right } of this.runs(scale)) {
       const room = right - left;
-      drawBox(
-        context,
-        css(hsl(210 + rank * 67, 0.62, 0.74)),
-        left,
-        2,
-        room - (room > 6),
-        height - 4,
-      );
+      drawBox(context, numberColour(rank), left, 2, room - (room > 6), height - 4);
       const text = room > 60 ? `rank ${rank}: ${this.texts[label]}` : `${rank}`;
       if (room > 12)
         drawText(context, text, left + 3, height / 2, { colour: DARK_INK, room: room - 5 });

@@ -1,6 +1,6 @@
 // Each node's CPUs and devices, and the ranks bound to them. Nodes that are alike share a drawing.
 
-import { css, hsl } from "./colours.js";
+import { numberColour } from "./colours.js";
 import { button, fill, h, hint, picker } from "./elements.js";
 import { tooltip } from "./explorer.js";
 import { clamp, count, groupBy, indexes, numberList, plural, rankList } from "./format.js";
@@ -102,7 +102,7 @@ export class Placement {
         cpuset,
         ranks: sharers,
         members: parseCpus(cpuset),
-        colour: css(hsl(210 + index * 67, 0.62, 0.74)),
+        colour: numberColour(index),
       }),
     );
     const domains = groupBy(this.layouts[nodes.layout[node]], (cpu) => cpu.numa);

@@ -2,9 +2,9 @@
 
 import { Canvas, TimeScale, drawBox, drawText } from "./canvas.js";
 import { theme } from "./colours.js";
-import { fill, h } from "./elements.js";
+import { fill, h, swatch } from "./elements.js";
 import { Explorer } from "./explorer.js";
-import { bisect, clamp, largest, roundStep } from "./format.js";
+import { clamp, largest, nearest, roundStep } from "./format.js";
 import { drawSelection, onDrag, selectPeriod } from "./view.js";
 
 const LINE_STYLES = [
@@ -67,7 +67,7 @@ export class Plot {
     fill(
       this.legend,
       curves.map(({ label }, line) => h("span", {}, lineSample(line), label)),
-      band && h("span", {}, h("i", { style: { background: BAND_COLOUR } }), band.label),
+      band && h("span", {}, swatch(BAND_COLOUR), band.label),
     );
     this.canvas.invalidate();
   }
@@ -103,18 +103,13 @@ export class Plot {
     });
   }
 
-  nearest(time) {
-    const { times } = this;
-    return bisect(0, times.length - 1, (at) => times[at] + times[at + 1] >= 2 * time);
-  }
-
   itemAt(x) {
-    return x < this.canvas.scale.left ? null : this.nearest(this.canvas.scale.time(x));
+    return x < this.canvas.scale.left ? null : nearest(this.times, this.canvas.scale.time(x));
   }
 
   // Up and down go twenty times as far.
   step(at, across, down) {
-    if (at === null) return this.nearest((this.view.from + this.view.to) / 2);
+    if (at === null) return nearest(this.times, (this.view.from + this.view.to) / 2);
     return clamp(at + across + 20 * down, 0, this.times.length - 1);
   }
 

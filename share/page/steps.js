@@ -2,18 +2,14 @@
 
 import { address } from "./address.js";
 import { addressChoices, chosenRank, goTo, h, hint, rankBox } from "./elements.js";
-import { bisect, duration, groupBy, indexes } from "./format.js";
+import { duration, groupBy, indexes, nearest } from "./format.js";
 import { MOST_CURVES, Plot } from "./plot.js";
 
 // Ranks begin a step at slightly different times, so each goes by the nearest of `times`.
 function onGrid(times, steps, starts, values) {
   const grid = times.map(() => null);
   for (const step of steps) {
-    const at = bisect(
-      0,
-      times.length - 1,
-      (index) => times[index] + times[index + 1] >= 2 * starts[step],
-    );
+    const at = nearest(times, starts[step]);
     grid[at] = Math.max(grid[at], values[step]);
   }
   return grid;
@@ -54,7 +50,7 @@ export function stepTimes({ steps, texts, ranks, run }, view) {
     help: "A click or the arrow keys read a step; a double-click or Enter shows it in the timeline.",
     onOpen: open,
   });
-  plot.canvas.element.ondblclick = () => plot.explorer.actionOf("Enter")?.();
+  plot.canvas.element.ondblclick = () => plot.explorer.openSelected();
   address.watch(["rank", "steps"], () => {
     const measure = address.text("steps") === "whole" ? steps.duration : steps.work;
     const curves = byRank.map(([rank, own]) => ({

@@ -18,9 +18,7 @@ import { Lanes } from "./lanes.js";
 import { CriticalPath } from "./path.js";
 import { Search, findMatches } from "./search.js";
 import { periodTotals } from "./totals.js";
-import { drawSelection, onDrag, selectPeriod } from "./view.js";
-
-const WHOLE_RUN = { from: null, to: null };
+import { WHOLE_RUN, drawSelection, onDrag, selectPeriod } from "./view.js";
 
 export class Timeline {
   constructor(data, slices, view, file) {

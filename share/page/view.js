@@ -6,6 +6,8 @@ import { theme } from "./colours.js";
 import { clamp, duration } from "./format.js";
 
 const SHORTEST_NS = 20;
+// The change to the address that shows everything.
+export const WHOLE_RUN = { from: null, to: null };
 
 export class View {
   constructor(home, end) {
@@ -50,7 +52,7 @@ export class View {
   }
 
   reset() {
-    address.go({ from: null, to: null });
+    address.go(WHOLE_RUN);
   }
 
   // The keys that work on every canvas with a time axis.
