@@ -22,6 +22,7 @@ constexpr std::size_t kMaxPageBytes = 19'000'000;
 constexpr std::size_t kMaxPlainBytes = 1'000'000;
 constexpr std::size_t kMaxReportRows = 2000;
 constexpr std::size_t kMaxRankRows = 20'000;
+constexpr std::size_t kMaxListedRanks = std::size_t{1} << 21U;
 constexpr std::size_t kLongestReportText = 2000;
 
 // With "<" escaped, no text can end the script element that holds it.
@@ -68,13 +69,17 @@ std::string packed(const std::string& json) {
   return '"' + base64(deflated) + '"';
 }
 
-void trim(Json& value, std::size_t thinning) {
+// A list of ranks that was cut like a table would name the wrong ranks.
+void trim(Json& value, std::size_t thinning, bool lists_ranks = false) {
   if (value.is_string()) {
     value = os::shortened(os::printable(value.get_ref<std::string&>()), kLongestReportText);
   } else if (value.is_structured()) {
-    const std::size_t most = kMaxReportRows / thinning;
+    const std::size_t most = (lists_ranks ? kMaxListedRanks : kMaxReportRows) / thinning;
     if (value.is_array() && value.size() > most) value.erase(value.begin() + most, value.end());
-    for (Json& item : value) trim(item, thinning);
+    for (const auto& item : value.items()) {
+      const std::string& key = item.key();
+      trim(item.value(), thinning, key == "ranks" || key == "waits_for" || key == "cycle");
+    }
   }
 }
 

@@ -213,6 +213,15 @@ def test_a_hang_has_a_picture_and_says_when_the_wait_began(browser, show):
     assert re.search(r"since.*\n0,3\s+MPI_Recv\s+1.50 s\s+7.50 s", browser.text("#ending"))
 
 
+def test_the_picture_of_a_large_hang_names_all_its_ranks(browser, show):
+    plan = Synthetic(2500, outcome="cancelled", wall_ns=9 * S)
+    plan.mpi(0, "MPI_Barrier", 0, MS)
+    for rank in range(1, 2500):
+        plan.pending(rank, "MPI_Recv", S, until=9 * S, peer=0)
+    show(plan)
+    assert browser.text(".waits").startswith("ranks 1-2499\n")
+
+
 def test_hostile_names_stay_text(browser, show):
     page = show(scenes.hostile(), scheme="dark")
     assert page.read_text().count("</script>") == 4 and "\x1b" not in page.read_text()
