@@ -23,6 +23,17 @@ drain::Recording& described(drain::Recording& recording, const AgentConfig& conf
   return recording;
 }
 
+// A core's hardware threads are numbered far apart, but come together here.
+std::vector<int> by_place(const placement::CpuSet& cpus, const placement::Topology& topology) {
+  std::vector<placement::Cpu> all = topology.cpus();
+  std::ranges::stable_sort(all, {}, &placement::Cpu::core);
+  std::vector<int> ordered;
+  for (const placement::Cpu& cpu : all) {
+    if (cpus.contains(cpu.os_index)) ordered.push_back(cpu.os_index);
+  }
+  return ordered;
+}
+
 }  // namespace
 
 Collector::Collector(Loop& loop, const AgentConfig& config, const drain::SessionFolder& folder,
@@ -74,6 +85,7 @@ void Collector::start(const placement::CpuSet& step_cpus, const sampling::GpuCho
 
 void Collector::run(const placement::CpuSet& step_cpus, const sampling::GpuChoice& own_gpus) {
   const options::Settings& settings = config_.settings;
+  session_->set_cpus(by_place(step_cpus, topology_));
   session_->add_observer(make_affinity_observer());
   if ((settings.sources & wire::kMetrics) != 0) {
     session_->add_observer(sampling::make_metrics_observer(*recording_, step_cpus.indexes(),

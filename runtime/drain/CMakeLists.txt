@@ -1,1 +1,3 @@
 rankscope_library(drain LINK rankscope_options rankscope_spool)
+# Packing neighbouring fields into vectors makes their loads wait for the stores before them.
+target_compile_options(rankscope_drain PRIVATE -fno-tree-slp-vectorize)

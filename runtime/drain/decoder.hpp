@@ -1,5 +1,5 @@
 // How a source turns its records into events. To add one: number its kinds in runtime/wire, write a
-// Decoder in a folder here, and name it in sources.cpp.
+// Decoder in a folder here, and name it in make_decoder().
 #pragma once
 
 #include <cstddef>
@@ -14,6 +14,7 @@ namespace rankscope::drain {
 
 class Process;
 class Track;
+struct RecordRun;
 
 // A record whose size is sound. Its fields may hold anything, and may change while they are read:
 // copy them out with read(), then check every count and index.
@@ -43,12 +44,16 @@ struct RingRecord {
 };
 
 // One per source and process. A process's records come in the order of their ticks, across threads.
+// Other ranks' may be decoded meanwhile: ask Process for the node's tables, and keep no reference.
 class Decoder {
  public:
   virtual ~Decoder() = default;
 
   // False for a record that makes no sense, which is then counted as lost.
   [[nodiscard]] virtual bool decode(Track& thread, const RingRecord& record) = 0;
+
+  // Takes the run's first records, for as long as they are of the kinds from `first_kind` up.
+  virtual void decode_run(Track& thread, RecordRun& run, std::uint8_t first_kind);
 
   // After each pass over the process's rings, a few times a second.
   virtual void pass_ended(std::int64_t /*now_ns*/) {}

@@ -1,6 +1,7 @@
 #include "runtime/drain/process.hpp"
 
 #include <algorithm>
+#include <atomic>
 #include <limits>
 
 #include "runtime/os/format.hpp"
@@ -17,12 +18,23 @@ Process::Process(Recording& recording, const TickClock& clock, Window& window, P
     : recording_(recording),
       clock_(clock),
       window_(window),
+      lane_(recording.sink().lane(0)),
       index_(static_cast<int>(recording.catalog().processes.size())) {
   recording.catalog().processes.push_back(std::move(row));
 }
 
+Process::BesideOthers::BesideOthers(Process& process, std::mutex& node_mutex, spool::Lane* lane)
+    : process_(process), own_lane_(std::exchange(process.lane_, lane)) {
+  process.node_lock_ = std::unique_lock(node_mutex, std::defer_lock);
+}
+
+Process::BesideOthers::~BesideOthers() {
+  process_.node_lock_ = {};
+  process_.lane_ = own_lane_;
+}
+
 Track& Process::add_track(const spool::Track& row) {
-  auto& rows = recording_.catalog().tracks;
+  auto& rows = recording().catalog().tracks;
   tracks_.push_back(std::make_unique<Track>(static_cast<int>(rows.size()), row.id));
   rows.push_back(row);
   if (history_ns_ > 0) tracks_.back()->keep_history();
@@ -31,8 +43,8 @@ Track& Process::add_track(const spool::Track& row) {
 
 bool Process::may_add_track() {
   if (is_shared_) return false;
-  if (recording_.catalog().tracks.size() < kMaxTracks) return true;
-  recording_.note_cap("threads and streams", kMaxTracks);
+  if (recording().catalog().tracks.size() < kMaxTracks) return true;
+  recording().note_cap("threads and streams", kMaxTracks);
   return false;
 }
 
@@ -71,7 +83,7 @@ void Process::end_thread(std::int64_t thread_id) {
 Track& Process::stream(int gpu, std::int64_t stream_id) {
   if (const auto known = streams_.find({gpu, stream_id}); known != streams_.end())
     return *known->second;
-  if (gpu != kNone) recording_.use_gpu(gpu);
+  if (gpu != kNone) recording().use_gpu(gpu);
   // A GPU's streams past the cap share the track of stream -1.
   const std::int64_t id = may_add_track() ? stream_id : kNone;
   Track*& track = streams_[{gpu, id}];
@@ -83,6 +95,7 @@ Track& Process::stream(int gpu, std::int64_t stream_id) {
 
 void Process::retire() {
   forget_sites();
+  known_phase_ = kNone;
   if (!is_shared_) return static_cast<void>(total_of_name_ = std::vector<int>());
   final_usage_.reset();
   has_gap_ = false;
@@ -90,7 +103,7 @@ void Process::retire() {
 
 void Process::set_command(std::string command) {
   constexpr std::size_t kShortBytes = 128;
-  std::size_t& bytes = recording_.sizes().command_bytes;
+  std::size_t& bytes = recording().sizes().command_bytes;
   if (is_shared_) command = "(other processes)";
   if (bytes > kMaxCommandBytes) command = os::shortened(command, kShortBytes);
   bytes += command.size() - row().command.size();
@@ -99,7 +112,7 @@ void Process::set_command(std::string command) {
 
 void Process::set_label(const Track& track, std::string_view label) {
   if (&track == other_threads_ || tracks_used_in_turn_.contains(&track)) return;
-  recording_.catalog().tracks[track.index()].label = os::valid_utf8(label);
+  recording().catalog().tracks[track.index()].label = os::valid_utf8(label);
 }
 
 void Process::keep_phase_history(std::int64_t length_ns) {
@@ -114,25 +127,29 @@ void Process::forget_history(std::int64_t now_ns, bool has_ended) {
 }
 
 SummaryRow& Process::add_total(int name) {
-  const int kept_name = recording_.name_of_total(name);
+  const int kept_name = recording().name_of_total(name);
   const std::size_t highest = std::max(name, kept_name);
   if (total_of_name_.size() <= highest) total_of_name_.resize(highest + 1, -1);
   if (total_of_name_[kept_name] < 0) {
     total_of_name_[kept_name] = static_cast<int>(totals_.size());
-    ++recording_.sizes().totals;
-    totals_.push_back({.rank = index_,
-                       .name = kept_name,
-                       .min_ns = std::numeric_limits<std::int64_t>::max(),
-                       .bytes = 0});
+    ++recording().sizes().totals;
+    totals_.push_back(
+        std::make_unique<SummaryRow>(SummaryRow{.rank = index_,
+                                                .name = kept_name,
+                                                .min_ns = std::numeric_limits<std::int64_t>::max(),
+                                                .bytes = 0}));
   }
-  return totals_[total_of_name_[name] = total_of_name_[kept_name]];
+  return *totals_[total_of_name_[name] = total_of_name_[kept_name]];
 }
 
 void Process::fold_totals() {
-  recording_.sizes().totals -= totals_.size();
+  recording().sizes().totals -= totals_.size();
   total_of_name_.clear();
-  for (const SummaryRow& old : std::exchange(totals_, {})) {
-    SummaryRow& sums = total(old.name);
+  known_phase_ = kNone;
+  ++series_epoch_;
+  for (const auto& row : std::exchange(totals_, {})) {
+    const SummaryRow& old = *row;
+    SummaryRow& sums = total_of(old.name);
     sums.calls += old.calls;
     add(sums.total_ns, old.total_ns);
     add(sums.self_ns, old.self_ns);
@@ -142,11 +159,42 @@ void Process::fold_totals() {
   }
 }
 
-void Process::emit(const spool::Event& event, Nesting nesting) { emit_inline(event, nesting); }
+inline Tally Process::tally_of(const spool::Event& event, Nesting nesting) {
+  Tally tally{&total_of(event.name)};
+  if (event.phase != kNone && nesting == Nesting::kInsidePhase) {
+    if (event.phase != known_phase_)
+      known_phase_total_ = &total_of(recording().catalog().phases[event.phase].name);
+    known_phase_ = event.phase;
+    tally.phase_total = known_phase_total_;
+  }
+  if (event.role == spool::MessageRole::kSend && event.peer >= 0) {
+    if (last_traffic_ == nullptr || last_traffic_->dest != event.peer) choose_traffic(event.peer);
+    tally.traffic = last_traffic_;
+  }
+  return tally;
+}
+
+void Process::emit(const spool::Event& event, Nesting nesting) {
+  count(tally_of(event, nesting), event, event.duration_ns, event.bytes, event.calls);
+  emit_uncounted(event);
+}
+
+void Process::spool_if_kept(const Series& series, const spool::Occurrence& it) {
+  if (window_.keeps(it.start_ns, it.start_ns + it.duration_ns))
+    emit_uncounted(it.of(series.common));
+}
+
+Series Process::make_series(const spool::Event& common) {
+  // A batch at a time, so that threads seldom meet here.
+  constexpr std::uint64_t kBatch = 256;
+  static std::atomic<std::uint64_t> next_batch = kBatch;
+  if (next_series_id_ % kBatch == 0) next_series_id_ = next_batch.fetch_add(kBatch);
+  return {{common, next_series_id_++}, tally_of(common, Nesting::kInsidePhase)};
+}
 
 void Process::choose_traffic(int dest) {
-  if (!traffic_.contains(dest) && ++recording_.sizes().traffic_pairs > kMaxTrafficPairs) {
-    recording_.note_cap("pairs of a sender and a receiver", kMaxTrafficPairs);
+  if (!traffic_.contains(dest) && ++recording().sizes().traffic_pairs > kMaxTrafficPairs) {
+    recording().note_cap("pairs of a sender and a receiver", kMaxTrafficPairs);
     dest = kAny;
   }
   last_traffic_ =
@@ -155,19 +203,19 @@ void Process::choose_traffic(int dest) {
 }
 
 void Process::emit(const spool::Sample& sample) {
-  if (window_.keeps(sample.time_ns, sample.time_ns)) recording_.sink().append(sample);
+  if (window_.keeps(sample.time_ns, sample.time_ns)) recording().sink().append(sample);
 }
 
 void Process::emit_uncounted(const spool::Event& event) {
-  if (window_.keeps(event.start_ns, event.start_ns + event.duration_ns))
-    recording_.sink().append(event);
+  if (!window_.keeps(event.start_ns, event.start_ns + event.duration_ns)) return;
+  lane_ != nullptr ? lane_->add(event) : recording().sink().append(event);
 }
 
 void Process::add(const IoRow& calls) {
   std::pair key(calls.file, calls.name);
-  if (!io_.contains(key) && ++recording_.sizes().io_totals > kMaxIoTotals) {
-    recording_.note_cap("totals of a file in a process", kMaxIoTotals);
-    key.first = recording_.name(spool::make_name("file", std::string(wire::io::kOtherFiles)));
+  if (!io_.contains(key) && ++recording().sizes().io_totals > kMaxIoTotals) {
+    recording().note_cap("totals of a file in a process", kMaxIoTotals);
+    key.first = recording().name(spool::make_name("file", std::string(wire::io::kOtherFiles)));
   }
   IoRow& sum = io_.try_emplace(key, IoRow{index_, key.first, key.second, 0, 0, 0, 0}).first->second;
   add(sum.calls, calls.calls);
@@ -178,8 +226,8 @@ void Process::add(const IoRow& calls) {
 
 void Process::add(const RegionRow& times) {
   std::pair key(times.site, times.thread);
-  if (!regions_.contains(key) && ++recording_.sizes().region_totals > kMaxRegionTotals) {
-    recording_.note_cap("totals of a thread in an OpenMP region", kMaxRegionTotals);
+  if (!regions_.contains(key) && ++recording().sizes().region_totals > kMaxRegionTotals) {
+    recording().note_cap("totals of a thread in an OpenMP region", kMaxRegionTotals);
     key.first = kNone;
   }
   RegionRow& sum =
@@ -194,29 +242,32 @@ int Process::find_site(std::uint64_t return_address) {
   constexpr std::size_t kCachedSites = 1024;
   if (!recording_.locator()) return kNone;
   sites_.resize(kCachedSites);
-  const int row = recording_.locator()(*this, return_address);
+  const int row = recording().locator()(*this, return_address);
   sites_[return_address % kCachedSites] = {return_address, row};
   return row;
 }
 
-void Process::forget_sites() { sites_ = std::vector<Site>(1); }
+void Process::forget_sites() {
+  sites_ = std::vector<Site>(1);
+  ++series_epoch_;
+}
 
 void Process::add_pending(PendingRow pending) {
-  if (recording_.catalog().pending.size() >= kMaxPendingCalls) {
-    return recording_.note(
+  if (recording().catalog().pending.size() >= kMaxPendingCalls) {
+    return recording().note(
         "mpi-pending-cap",
         "a node lists only its first " + os::format_count(kMaxPendingCalls) + " pending calls");
   }
   pending.rank = index_;
-  recording_.catalog().pending.push_back(pending);
+  recording().catalog().pending.push_back(pending);
 }
 
 void Process::join_comm(int comm, int comm_rank) {
   if (comm == kNone) return;
-  auto& members = recording_.catalog().comms[comm].members;
+  auto& members = recording().catalog().comms[comm].members;
   if (std::ranges::find(members, comm_rank, &spool::CommMember::comm_rank) == members.end()) {
     members.push_back({comm_rank, index_});
-    ++recording_.sizes().comm_members;
+    ++recording().sizes().comm_members;
   }
 }
 
@@ -231,6 +282,7 @@ void Process::lose(std::int64_t events, NoteCode code, std::string_view why) {
 void Process::set_world(World world) {
   constexpr int kMaxRanks = 1 << 24;
   if (world.rank < 0 || world.rank >= world.size || world.size > kMaxRanks) return;
+  static_cast<void>(recording());  // Other ranks read it.
   world_ = world;
   if (on_world_) on_world_();
 }
@@ -241,20 +293,21 @@ void Process::set_aborted(int exit_code, std::int64_t time_ns) {
 }
 
 bool Process::has_called(std::string_view name) const {
-  return std::ranges::any_of(totals_, [&](const SummaryRow& sums) {
-    return recording_.catalog().names[sums.name].text == name;
+  return std::ranges::any_of(totals_, [&](const auto& sums) {
+    return recording().catalog().names[sums->name].text == name;
   });
 }
 
 bool Process::has_category(Category category) const {
-  return std::ranges::any_of(totals_, [&](const SummaryRow& sums) {
-    return recording_.catalog().names[sums.name].category == category;
+  return std::ranges::any_of(totals_, [&](const auto& sums) {
+    return recording().catalog().names[sums->name].category == category;
   });
 }
 
 void Process::publish() const {
-  spool::Catalog& catalog = recording_.catalog();
-  for (SummaryRow sums : totals_) {
+  spool::Catalog& catalog = recording().catalog();
+  for (const auto& row : totals_) {
+    SummaryRow sums = *row;
     if (sums.calls == 0) continue;  // a range that is still open
     sums.self_ns = std::max<std::int64_t>(sums.self_ns, 0);
     catalog.totals.push_back(sums);

@@ -6,6 +6,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <mutex>
 #include <optional>
 #include <string_view>
 #include <unordered_map>
@@ -15,6 +16,7 @@
 #include "runtime/drain/tick_clock.hpp"
 #include "runtime/drain/track.hpp"
 #include "runtime/drain/window.hpp"
+#include "runtime/spool/lane.hpp"
 
 namespace rankscope::drain {
 
@@ -36,15 +38,54 @@ struct OpenCall {
   bool operator==(const OpenCall&) const = default;
 };
 
+// Where an event counts, in its process's tables.
+struct Tally {
+  SummaryRow* total = nullptr;
+  SummaryRow* phase_total = nullptr;  // out of whose self time it comes
+  TrafficRow* traffic = nullptr;
+};
+
+// Events that are alike, with all that they need looked up once. Each stands for one call.
+struct Series : spool::Series {
+  Tally tally;
+};
+
 class Process {
  public:
+  // While this lives, other ranks are being decoded on other threads.
+  class BesideOthers {
+   public:
+    BesideOthers(Process& process, std::mutex& node_mutex, spool::Lane* lane);
+    BesideOthers(const BesideOthers&) = delete;
+    BesideOthers& operator=(const BesideOthers&) = delete;
+    ~BesideOthers();
+
+   private:
+    Process& process_;
+    spool::Lane* own_lane_;
+  };
+
   // Adds `row` to the catalog. `window` is shared by the processes of one rank.
   Process(Recording& recording, const TickClock& clock, Window& window, ProcessRow row);
 
   [[nodiscard]] int index() const { return index_; }  // row of Catalog::processes
-  [[nodiscard]] ProcessRow& row() const { return recording_.catalog().processes[index_]; }
-  [[nodiscard]] Recording& recording() const { return recording_; }
-  [[nodiscard]] std::int64_t to_ns(std::uint64_t ticks) const { return clock_.to_ns(ticks); }
+  [[nodiscard]] ProcessRow& row() const { return recording().catalog().processes[index_]; }
+
+  // Beside other threads, this takes the node's lock. It is kept for as long as each turn of
+  // records asks again, since passing it back and forth would cost more than they do.
+  [[nodiscard]] Recording& recording() const {
+    wants_node_ = true;
+    if (node_lock_.mutex() != nullptr && !node_lock_) node_lock_.lock();
+    return recording_;
+  }
+  // After each turn. References into the node's tables end here.
+  void let_others_in() {
+    if (!std::exchange(wants_node_, false) && node_lock_) node_lock_.unlock();
+  }
+
+  [[nodiscard]] std::int64_t to_ns(std::uint64_t ticks) const {
+    return clock_.to_ns(ticks, stretch_);
+  }
   [[nodiscard]] std::int64_t length_ns(std::uint64_t ticks) const {
     return clock_.length_ns(ticks);
   }
@@ -68,10 +109,12 @@ class Process {
 
   // Adds an event to the whole-run totals, a send to the traffic too, and spools it if the window
   // keeps it. A kMessageOnly event adds only its bytes to the totals.
-  void emit(const spool::Event& event, Nesting nesting = Nesting::kInsidePhase);
-  // The same, for the commonest records: most of its tests then fold away.
-  [[gnu::always_inline]] inline void emit_inline(const spool::Event& event,
-                                                 Nesting nesting = Nesting::kInsidePhase);
+  [[gnu::noinline]] void emit(const spool::Event& event, Nesting nesting = Nesting::kInsidePhase);
+  // The same, several times faster. A series is good until series_epoch() changes.
+  template <spool::Numbering kNumbering = spool::Numbering::kNone>
+  [[gnu::always_inline]] inline void emit(const Series& series, const spool::Occurrence& it);
+  Series make_series(const spool::Event& common);
+  [[nodiscard]] std::uint64_t series_epoch() const { return series_epoch_; }
   void emit(const spool::Sample& sample);
   // For an event whose totals are in a table of its own.
   void emit_uncounted(const spool::Event& event);
@@ -104,18 +147,21 @@ class Process {
   }
 
   // For nesting that is not by phase, such as a driver call inside a runtime call.
-  void subtract_self_time(int name, std::int64_t ns) { total(name).self_ns -= ns; }
+  void subtract_self_time(int name, std::int64_t ns) { add(total_of(name).self_ns, -ns); }
 
   void add_pending(PendingRow pending);  // `rank` is filled in
   void join_comm(int comm, int comm_rank);
-  void note(NoteCode code, std::string_view text) const { recording_.note(code, text, index_); }
+  void note(NoteCode code, std::string_view text) const { recording().note(code, text, index_); }
 
   // Counts events as lost, under a note "N events were lost: WHY".
   void lose(std::int64_t events, NoteCode code, std::string_view why);
 
   // After events were dropped, what is counted per message or collective no longer lines up with
   // the other ranks' counts.
-  void mark_gap() { has_gap_ = true; }
+  void mark_gap() {
+    has_gap_ = true;
+    ++series_epoch_;
+  }
   [[nodiscard]] bool has_gap() const { return has_gap_; }
 
   void set_world(World world);
@@ -158,13 +204,18 @@ class Process {
   };
 
   int find_site(std::uint64_t return_address);
-  SummaryRow& total(int name) {
+  SummaryRow& total_of(int name) {
     if (static_cast<std::size_t>(name) < total_of_name_.size() && total_of_name_[name] >= 0) {
-      return totals_[total_of_name_[name]];
+      return *totals_[total_of_name_[name]];
     }
     return add_total(name);
   }
   SummaryRow& add_total(int name);
+  [[gnu::noinline]] void spool_if_kept(const Series& series, const spool::Occurrence& it);
+  Tally tally_of(const spool::Event& event, Nesting nesting);
+  [[gnu::always_inline]] static inline void count(const Tally& tally, const spool::Event& common,
+                                                  std::int64_t duration_ns, std::int64_t bytes,
+                                                  int calls);
   void choose_traffic(int dest);
   Track& add_track(const spool::Track& row);
   bool may_add_track();
@@ -172,6 +223,13 @@ class Process {
   Recording& recording_;
   const TickClock& clock_;
   Window& window_;
+  spool::Lane* lane_;
+  mutable TickClock::Stretch stretch_;
+  mutable std::unique_lock<std::mutex> node_lock_;
+  mutable bool wants_node_ = false;
+  std::uint64_t series_epoch_ = 0, next_series_id_ = 0;
+  int known_phase_ = kNone;  // the last one whose total was looked up
+  SummaryRow* known_phase_total_ = nullptr;
   int index_;
   World world_;
   cpu_set_t affinity_{};
@@ -188,7 +246,7 @@ class Process {
   std::vector<Track*> idle_tracks_;  // of those that threads use in turn
   std::set<const Track*> tracks_used_in_turn_;
   std::vector<int> total_of_name_;
-  std::vector<SummaryRow> totals_;
+  std::vector<std::unique_ptr<SummaryRow>> totals_;
   std::unordered_map<int, TrafficRow> traffic_;
   TrafficRow* last_traffic_ = nullptr;
   std::map<NoteCode, Loss> losses_;
@@ -199,30 +257,37 @@ class Process {
   CallFinder call_finder_;
 };
 
-inline void Process::emit_inline(const spool::Event& event, Nesting nesting) {
-  const std::int64_t bytes = std::max<std::int64_t>(event.bytes, 0);
-  SummaryRow& sums = total(event.name);
+inline void Process::count(const Tally& tally, const spool::Event& common, std::int64_t duration_ns,
+                           std::int64_t bytes, int calls) {
+  bytes = std::max<std::int64_t>(bytes, 0);
+  SummaryRow& sums = *tally.total;
   add(sums.bytes, bytes);
-  if ((event.flags & spool::kMessageOnly) == 0) {
-    const std::int64_t each_ns =
-        event.calls > 1 ? event.duration_ns / event.calls : event.duration_ns;
-    sums.calls += event.calls;
-    add(sums.total_ns, event.duration_ns);
-    add(sums.self_ns, event.duration_ns);
-    sums.min_ns = std::min(sums.min_ns, each_ns);
-    sums.max_ns = std::max(sums.max_ns, each_ns);
-    if (event.phase != kNone && nesting == Nesting::kInsidePhase) {
-      add(total(recording_.catalog().phases[event.phase].name).self_ns, -event.duration_ns);
+  if ((common.flags & spool::kMessageOnly) == 0) [[likely]] {
+    const std::int64_t each_ns = calls > 1 ? duration_ns / calls : duration_ns;
+    sums.calls += calls;
+    add(sums.total_ns, duration_ns);
+    add(sums.self_ns, duration_ns);
+    if (each_ns < sums.min_ns) [[unlikely]] {
+      sums.min_ns = each_ns;
     }
+    if (each_ns > sums.max_ns) [[unlikely]] {
+      sums.max_ns = each_ns;
+    }
+    if (tally.phase_total != nullptr) add(tally.phase_total->self_ns, -duration_ns);
   }
-  if (event.role == spool::MessageRole::kSend && event.peer >= 0) {
-    if (last_traffic_ == nullptr || last_traffic_->dest != event.peer) choose_traffic(event.peer);
-    ++last_traffic_->messages;
-    add(last_traffic_->bytes, bytes);
+  if (tally.traffic != nullptr) {
+    ++tally.traffic->messages;
+    add(tally.traffic->bytes, bytes);
   }
-  if (window_.keeps(event.start_ns, event.start_ns + event.duration_ns)) {
-    recording_.sink().append(event);
+}
+
+template <spool::Numbering kNumbering>
+inline void Process::emit(const Series& series, const spool::Occurrence& it) {
+  count(series.tally, series.common, it.duration_ns, it.bytes, 1);
+  if (lane_ == nullptr || !window_.keeps_all()) [[unlikely]] {
+    return spool_if_kept(series, spool::Occurrence(it));
   }
+  lane_->add<kNumbering>(series, it);
 }
 
 }  // namespace rankscope::drain

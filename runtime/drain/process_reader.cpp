@@ -38,8 +38,8 @@ void ProcessReader::add_ring(wire::RingHeader* ring, std::function<void()> on_dr
                     }});
 }
 
-void ProcessReader::pass(std::uint64_t until_ticks) {
-  decode_until(until_ticks, false);
+void ProcessReader::end_pass(std::uint64_t until_ticks) {
+  count_damage();
   for (Ring& ring : rings_) {
     if (ring.end_ticks == 0 || ring.end_ticks > until_ticks || !ring.reader.is_drained()) continue;
     end_thread(ring, process_.to_ns(ring.end_ticks));
@@ -53,7 +53,9 @@ void ProcessReader::pass(std::uint64_t until_ticks) {
 }
 
 std::int64_t ProcessReader::finish(std::int64_t end_ns) {
-  decode_until(std::numeric_limits<std::uint64_t>::max(), true);
+  look(true);
+  decode(std::numeric_limits<std::uint64_t>::max());
+  count_damage();
   end_ns = std::max(end_ns, latest_ns_);
   if (files_) {
     files_->finish(end_ns);
@@ -89,11 +91,17 @@ void ProcessReader::end_decoders(std::int64_t end_ns) {
   }
 }
 
-void ProcessReader::decode_until(std::uint64_t until_ticks, bool is_last) {
+std::uint64_t ProcessReader::look(bool is_last) {
+  std::uint64_t bytes = 0;
   for (Ring& ring : rings_) {
     ring.end_ticks = ring.header->end_ticks.load(std::memory_order_acquire);
     ring.reader.refresh(is_last);
+    bytes += ring.reader.waiting_bytes();
   }
+  return bytes;
+}
+
+void ProcessReader::decode(std::uint64_t until_ticks) {
   constexpr std::uint64_t kSkewTicks = 100'000'000;  // allows for counters that differ among CPUs
   const std::uint64_t newest_ticks = read_ticks_() + kSkewTicks;
   const auto has_next = [&](Ring& ring) {
@@ -118,7 +126,10 @@ void ProcessReader::decode_until(std::uint64_t until_ticks, bool is_last) {
     waiting.push_back(&ring);
     std::ranges::push_heap(waiting, is_later);
   }
+  for (Ring& ring : rings_) ring.reader.release();
+}
 
+void ProcessReader::count_damage() {
   for (Ring& ring : rings_) {
     ring.reader.release();
     damaged_records_ += ring.reader.take_damage();
@@ -128,22 +139,31 @@ void ProcessReader::decode_until(std::uint64_t until_ticks, bool is_last) {
 }
 
 void ProcessReader::decode_turn(Ring& ring, std::uint64_t until_ticks) {
-  Track& track = *ring.track;
-  ring.reader.take_run(ring.next, until_ticks, [&](RingRecord& record) {
-    record.time_ns = process_.to_ns(record.header.ticks);
-    Decoder* decoder = decoders_[record.header.kind / wire::kKindsPerSource].get();
-    if (!(decoder != nullptr ? decoder->decode(track, record) : decode_first(track, record))) {
-      ++damaged_records_;
+  constexpr std::size_t kTurnBytes = 8 << 10;
+  const std::span<const std::byte> first = ring.next.bytes;
+  RecordRun run{process_, first.data(),
+                first.data() + std::min(ring.reader.room(), std::max(kTurnBytes, first.size())),
+                until_ticks, latest_ns_};
+  for (const std::byte* before = nullptr; run.place != run.end && run.place != before;) {
+    before = run.place;
+    const int source = static_cast<int>(*run.place) / wire::kKindsPerSource;
+    const auto first_kind = static_cast<std::uint8_t>(source * wire::kKindsPerSource);
+    std::unique_ptr<Decoder>& decoder = decoders_[source];
+    // Only a record that peek() has found sound may bring a new decoder.
+    if (!decoder && run.place == first.data()) decoder = make_decoder(first_kind, process_);
+    if (decoder) {
+      decoder->decode_run(*ring.track, run, first_kind);
+    } else if (run.place == first.data()) {
+      for (RingRecord record{}; run.take(record, first_kind);)
+        run.refused += decode_core(*ring.track, record) ? 0 : 1;
     }
-    latest_ns_ = std::max(latest_ns_, record.time_ns);
-  });
-}
-
-bool ProcessReader::decode_first(Track& track, const RingRecord& record) {
-  const int source = record.header.kind / wire::kKindsPerSource;
-  std::unique_ptr<Decoder>& decoder = decoders_[source];
-  if (source != 0) decoder = make_decoder(source * wire::kKindsPerSource, process_);
-  return decoder ? decoder->decode(track, record) : decode_core(track, record);
+  }
+  // The application may have changed the first record since it was found.
+  const bool is_stuck = run.place == first.data();
+  ring.reader.take(is_stuck ? first.size() : run.place - first.data());
+  damaged_records_ += run.refused + (is_stuck ? 1 : 0);
+  latest_ns_ = run.latest_ns;
+  process_.let_others_in();
 }
 
 bool ProcessReader::decode_core(Track& track, const RingRecord& record) {

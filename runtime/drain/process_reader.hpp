@@ -25,9 +25,13 @@ class ProcessReader {
   void add_ring(wire::RingHeader* ring, std::function<void()> on_drained);
   void add_files(wire::io::Page& page, std::function<void()> on_drained);
 
-  // Decodes the records committed up to `until_ticks`. Read that before looking for new rings:
-  // then whatever led to a record, on any thread, has been decoded before it.
-  void pass(std::uint64_t until_ticks);
+  [[nodiscard]] Process& process() const { return process_; }
+
+  // A pass is these three. Read `until_ticks` before looking for new rings: then whatever led to a
+  // record, on any thread, is decoded before it. Only decode() may run beside other processes'.
+  std::uint64_t look(bool is_last = false);  // Gives how many bytes of records wait.
+  void decode(std::uint64_t until_ticks);
+  void end_pass(std::uint64_t until_ticks);
 
   // Decodes the rest, and ends whatever is still open. Gives the time of the end, which is no
   // earlier than the last record.
@@ -45,9 +49,8 @@ class ProcessReader {
     RingRecord next{};
   };
 
-  void decode_until(std::uint64_t until_ticks, bool is_last);
-  [[gnu::noinline]] void decode_turn(Ring& ring, std::uint64_t until_ticks);
-  [[gnu::noinline]] bool decode_first(Track& track, const RingRecord& record);
+  void decode_turn(Ring& ring, std::uint64_t until_ticks);
+  void count_damage();
   bool decode_core(Track& track, const RingRecord& record);
   // A call that began after `until_ticks` is left out, as are the calls before it.
   void end_thread(Ring& ring, std::int64_t end_ns, std::uint64_t until_ticks = UINT64_MAX);

@@ -87,9 +87,10 @@ Process& Ranks::add_process(Identity identity, ProcessRow row) {
     process.make_shared();
     groups_of_shared_[&process] = &group;
   }
-  process.on_world([this, identity] { assign_ranks_of(identity.task); });
+  process.on_world([this, identity, &group] { assign_rank(identity, group); });
   if (is_new) {
-    assign_ranks_of(identity.task);
+    for (auto& [other, its_group] : groups_of(groups_, identity.task))
+      assign_rank(other, its_group);
   } else {
     process.row().rank = group.processes.front()->row().rank;
   }
@@ -163,13 +164,11 @@ Ranks::Assignment Ranks::assign(const Identity& identity, const Group& group) co
   return {identity.task, "task"};
 }
 
-void Ranks::assign_ranks_of(int task) {
-  for (auto& [identity, group] : groups_of(groups_, task)) {
-    const int rank = assign(identity, group).rank;
-    group.window.set_selected(settings_.ranks.contains(rank));
-    for (Process* process : group.processes) {
-      process->row().rank = has_mpi_rank(*process, identity) ? process->world().rank : rank;
-    }
+void Ranks::assign_rank(const Identity& identity, Group& group) {
+  const int rank = assign(identity, group).rank;
+  group.window.set_selected(settings_.ranks.contains(rank));
+  for (Process* process : group.processes) {
+    process->row().rank = has_mpi_rank(*process, identity) ? process->world().rank : rank;
   }
 }
 

@@ -75,7 +75,7 @@ class Ranks {
 
   [[nodiscard]] bool has_mpi_rank(const Process& process, const Identity& identity) const;
   [[nodiscard]] Assignment assign(const Identity& identity, const Group& group) const;
-  void assign_ranks_of(int task);
+  void assign_rank(const Identity& identity, Group& group);
   void publish_task(const Task& task, std::int64_t now_ns);
   void note_unrecorded(const Unrecorded& what, bool has_events, spool::Rank& rank);
   void publish_losses(const std::vector<std::int64_t>& spool_losses);

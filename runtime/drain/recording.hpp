@@ -1,4 +1,4 @@
-// One node's recording: the tables that its processes share. All of the drain runs on one thread.
+// One node's recording: the tables that its processes share. Process::recording() guards them.
 #pragma once
 
 #include <cstdint>

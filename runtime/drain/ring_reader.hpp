@@ -2,10 +2,9 @@
 
 #include <algorithm>
 #include <cstdint>
-#include <cstring>
 #include <utility>
 
-#include "runtime/drain/decoder.hpp"
+#include "runtime/drain/record_run.hpp"
 #include "runtime/wire/layout.hpp"
 
 namespace rankscope::drain {
@@ -27,53 +26,33 @@ class RingReader {
   // Ticks after `newest_ticks` have not happened yet, so they are damage.
   bool peek(RingRecord& record, std::uint64_t newest_ticks) {
     while (position_ < head_) {
-      if (read(record, data_ + position_ % wire::kRingBytes, room(), newest_ticks)) return true;
+      if (read_record(record, data_ + position_ % wire::kRingBytes, room(), newest_ticks) &&
+          record.header.kind > wire::kSkipToLapEnd) {
+        return true;
+      }
       skip();
     }
     return false;
   }
 
-  void take(const RingRecord& record) { position_ += record.bytes.size(); }
+  void take(std::size_t bytes) { position_ += bytes; }
 
-  // Takes the record that peek() found, and those after it in its chunk up to `until_ticks`.
-  template <typename Use>
-  [[gnu::always_inline]] void take_run(RingRecord record, std::uint64_t until_ticks, Use use) {
-    const std::byte* const first = record.bytes.data();
-    const std::byte* const end = first + room();
-    const std::byte* place = first;
-    do {
-      __builtin_prefetch(place + 1024);  // It is still in the cache of the rank's core.
-      place += record.bytes.size();
-      use(record);
-    } while (read(record, place, end - place, until_ticks));
-    position_ += place - first;
-  }
-
-  // Lets the thread reuse what has been taken.
-  void release() { ring_->tail.store(position_, std::memory_order_release); }
-
-  [[nodiscard]] bool is_drained() const { return position_ >= head_; }
-
-  // An estimate of the records lost to damage since the last call.
-  std::int64_t take_damage() { return std::exchange(damaged_records_, 0); }
-
- private:
   // How much of this chunk is committed and may hold records. Its last word is kept for a skip.
   [[nodiscard]] std::size_t room() const {
     const std::size_t in_chunk = wire::kChunkBytes - position_ % wire::kChunkBytes;
     return std::min<std::size_t>(head_ - position_, in_chunk - sizeof(std::uint64_t));
   }
 
-  [[gnu::always_inline]] static bool read(RingRecord& record, const std::byte* place,
-                                          std::size_t room, std::uint64_t newest_ticks) {
-    if (room < sizeof(wire::RecordHeader)) return false;
-    std::memcpy(&record.header, place, sizeof(wire::RecordHeader));
-    const std::size_t bytes = record.header.bytes;
-    record.bytes = {place, bytes};
-    return record.header.kind > wire::kSkipToLapEnd && bytes >= sizeof(wire::RecordHeader) &&
-           bytes % 8 == 0 && bytes <= room && record.header.ticks <= newest_ticks;
-  }
+  // Lets the thread reuse what has been taken.
+  void release() { ring_->tail.store(position_, std::memory_order_release); }
 
+  [[nodiscard]] bool is_drained() const { return position_ >= head_; }
+  [[nodiscard]] std::uint64_t waiting_bytes() const { return is_drained() ? 0 : head_ - position_; }
+
+  // An estimate of the records lost to damage since the last call.
+  std::int64_t take_damage() { return std::exchange(damaged_records_, 0); }
+
+ private:
   void skip();
   void give_up_until(std::uint64_t position);
 

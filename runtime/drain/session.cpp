@@ -50,6 +50,7 @@ Session::Session(const SessionFolder& folder, Recording& recording,
       os::read_file("/proc/sys/kernel/yama/ptrace_scope") == "1\n")
     folder.control().agent_pid = getpid();
   recording.set_comm_kernels(settings.comm_kernels);
+  set_cpus({});
   read_clocks();
 }
 
@@ -231,6 +232,12 @@ std::int64_t Session::pass() {
   find_new_files();
   ranks_.look_at_silent_tasks();
 
+  std::vector<ProcessReader*> readers;
+  for (const auto& [key, live] : live_) {
+    if (live.reader && !live.image_ended) readers.push_back(live.reader.get());
+  }
+  dispatcher_->decode(readers, until_ticks, now_ns_);
+
   for (auto entry = live_.begin(); entry != live_.end();) {
     Live& live = entry->second;
     folder_.control().heartbeat.fetch_add(1);
@@ -238,7 +245,7 @@ std::int64_t Session::pass() {
     if (live.reader && live.image_ended) {
       live.process->row().end_ns = end_image(live, now_ns_);
     } else if (live.reader) {
-      live.reader->pass(until_ticks);
+      live.reader->end_pass(until_ticks);
       auto& page = *live.page.as<wire::ProcessPage>();
       page.window = live.process->window().state();
       page.window_ranges = live.process->window().ranges_seen();
@@ -257,7 +264,7 @@ std::int64_t Session::pass() {
   }
 
   folder_.control().heartbeat.fetch_add(1);
-  std::int64_t next_ns = std::numeric_limits<std::int64_t>::max();
+  std::int64_t next_ns = dispatcher_->next_pass_ns();
   for (const auto& observer : observers_) next_ns = std::min(next_ns, observer->poll(now_ns_));
   // Only now, since their last call-path samples needed it.
   for (Process* process : just_ended_) {
@@ -300,6 +307,7 @@ void Session::find_unrecorded_programs() {
 void Session::finish() {
   look_again();
   pass();
+  set_cpus({});  // The helpers end, and leave the limit on processes to the writers.
   for (auto& [key, live] : live_) {
     if (live.reader && !is_unlocked(live.page_file) && live.process->has_events()) {
       live.process->note("process-outlived-step",

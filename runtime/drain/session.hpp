@@ -3,10 +3,12 @@
 #include <cstdint>
 #include <map>
 #include <memory>
+#include <optional>
 #include <set>
 #include <string>
 #include <vector>
 
+#include "runtime/drain/dispatcher.hpp"
 #include "runtime/drain/observer.hpp"
 #include "runtime/drain/process_reader.hpp"
 #include "runtime/drain/ranks.hpp"
@@ -22,8 +24,12 @@ class Session {
   Ranks& ranks() { return ranks_; }
   [[nodiscard]] const Ranks& ranks() const { return ranks_; }
   void add_observer(std::unique_ptr<Observer> observer);
+  // Lets up to one thread for each of these decode. Neighbours should be so in the machine too.
+  void set_cpus(std::vector<int> cpus) {
+    dispatcher_.emplace(recording_.sink(), folder_.control().heartbeat, std::move(cpus));
+  }
 
-  // Gives the time at which the observers want the next pass.
+  // Gives the time at which the next pass is wanted.
   std::int64_t pass();
 
   void thin_metrics();
@@ -71,6 +77,7 @@ class Session {
   const options::Settings& settings_;
   TickClock clock_;
   Ranks ranks_;
+  std::optional<Dispatcher> dispatcher_;
   std::vector<std::unique_ptr<Observer>> observers_;
   std::map<ProcessKey, Live> live_;
   std::vector<Process*> just_ended_;

@@ -27,7 +27,6 @@ void TickClock::add_point(std::uint64_t ticks, std::int64_t ns) {
     whole_ = line;
   }
   lines_.push_back(line);
-  cached_length_ = 0;
   if (lines_.size() < kMaxLines) return;
 
   // Thins the older half, which only the starts of very long calls still need.
@@ -44,15 +43,24 @@ void TickClock::join(Line& line, const Line& next) {
                                           (next.ticks - line.ticks));
 }
 
-std::int64_t TickClock::to_ns_slowly(std::uint64_t ticks) const {
+std::int64_t TickClock::to_ns_slowly(std::uint64_t ticks, Stretch& last) const {
   // Scribbled ticks must not overflow the sums that they end up in.
-  constexpr std::uint64_t kFarthest = 1ULL << 56;
-  if (lines_.empty()) return static_cast<std::int64_t>(std::min(ticks, kFarthest << 4));
+  constexpr std::uint64_t kFarthest = 1ULL << 56, kLatestNs = kFarthest << 4;
+  const auto remember = [&](const Line& line, std::uint64_t length) {
+    const std::uint64_t skipped = (ticks - line.ticks) >> 32 << 32;
+    last = {line.ticks + skipped, std::min(length - skipped, UINT64_MAX / (line.slope + 1)),
+            line.slope, line.ns + scale(skipped, line.slope)};
+  };
+  if (lines_.empty()) {
+    if (ticks < kLatestNs) remember({}, kLatestNs);
+    return static_cast<std::int64_t>(std::min(ticks, kLatestNs));
+  }
   const auto next = std::ranges::upper_bound(lines_, ticks, {}, &Line::ticks);
   if (next == lines_.begin()) return next->ns;
-  cached_ = *std::prev(next);
-  cached_length_ = next == lines_.end() ? kFarthest : next->ticks - cached_.ticks;
-  return cached_.ns + scale(std::min(ticks - cached_.ticks, kFarthest), cached_.slope);
+  const Line& line = *std::prev(next);
+  // The last line changes with the next point.
+  if (next != lines_.end()) remember(line, next->ticks - line.ticks);
+  return line.ns + scale(std::min(ticks - line.ticks, kFarthest), line.slope);
 }
 
 }  // namespace rankscope::drain

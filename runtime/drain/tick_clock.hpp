@@ -15,11 +15,23 @@ class TickClock {
   // Ticks before the first point count as that point; those after the last are extrapolated.
   void add_point(std::uint64_t ticks, std::int64_t ns);
 
-  [[nodiscard]] std::int64_t to_ns(std::uint64_t ticks) const {
-    if (ticks - cached_.ticks >= cached_length_) [[unlikely]] {
-      return to_ns_slowly(ticks);
+  // The part of a line that a caller used last, short enough for 64-bit products. With one each,
+  // several threads can read one clock.
+  struct Stretch {
+    std::uint64_t ticks = 0, length = 0, slope = 0;
+    std::int64_t ns = 0;
+  };
+
+  [[nodiscard]] std::int64_t to_ns(std::uint64_t ticks, Stretch& last) const {
+    const std::uint64_t since = ticks - last.ticks;
+    if (since >= last.length) [[unlikely]] {
+      return to_ns_slowly(ticks, last);
     }
-    return cached_.ns + scale(ticks - cached_.ticks, cached_.slope);
+    return last.ns + static_cast<std::int64_t>(since * last.slope >> 32);
+  }
+  [[nodiscard]] std::int64_t to_ns(std::uint64_t ticks) const {
+    Stretch none;
+    return to_ns_slowly(ticks, none);
   }
 
   // A length of time, at the mean rate so far.
@@ -38,12 +50,10 @@ class TickClock {
     return static_cast<std::int64_t>((static_cast<__uint128_t>(ticks) * slope) >> 32);
   }
   static void join(Line& line, const Line& next);
-  std::int64_t to_ns_slowly(std::uint64_t ticks) const;
+  [[gnu::noinline]] std::int64_t to_ns_slowly(std::uint64_t ticks, Stretch& last) const;
 
   std::vector<Line> lines_;
   Line whole_;
-  mutable Line cached_;
-  mutable std::uint64_t cached_length_ = 0;
 };
 
 }  // namespace rankscope::drain

@@ -13,7 +13,14 @@ constexpr std::size_t kMaxIntervals = 1 << 16;
 }  // namespace
 
 Window::Window(Interval bounds, options::Capture capture)
-    : bounds_(bounds), capture_(std::move(capture)) {}
+    : bounds_(bounds), capture_(std::move(capture)) {
+  review();
+}
+
+void Window::review() {
+  keeps_all_ = selected_ && capture_.trigger == options::Trigger::kNone &&
+               bounds_.start_ns == Interval().start_ns && bounds_.end_ns == kOpen;
+}
 
 void Window::set_cuda_profiler(bool on, std::int64_t time_ns) {
   if (capture_.trigger == options::Trigger::kCuda) set_capturing(on, time_ns);

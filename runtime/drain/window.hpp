@@ -30,11 +30,18 @@ class Window {
   void set_cuda_profiler(bool on, std::int64_t time_ns);
   void set_pcontrol(bool on, std::int64_t time_ns);
 
-  void set_selected(bool selected) { selected_ = selected; }
+  void set_selected(bool selected) {
+    selected_ = selected;
+    review();
+  }
   [[nodiscard]] bool selected() const { return selected_; }
 
-  void start(std::int64_t time_ns) { bounds_.start_ns = time_ns; }
+  void start(std::int64_t time_ns) {
+    bounds_.start_ns = time_ns;
+    review();
+  }
 
+  [[nodiscard]] bool keeps_all() const { return keeps_all_; }
   // An event is kept whole if any of it lies inside.
   [[nodiscard]] bool keeps(std::int64_t start_ns, std::int64_t end_ns) const {
     return selected_ && end_ns >= bounds_.start_ns && start_ns <= bounds_.end_ns &&
@@ -47,18 +54,21 @@ class Window {
   [[nodiscard]] std::int64_t ranges_seen() const { return ranges_seen_; }
   [[nodiscard]] bool was_triggered() const { return !captured_.empty(); }
 
- private:
   [[nodiscard]] bool is_captured_range(const NameRow& name) const {
     return capture_.trigger == options::Trigger::kNvtx && name.text == capture_.range &&
            (!capture_.domain || name.domain == *capture_.domain);
   }
-  [[nodiscard]] bool is_captured(std::int64_t start_ns, std::int64_t end_ns) const;
+
+ private:
+  void review();
+  [[nodiscard, gnu::noinline]] bool is_captured(std::int64_t start_ns, std::int64_t end_ns) const;
   bool open_range(const NameRow& name, std::int64_t time_ns);
   void set_capturing(bool on, std::int64_t time_ns);
 
   Interval bounds_;
   options::Capture capture_;
   bool selected_ = true;
+  bool keeps_all_ = true;
   std::vector<Interval> captured_;
   std::int64_t open_ranges_ = 0;
   std::int64_t ranges_seen_ = 0;

@@ -2,6 +2,7 @@
 // `track` and `name` are rows of the node's own Catalog.
 #pragma once
 
+#include <cstddef>
 #include <cstdint>
 #include <limits>
 
@@ -71,6 +72,8 @@ struct Sample {
   std::int32_t state = 0;
 };
 
+class Lane;
+
 // Takes the rows that are kept. A track's events come roughly in the order in which they ended.
 class Sink {
  public:
@@ -78,6 +81,8 @@ class Sink {
   virtual void append(const Event& event) = 0;
   virtual void append(const Metric& metric) = 0;
   virtual void append(const Sample& sample) = 0;
+  // A faster way in for events, if it has one. Each number's may be filled by another thread.
+  virtual Lane* lane(std::size_t /*number*/) { return nullptr; }
 };
 
 }  // namespace rankscope::spool

@@ -7,11 +7,9 @@
 #include <system_error>
 #include <unordered_map>
 
-#include "runtime/spool/format.hpp"
+#include "runtime/spool/block.hpp"
 
 namespace rankscope::spool {
-
-constexpr std::int64_t kNever = std::numeric_limits<std::int64_t>::min();
 
 // What the streams of one part share.
 struct Folder {
@@ -24,7 +22,7 @@ struct Folder {
 
 struct Segment {
   std::filesystem::path path;
-  std::int64_t drained_ns = 0;  // when its first row came: no earlier end is in it, or after it
+  std::int64_t drained_ns = 0;  // no row in it ended earlier
   std::int64_t first_block_ns = 0, latest_ns = 0, bytes = 0, rows = 0, events = 0;
 };
 
@@ -36,10 +34,8 @@ class Stream {
 
   // True if it wrote a block.
   bool append(const Row& row) {
-    if constexpr (requires { row.flags; }) events_ += (row.flags & kMessageOnly) == 0 ? 1 : 0;
-    latest_ns_ = std::max(latest_ns_, Layout<Row>::end_ns(row));
-    encoder_.add(row);
-    if (!encoder_.full()) [[likely]] {
+    own_.add(row);
+    if (!own_.encoder.full()) [[likely]] {
       return false;
     }
     flush();
@@ -47,19 +43,20 @@ class Stream {
   }
 
   [[gnu::noinline]] void flush() {
-    if (encoder_.rows() == 0) return;
-    BlockHeader header{.stream = Layout<Row>::kStream,
-                       .rows = encoder_.rows(),
-                       .rows_before = rows_written_,
-                       .latest_ns = std::exchange(latest_ns_, kNever)};
-    block_.resize(sizeof header);
-    encoder_.pack(block_);
-    header.packed_bytes = block_.size() - sizeof header;
-    header.checksum = header.expected_checksum();
-    std::memcpy(block_.data(), &header, sizeof header);
-    if (!folder_.failure.empty() || !store(header)) count_lost();
-    events_ = 0;
-    block_drained_ns_ = folder_.drained_ns;
+    own_.pack();
+    store(own_);
+  }
+
+  // Writes the block that was packed, unless it was empty.
+  void store(Block<Row>& block) {
+    BlockHeader& header = block.header;
+    if (header.rows != 0) {
+      header.rows_before = rows_written_;
+      header.checksum = header.expected_checksum();
+      std::memcpy(block.packed.data(), &header, sizeof header);
+      if (!folder_.failure.empty() || !write(block)) count_lost(block);
+    }
+    block.begin(folder_.drained_ns);
   }
 
   // Deletes the segments that ended earlier. Gives how many events they had.
@@ -141,45 +138,46 @@ class Stream {
     return segment;
   }
 
-  bool store(const BlockHeader& header) {
+  bool write(const Block<Row>& block) {
+    const BlockHeader& header = block.header;
     try {
-      if (!file_ || segments_.back().bytes >= folder_.max_segment_bytes)
-        start_segment(header.latest_ns);
-      write_or_undo(segments_.back().bytes);
+      if (!file_ || segments_.back().bytes >= folder_.max_segment_bytes) start_segment(block);
+      write_or_undo(segments_.back().bytes, block.packed);
     } catch (const std::system_error& error) {
       folder_.failure = error.what();
       return false;
     }
     Segment& segment = segments_.back();
+    segment.drained_ns = std::min(segment.drained_ns, block.drained_ns);
     segment.latest_ns = std::max(segment.latest_ns, header.latest_ns);
-    segment.bytes += std::ssize(block_);
+    segment.bytes += std::ssize(block.packed);
     segment.rows += header.rows;
-    segment.events += events_;
-    bytes_ += std::ssize(block_);
+    segment.events += header.rows - block.message_only_rows;
+    bytes_ += std::ssize(block.packed);
     rows_written_ += header.rows;
     return true;
   }
 
-  void start_segment(std::int64_t time_ns) {
+  void start_segment(const Block<Row>& first) {
     const std::string prefix(kSegmentPrefixes[Layout<Row>::kStream]);
     const std::filesystem::path path = folder_.path / (prefix + std::to_string(next_segment_++));
     file_ = File::create(path);
-    segments_.push_back({path, block_drained_ns_, time_ns, time_ns});
+    segments_.push_back({path, first.drained_ns, first.header.latest_ns, first.header.latest_ns});
   }
 
   // Half a block would be counted as lost a second time, by the reader.
-  void write_or_undo(std::int64_t offset) {
+  void write_or_undo(std::int64_t offset, std::string_view bytes) {
     try {
-      file_->write(offset, block_);
+      file_->write(offset, bytes);
     } catch (const std::system_error&) {
       file_->truncate(offset);
       throw;
     }
   }
 
-  void count_lost() {
+  void count_lost(const Block<Row>& block) {
     if constexpr (requires { &Row::track; }) {
-      Decoder<Row> rows(std::string_view(block_).substr(sizeof(BlockHeader)));
+      Decoder<Row> rows(std::string_view(block.packed).substr(sizeof(BlockHeader)));
       while (!rows.done()) {
         const Row& row = rows.next();
         if constexpr (requires { row.flags; }) {
@@ -191,14 +189,11 @@ class Stream {
   }
 
   Folder& folder_;
-  std::int64_t latest_ns_ = kNever;
-  Encoder<Row> encoder_;
-  std::string block_;
+  Block<Row> own_;
   std::optional<File> file_;  // the last segment, while it takes more
   std::deque<Segment> segments_;
   std::int64_t next_segment_, rows_written_;
   std::int64_t rows_forgotten_ = 0, bytes_ = 0;
-  std::int64_t events_ = 0, block_drained_ns_ = kNever;  // of the block being filled
 };
 
 }  // namespace rankscope::spool

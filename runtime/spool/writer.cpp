@@ -5,11 +5,13 @@
 
 #include <deque>
 #include <limits>
+#include <mutex>
 #include <optional>
 #include <system_error>
 #include <unordered_map>
 
 #include "runtime/spool/archive.hpp"
+#include "runtime/spool/lane.hpp"
 #include "runtime/spool/stream.hpp"
 
 namespace rankscope::spool {
@@ -45,7 +47,9 @@ struct Timeline {
     constexpr std::int64_t kFirstSegment = 1'000'000;
     start.flush();
     start_ends_ns = folder.drained_ns;
-    first_row_of_rest = start.rows_written() + kMaxStragglers;
+    // Each lane may yet store one block that it began for the start.
+    first_row_of_rest = start.rows_written() + kMaxStragglers +
+                        static_cast<std::int64_t>(kMaxLanes * codec::kStreamBytes);
     rest.emplace(folder, kFirstSegment, first_row_of_rest);
   }
 
@@ -70,6 +74,33 @@ std::int64_t next_to_go_ns(const auto& stream) {
 }  // namespace
 
 struct Writer::State {
+  // A block goes to the stream that was the newest when it was begun.
+  class EventLane final : public Lane {
+   public:
+    explicit EventLane(State& state) : state_(state) { flush(); }
+
+    void flush() override {
+      pack();
+      const std::scoped_lock lock(state_.mutex);
+      const bool has_rows = block_.header.rows != 0;
+      stream_->store(block_);
+      if (has_rows) state_.keep_to_budget();
+      stream_ = &state_.events.newest();
+      stragglers_end_ns_ = state_.events.start_ends_ns;
+    }
+
+   private:
+    void add_straggler(const Event& event) override {
+      const std::scoped_lock lock(state_.mutex);
+      if (state_.events.append(event)) state_.keep_to_budget();
+    }
+
+    State& state_;
+    Stream<Event>* stream_ = &state_.events.start;
+  };
+
+  std::mutex mutex;  // for all the rest, while several lanes are filled
+  std::deque<EventLane> lanes;
   Folder folder;
   Timeline<Event> events{folder};
   Stream<Metric> metrics{folder};
@@ -157,18 +188,26 @@ struct Writer::State {
 Writer::Writer(std::filesystem::path folder) : state_(std::make_unique<State>()) {
   state_->folder.path = std::move(folder);
   state_->keep_ballast();
+  state_->lanes.emplace_back(*state_);
 }
 
 Writer::~Writer() { state_->drop_ballast(); }
 
-void Writer::append(const Event& event) {
-  if (state_->events.append(event)) [[unlikely]] {
-    state_->keep_to_budget();
-  }
+void Writer::append(const Event& event) { state_->lanes.front().add(event); }
+
+void Writer::append(const Metric& metric) {
+  const std::scoped_lock lock(state_->mutex);
+  state_->metrics.append(metric);
 }
-void Writer::append(const Metric& metric) { state_->metrics.append(metric); }
+
 void Writer::append(const Sample& sample) {
+  const std::scoped_lock lock(state_->mutex);
   if (state_->samples.append(sample)) state_->keep_to_budget();
+}
+
+Lane* Writer::lane(std::size_t number) {
+  while (state_->lanes.size() <= number) state_->lanes.emplace_back(*state_);
+  return &state_->lanes[number];
 }
 
 Writer::Held Writer::hold() {
@@ -213,6 +252,7 @@ void Writer::describe_gap(Node& node) const {
 }
 
 void Writer::flush() {
+  for (Lane& lane : state_->lanes) lane.flush();
   state_->events.flush();
   state_->metrics.flush();
   state_->samples.flush();

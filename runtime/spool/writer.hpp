@@ -19,8 +19,9 @@ struct Budget {
   std::string cause;        // completes "the spool on HOST ..."
 };
 
-// Writes one node's part, from one thread. Only the constructor throws: after a failed write, rows
-// are dropped and counted, and space set aside at the start still lets the catalog be replaced.
+// Writes one node's part. Only the constructor throws: after a failed write, rows are dropped and
+// counted, and space set aside at the start still lets the catalog be replaced. While several
+// threads fill lanes, they may also append metrics and samples, but may call nothing else.
 class Writer final : public Sink {
  public:
   explicit Writer(std::filesystem::path folder);  // The folder exists already.
@@ -29,6 +30,7 @@ class Writer final : public Sink {
   void append(const Event& event) override;
   void append(const Metric& metric) override;
   void append(const Sample& sample) override;
+  Lane* lane(std::size_t number) override;  // below kMaxLanes
 
   // Writes the buffered rows. That can raise lost_events(), so it comes before the last count.
   void flush();

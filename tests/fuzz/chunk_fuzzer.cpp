@@ -67,7 +67,9 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
   drain::Process process(sink.recording, clock, window, {});
   drain::ProcessReader reader(process, [] { return 1'000'000; });
   reader.add_ring(&ring->header, [] {});
-  reader.pass(size / 2);
+  reader.look();
+  reader.decode(size / 2);
+  reader.end_pass(size / 2);
   reader.finish(1'000'000);
   process.publish();
   static_cast<void>(sink.recording.notes());

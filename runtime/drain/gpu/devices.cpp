@@ -59,7 +59,7 @@ int Devices::settle(std::uint32_t device) {
   for (const auto& [ordinal, listed] : from_driver_) {
     if (listed.uuid.substr(kPrefixBytes) == gpu.uuid.substr(kPrefixBytes)) gpu.pci = listed.pci;
   }
-  return rows_[device] = recording_.gpu(gpu);
+  return rows_[device] = process_.recording().gpu(gpu);
 }
 
 }  // namespace rankscope::drain

@@ -5,7 +5,7 @@
 #include <optional>
 
 #include "runtime/drain/decoder.hpp"
-#include "runtime/drain/recording.hpp"
+#include "runtime/drain/process.hpp"
 
 namespace rankscope::drain {
 
@@ -13,7 +13,7 @@ namespace rankscope::drain {
 // CUDA_VISIBLE_DEVICES, so they go through the UUID.
 class Devices {
  public:
-  explicit Devices(Recording& recording) : recording_(recording) {}
+  explicit Devices(Process& process) : process_(process) {}
 
   [[nodiscard]] bool add(const RingRecord& record);
   void driver_has_listed() { has_listed_ = true; }
@@ -25,7 +25,7 @@ class Devices {
   int settle(std::uint32_t device);
 
  private:
-  Recording& recording_;
+  Process& process_;
   std::map<std::uint32_t, GpuRow> from_cupti_, from_driver_;
   std::map<std::uint32_t, int> rows_;
   bool has_listed_ = false;

@@ -85,8 +85,7 @@ class ByNumber {
 
 class GpuDecoder final : public Decoder {
  public:
-  explicit GpuDecoder(Process& process)
-      : process_(process), recording_(process.recording()), devices_(recording_), stall_(process) {}
+  explicit GpuDecoder(Process& process) : process_(process), devices_(process), stall_(process) {}
 
   bool decode(Track& sender, const RingRecord& record) override {
     const wire::RecordHeader& header = record.header;
@@ -145,7 +144,7 @@ class GpuDecoder final : public Decoder {
                     "NCCL's kernels ran but no NCCL call was recorded, so a hang cannot be traced "
                     "to a rank, and kernels are matched across ranks by time");
     }
-    if (was_cut_off && recording_.is_snapshot()) {
+    if (was_cut_off && process_.recording().is_snapshot()) {
       process_.note("gpu-not-flushed",
                     "a snapshot lacks the CUDA calls and GPU work that CUPTI still holds");
     } else if (was_cut_off) {
@@ -165,14 +164,14 @@ class GpuDecoder final : public Decoder {
   void start(std::uint32_t version) {
     is_running_ = true;
     process_.keep_phase_history(10 * kSecondNs);
-    recording_.set_version("cupti", cupti_release(version));
+    process_.recording().set_version("cupti", cupti_release(version));
   }
 
   void devices_listed(std::uint32_t driver_version) {
     devices_.driver_has_listed();
     if (driver_version == 0) return;
-    recording_.set_version("cuda_driver", std::to_string(driver_version / 1000) + "." +
-                                              std::to_string(driver_version % 1000 / 10));
+    process_.recording().set_version("cuda_driver", std::to_string(driver_version / 1000) + "." +
+                                                        std::to_string(driver_version % 1000 / 10));
   }
 
   bool count_loss(const wire::RecordHeader& header) {
@@ -198,7 +197,7 @@ class GpuDecoder final : public Decoder {
         record.header.flags, record.text<wire::RecordHeader>(), [&](const std::string& text) {
           const NameRow row = gpu_name(category, text);
           has_nccl_kernels_ |= category == GpuCategory::kKernel && row.text.starts_with("nccl");
-          return GpuName{recording_.name(row), category, is_launch(text), is_poll(text)};
+          return GpuName{process_.recording().name(row), category, is_launch(text), is_poll(text)};
         });
     slots_[sender.index()][wire::gpu_name_slot(record.header.value)] = {record.header.value, name};
     return true;
@@ -260,7 +259,7 @@ class GpuDecoder final : public Decoder {
                   event.track,
                   event.phase,
                   event.phase,
-                  recording_.new_correlation(),
+                  process_.recording().new_correlation(),
                   event.start_ns,
                   name.is_poll};
     (name.is_launch ? has_launched_ : has_called_) = true;
@@ -313,9 +312,9 @@ class GpuDecoder final : public Decoder {
         .dynamic_shared_bytes = kernel.dynamic_shared_bytes,
         .graph_id = kernel.graph != 0 ? std::int64_t{kernel.graph} : kNone};
     int& row = last_configs_[name % last_configs_.size()];
-    const auto& known = recording_.catalog().kernel_configs;
+    const auto& known = process_.recording().catalog().kernel_configs;
     if (row < 0 || row >= std::ssize(known) || known[row] != config) {
-      row = recording_.kernel_config(config);
+      row = process_.recording().kernel_config(config);
     }
     return row;
   }
@@ -376,7 +375,6 @@ class GpuDecoder final : public Decoder {
   }
 
   Process& process_;
-  Recording& recording_;
   Devices devices_;
   Stall stall_;
   NameCache<GpuName> names_;

@@ -9,7 +9,7 @@
 #include <unordered_map>
 #include <vector>
 
-#include "runtime/drain/mpi/allowance.hpp"
+#include "runtime/drain/allowance.hpp"
 #include "runtime/drain/process.hpp"
 #include "runtime/wire/mpi_records.hpp"
 
@@ -82,6 +82,7 @@ class Comm : public std::enable_shared_from_this<Comm> {
   }
 
   std::deque<Request*> wildcards;  // the open receives that have one, in the order posted
+  std::size_t open_wildcards = 0;  // how many those are
   std::vector<Channel*> blocked;   // those whose first receive waits for a wildcard
 
  private:

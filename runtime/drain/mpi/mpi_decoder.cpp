@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <optional>
 #include <string>
 #include <unordered_map>
@@ -10,12 +11,14 @@
 #include "runtime/drain/mpi/comms.hpp"
 #include "runtime/drain/mpi/persistent_requests.hpp"
 #include "runtime/drain/mpi/requests.hpp"
+#include "runtime/drain/record_run.hpp"
 
 namespace rankscope::drain::mpi {
 namespace {
 
 using namespace wire::mpi;
 using spool::Event;
+using spool::Occurrence;
 
 constexpr std::size_t kMaxFunctions = 2048;
 constexpr std::int64_t kMaxBytes = 1LL << 50;
@@ -26,7 +29,7 @@ std::int64_t checked_bytes(std::int64_t bytes) {
 
 // Calls `use` with a copy of each item in a record's tail.
 template <typename Item>
-void for_each_item(std::string_view tail, auto use) {
+[[gnu::always_inline]] inline void for_each_item(std::string_view tail, auto use) {
   for (; tail.size() >= sizeof(Item); tail.remove_prefix(sizeof(Item))) {
     Item item;
     std::memcpy(&item, tail.data(), sizeof(Item));
@@ -41,22 +44,76 @@ std::string short_version(std::string_view text) {
   return version;
 }
 
+// All that a call's Route follows from.
+struct RouteKey {
+  std::uint64_t site = 0, comm = 0, peer_and_tag = 0;
+  std::uint32_t function = 0;
+  std::uint16_t kind_and_flags = 0;
+  int phase = kNone, track = 0;
+
+  bool operator==(const RouteKey&) const = default;
+
+  [[nodiscard, gnu::always_inline]] std::uint64_t hash() const {
+    constexpr std::uint64_t kMixer = 0x9e3779b97f4a7c15;
+    return ((site + comm + track) * kMixer + peer_and_tag + (std::uint64_t{1} * phase << 16)) *
+           kMixer;
+  }
+};
+
+[[gnu::always_inline]] inline RouteKey key_of(const Track& thread, const wire::RecordHeader& header,
+                                              std::uint64_t site, const Envelope& envelope) {
+  return {site,
+          envelope.comm,
+          std::uint64_t{static_cast<std::uint32_t>(envelope.tag)} << 32 |
+              static_cast<std::uint32_t>(envelope.peer),
+          header.value,
+          static_cast<std::uint16_t>(header.flags << 8 | header.kind),
+          thread.phase(),
+          thread.index()};
+}
+
+class MpiDecoder;
+
+struct KnownRoute : Route {
+  // Does what is left to do for a sound record of this route.
+  using Action = void (*)(MpiDecoder& decoder, const Route& route, const std::byte* record,
+                          std::int64_t start_ns, std::int64_t end_ns, std::size_t bytes);
+
+  RouteKey key;
+  Action action = nullptr;
+  // Programs loop, so the route that followed last time is tried first, for a record that begins
+  // with the same word. It has the same track and phase.
+  KnownRoute* next = nullptr;
+  std::uint64_t first_word = 0;
+};
+
 class MpiDecoder final : public Decoder {
  public:
   explicit MpiDecoder(Process& process)
-      : process_(process), comms_(process), requests_(process), persistent_(process, requests_) {
+      : process_(process),
+        comms_(process),
+        requests_(process),
+        persistent_(process),
+        routes_(process) {
     names_.fill(kNone);
   }
 
-  // What this jumps to is never inlined, so that common records do not pay for the others' frames.
   bool decode(Track& thread, const RingRecord& record) override {
+    routes_.refresh();
     const std::uint8_t kind = record.header.kind;
-    if (kind == kSend) return decode_call<kSend>(thread, record);
-    if (kind == kReceive) return decode_call<kReceive>(thread, record);
-    if (kind == kComplete) return decode_completions(thread, record);
-    if (kind == kCollective) return decode_call<kCollective>(thread, record);
-    if (kind == kPlain) return decode_call<kPlain>(thread, record);
+    if (kind <= kReceive || kind == kComplete) return decode_common(thread, record);
+    last_route_ = nullptr;
     return decode_other(thread, record);
+  }
+
+  void decode_run(Track& thread, RecordRun& run, std::uint8_t first_kind) override {
+    for (RingRecord record{}; run.take(record, first_kind);) {
+      if (!decode(thread, record)) {
+        ++run.refused;
+      } else if (last_route_ != nullptr) {
+        follow_routes(run);
+      }
+    }
   }
 
   void thread_ended(Track& thread, std::span<const std::byte> unfinished_calls,
@@ -86,6 +143,7 @@ class MpiDecoder final : public Decoder {
   }
 
   void process_ended(std::int64_t /*end_ns*/) override {
+    routes_.clear();
     requests_.finish();
     if (last_probe_ && !process_.has_called("MPI_Finalize")) process_.add_pending(*last_probe_);
   }
@@ -102,27 +160,180 @@ class MpiDecoder final : public Decoder {
     return names_[function];
   }
 
-  // Fills in what every call has. False if it names no function.
-  [[gnu::always_inline]] bool begin(Event& event, const Track& thread, const RingRecord& record,
-                                    const auto& fields) {
-    event.start_ns = std::min(process_.to_ns(fields.start_ticks), record.time_ns);
-    event.duration_ns = record.time_ns - event.start_ns;
-    count_time(event);
-    event.track = thread.index();
-    event.name = name_of(record.header.value);
-    event.phase = thread.phase();
-    event.flags = (record.header.flags & kPartOfCall) != 0 ? spool::kMessageOnly : 0;
-    event.set_site(process_.site(fields.site));
+  // Takes records for as long as each is of the route that came next the time before.
+  [[gnu::noinline, gnu::flatten]] void follow_routes(RecordRun& run) {
+    const std::byte* place = run.place;
+    KnownRoute* last = last_route_;
+    for (KnownRoute* route = nullptr; (route = last->next) != nullptr; last = route) {
+      const std::size_t bytes = std::bit_cast<std::array<std::uint16_t, 4>>(route->first_word)[1];
+      if (static_cast<std::size_t>(run.end - place) < bytes || word_at(place) != route->first_word)
+        break;
+      const std::uint64_t ticks = word_at(place + offsetof(wire::RecordHeader, ticks));
+      if (ticks > run.until_ticks || !has_key(place, route->key)) break;
+      RecordRun::prefetch(place);
+      const std::int64_t end_ns = process_.to_ns(ticks);
+      run.latest_ns = std::max(run.latest_ns, end_ns);
+      act(*route, place, bytes, end_ns);
+      place += bytes;
+    }
+    run.place = place;
+    last_route_ = last;
+  }
+
+  static bool has_key(const std::byte* record, const RouteKey& key) {
+    if (static_cast<std::uint8_t>(key.kind_and_flags) == kComplete)
+      return word_at(record + offsetof(ListRecord, site)) == key.site;
+    const std::byte* envelope = record + offsetof(CallRecord, envelope);
+    return word_at(record + offsetof(CallRecord, site)) == key.site &&
+           word_at(envelope) == key.comm &&
+           word_at(envelope + offsetof(Envelope, peer)) == key.peer_and_tag;
+  }
+
+  void act(const KnownRoute& route, const std::byte* record, std::size_t bytes,
+           std::int64_t end_ns) {
+    const std::uint64_t start_ticks = word_at(record + offsetof(ListRecord, start_ticks));
+    const std::int64_t start_ns = std::min(process_.to_ns(start_ticks), end_ns);
+    count_time(start_ns, end_ns - start_ns);
+    route.action(*this, route, record, start_ns, end_ns, bytes);
+  }
+
+  bool decode_common(const Track& thread, const RingRecord& record) {
+    CallRecord call{};
+    if (ListRecord list; record.header.kind == kComplete) {
+      if (!record.read(list)) return false;
+      call.site = list.site;
+    } else if (!record.read(call) || ((record.header.flags & (kNonblocking | kPersistent)) != 0 &&
+                                      record.bytes.size() < sizeof(RequestRecord))) {
+      return false;
+    }
+    KnownRoute* route = route_of(key_of(thread, record.header, call.site, call.envelope));
+    if (route == nullptr) return false;
+    std::memcpy(&route->first_word, &record.header, sizeof route->first_word);
+    KnownRoute* last = std::exchange(last_route_, route);
+    if (last != nullptr && last->key.phase == route->key.phase &&
+        last->key.track == route->key.track)
+      last->next = route;
+    act(*route, record.bytes.data(), record.bytes.size(), record.time_ns);
+    return true;
+  }
+
+  enum class Effect : std::uint8_t {
+    kPlain,
+    kCollective,
+    kSend,
+    kReceive,
+    kPost,
+    kPostCollective,
+    kPostReceive,
+    kDefine,
+    kComplete
+  };
+
+  template <Effect kEffect>
+  [[gnu::flatten]] static void take_effect(MpiDecoder& self, const Route& route,
+                                           const std::byte* record, std::int64_t start_ns,
+                                           std::int64_t end_ns, std::size_t bytes) {
+    Occurrence it{start_ns, end_ns - start_ns};
+    if constexpr (kEffect == Effect::kComplete) {
+      const std::uint64_t start_ticks = word_at(record + offsetof(ListRecord, start_ticks));
+      for_each_item<Completion>(
+          {reinterpret_cast<const char*>(record) + sizeof(ListRecord), bytes - sizeof(ListRecord)},
+          [&](Completion completion) {
+            if (completion.bytes >= kMaxBytes) completion.bytes = kNone;
+            self.requests_.complete(completion, start_ticks, end_ns);
+          });
+      if ((route.series.common.flags & spool::kMessageOnly) == 0)
+        self.process_.emit(route.series, it);
+      return;
+    }
+    it.bytes =
+        checked_bytes(static_cast<std::int64_t>(word_at(record + offsetof(CallRecord, bytes))));
+    const auto handle = [&] {
+      return Handle{word_at(record + offsetof(RequestRecord, request)),
+                    word_at(record + offsetof(wire::RecordHeader, ticks))};
+    };
+    if constexpr (kEffect == Effect::kCollective || kEffect == Effect::kPostCollective)
+      it.sequence = route.comm->next_sequence();
+    if constexpr (kEffect == Effect::kPlain) self.process_.emit(route.series, it);
+    if constexpr (kEffect == Effect::kCollective)
+      self.process_.emit<spool::Numbering::kCollective>(route.series, it);
+    if constexpr (kEffect == Effect::kSend) self.requests_.send(route, it);
+    if constexpr (kEffect == Effect::kReceive) self.requests_.receive(route, it);
+    if constexpr (kEffect == Effect::kPost || kEffect == Effect::kPostCollective)
+      self.requests_.post(route, it, handle());
+    if constexpr (kEffect == Effect::kPostReceive) self.requests_.post_receive(route, it, handle());
+    if constexpr (kEffect == Effect::kDefine) self.define(route, it, handle());
+  }
+
+  [[gnu::noinline]] void define(const Route& route, Occurrence it, Handle handle) {
+    const auto kind = static_cast<Kind>(static_cast<const KnownRoute&>(route).key.kind_and_flags);
+    if (is_numbered(route, kind)) it.sequence = route.comm->next_sequence();
+    persistent_.define(it.of(route.series.common), kind, route.comm, handle);
+  }
+
+  [[nodiscard]] bool is_numbered(const Route& route, Kind kind) const {
+    return kind == kCollective && route.comm != nullptr && !process_.has_gap();
+  }
+
+  [[nodiscard]] KnownRoute::Action action_of(const Route& route, Kind kind,
+                                             std::uint8_t flags) const {
+    if (kind == kComplete) return take_effect<Effect::kComplete>;
+    if ((flags & kPersistent) != 0) return take_effect<Effect::kDefine>;
+    if ((flags & kNonblocking) != 0) {
+      if (kind == kReceive) return take_effect<Effect::kPostReceive>;
+      return is_numbered(route, kind) ? take_effect<Effect::kPostCollective>
+                                      : take_effect<Effect::kPost>;
+    }
+    if (route.series.common.role == spool::MessageRole::kSend) return take_effect<Effect::kSend>;
+    if (route.channel != nullptr) return take_effect<Effect::kReceive>;
+    return is_numbered(route, kind) ? take_effect<Effect::kCollective>
+                                    : take_effect<Effect::kPlain>;
+  }
+
+  [[gnu::always_inline]] Occurrence occurrence(const RingRecord& record,
+                                               std::uint64_t start_ticks) {
+    const std::int64_t start_ns = std::min(process_.to_ns(start_ticks), record.time_ns);
+    count_time(start_ns, record.time_ns - start_ns);
+    return {start_ns, record.time_ns - start_ns};
+  }
+
+  [[gnu::always_inline]] void count_time(std::int64_t start_ns, std::int64_t duration_ns) {
+    Process::MpiStopwatch& stopwatch = process_.mpi_stopwatch();
+    if (start_ns >= stopwatch.since_ns) [[unlikely]] {
+      Process::add(stopwatch.total_ns, duration_ns);
+    }
+  }
+
+  // Fills in what every call has, but for its times. False if it names no function.
+  bool describe(Event& event, const RouteKey& key) {
+    event.track = key.track;
+    event.name = name_of(key.function);
+    event.phase = key.phase;
+    event.flags = (key.kind_and_flags >> 8 & kPartOfCall) != 0 ? spool::kMessageOnly : 0;
+    event.set_site(process_.site(key.site));
     return event.name != kNone;
   }
 
-  [[gnu::always_inline]] void count_time(const Event& event) {
-    Process::MpiStopwatch& stopwatch = process_.mpi_stopwatch();
-    if (event.start_ns >= stopwatch.since_ns)
-      __builtin_add_overflow(stopwatch.total_ns, event.duration_ns, &stopwatch.total_ns);
+  [[nodiscard]] KnownRoute* known_route(const RouteKey& key) const {
+    return routes_.find(key.hash(), [&](const KnownRoute& known) { return known.key == key; });
   }
 
-  [[gnu::always_inline]] Comm* address(Event& event, const Envelope& envelope) {
+  // nullptr if the call names no function.
+  KnownRoute* route_of(const RouteKey& key) {
+    if (KnownRoute* route = known_route(key)) return route;
+    Event common;
+    if (!describe(common, key)) return nullptr;
+    Comm* comm = address(common, {key.comm, static_cast<std::int32_t>(key.peer_and_tag),
+                                  static_cast<std::int32_t>(key.peer_and_tag >> 32)});
+    const auto kind = static_cast<Kind>(key.kind_and_flags);
+    const auto flags = static_cast<std::uint8_t>(key.kind_and_flags >> 8);
+    // Making a persistent request moves nothing.
+    Route route = requests_.route(common, (flags & kPersistent) != 0 ? kPlain : kind, comm);
+    const KnownRoute::Action action = action_of(route, kind, flags);
+    return &routes_.add(key.hash(), {std::move(route), key, action});
+  }
+
+  Comm* address(Event& event, const Envelope& envelope) {
     Comm* comm = comms_.find(envelope.comm);
     event.tag = std::max(envelope.tag, kAny);
     if (comm != nullptr) [[likely]] {
@@ -134,36 +345,6 @@ class MpiDecoder final : public Decoder {
       comms_.note_unknown();
     }
     return comm;
-  }
-
-  template <Kind kKind>
-  [[gnu::noinline]] bool decode_call(const Track& thread, const RingRecord& record) {
-    CallRecord call;
-    Event event;
-    if (!record.read(call) || !begin(event, thread, record, call)) return false;
-    Comm* comm = address(event, call.envelope);
-    event.bytes = checked_bytes(call.bytes);
-    if (kKind == kCollective && comm != nullptr && !process_.has_gap()) {
-      event.sequence = comm->next_sequence();
-    }
-
-    if ((record.header.flags & (kNonblocking | kPersistent)) != 0) {
-      RequestRecord fields;
-      if (!record.read(fields)) return false;
-      const Handle handle = {fields.request, record.header.ticks};
-      if ((record.header.flags & kPersistent) != 0) {
-        persistent_.define(event, kKind, comm, handle);
-      } else {
-        requests_.post(event, kKind, comm, handle);
-      }
-    } else if (kKind == kSend) {
-      requests_.send(event, comm);
-    } else if (kKind == kReceive) {
-      requests_.receive(event, comm);
-    } else {
-      process_.emit(event);
-    }
-    return true;
   }
 
   [[gnu::noinline]] bool decode_other(const Track& thread, const RingRecord& record) {
@@ -188,30 +369,43 @@ class MpiDecoder final : public Decoder {
   // The row of a call that starts one request is that request's.
   bool decode_starts(const Track& thread, const RingRecord& record) {
     ListRecord list;
-    Event call;
-    if (!record.read(list) || !begin(call, thread, record, list)) return false;
+    if (!record.read(list) || name_of(record.header.value) == kNone) return false;
+    const Occurrence call = occurrence(record, list.start_ticks);
     const std::string_view tail = record.tail<ListRecord>();
     const bool is_single = tail.size() == sizeof(Started);
-    bool has_row = (call.flags & spool::kMessageOnly) != 0;
+    bool has_row = (record.header.flags & kPartOfCall) != 0;
     for_each_item<Started>(tail, [&](const Started& started) {
-      Event event = call;
-      if (!is_single) event.flags |= spool::kMessageOnly;
-      if (persistent_.start(event, started, record.header.ticks) && is_single) has_row = true;
+      Occurrence it = call;
+      const PersistentRequests::Definition* definition = persistent_.start(started, it.sequence);
+      if (definition == nullptr) return;
+      wire::RecordHeader header = record.header;
+      if (!is_single) header.flags |= kPartOfCall;
+      it.bytes = definition->bytes;
+      const Route& route = route_of_start(thread, header, list.site, *definition);
+      const Handle handle = {started.request, record.header.ticks};
+      definition->kind == kReceive ? requests_.post_receive(route, it, handle)
+                                   : requests_.post(route, it, handle);
+      has_row = has_row || is_single;
     });
-    if (!has_row) process_.emit(call);
+    if (!has_row)
+      process_.emit(route_of(key_of(thread, record.header, list.site, {}))->series, call);
     return true;
   }
 
-  [[gnu::noinline]] bool decode_completions(const Track& thread, const RingRecord& record) {
-    ListRecord list;
-    Event event;
-    if (!record.read(list) || !begin(event, thread, record, list)) return false;
-    for_each_item<Completion>(record.tail<ListRecord>(), [&](Completion completion) {
-      if (completion.bytes >= kMaxBytes) completion.bytes = kNone;
-      requests_.complete(completion, list.start_ticks, record.time_ns);
-    });
-    if ((event.flags & spool::kMessageOnly) == 0) process_.emit(event);
-    return true;
+  // Its communicator's handle may be gone, so the key has the Comm, and a kind that no call's has.
+  const Route& route_of_start(const Track& thread, wire::RecordHeader header, std::uint64_t site,
+                              const PersistentRequests::Definition& definition) {
+    header.kind = definition.kind - wire::kFirstMpiKind;
+    Comm* const comm = definition.comm.get();
+    const RouteKey key =
+        key_of(thread, header, site,
+               {reinterpret_cast<std::uint64_t>(comm), definition.peer, definition.tag});
+    if (const Route* route = known_route(key)) return *route;
+    Event common{.peer = definition.peer,
+                 .tag = definition.tag,
+                 .comm = comm != nullptr ? comm->row() : kNone};
+    describe(common, key);
+    return routes_.add(key.hash(), {requests_.route(common, definition.kind, comm), key});
   }
 
   bool decode_request_call(const Track& thread, const RingRecord& record) {
@@ -220,9 +414,10 @@ class MpiDecoder final : public Decoder {
     const std::uint8_t kind = record.header.kind;
     const bool has_request = kind != kMatchedReceive || (record.header.flags & kNonblocking) != 0;
     if (!(has_request ? record.read(fields) : record.read(fields.call)) ||
-        !begin(event, thread, record, fields.call)) {
+        !describe(event, key_of(thread, record.header, fields.call.site, {}))) {
       return false;
     }
+    event = occurrence(record, fields.call.start_ticks).of(event);
     const Handle given = {fields.request, fields.call.start_ticks};
     const Handle made = {fields.request, record.header.ticks};
     if (kind == kMatchedReceive) {
@@ -236,7 +431,7 @@ class MpiDecoder final : public Decoder {
     if (kind == kMatch) {
       event.flags |= spool::kMessageOnly;
       event.bytes = checked_bytes(fields.call.bytes);
-      requests_.post_receive(event, comm, made);
+      requests_.post_probed(event, comm, made);
     } else if (kind == kCancel) {
       requests_.cancel(given);
     } else {
@@ -273,7 +468,7 @@ class MpiDecoder final : public Decoder {
                          .name = name,
                          .phase = phase != poll_phases_.end() ? phase->second : thread.phase(),
                          .calls = calls};
-    count_time(event);
+    count_time(event.start_ns, event.duration_ns);
     process_.emit(event);
     from_ns += event.duration_ns;
   }
@@ -351,6 +546,7 @@ class MpiDecoder final : public Decoder {
     if (!record.read(world)) return false;
     const std::string_view tail = record.tail<WorldRecord>();
     const std::size_t zero = tail.find('\0');
+    routes_.clear();
     if (zero == std::string_view::npos || !comms_.set_world(world, tail.substr(0, zero))) {
       return false;
     }
@@ -361,6 +557,7 @@ class MpiDecoder final : public Decoder {
   bool decode_new_handle(const RingRecord& record) {
     NewCommRecord fields;
     if (!record.read(fields) || record.header.value >= functions_.size()) return false;
+    routes_.clear();
     if (record.header.kind == kNewComm) {
       return comms_.create(fields, functions_[record.header.value]);
     }
@@ -379,6 +576,7 @@ class MpiDecoder final : public Decoder {
     } else if (record.header.kind == kCommName) {
       comms_.set_name(fields.handle, record.text<HandleRecord>());
     } else if (record.header.kind == kFreeHandle) {
+      routes_.clear();
       comms_.free(fields.handle, fields.start_ticks);
     } else {
       is_sound = false;
@@ -392,6 +590,8 @@ class MpiDecoder final : public Decoder {
   Comms comms_;
   Requests requests_;
   PersistentRequests persistent_;
+  SeriesCache<KnownRoute> routes_;
+  KnownRoute* last_route_ = nullptr;
   std::unordered_map<const Track*, int> poll_phases_;
   std::optional<PendingRow> last_probe_;
 };

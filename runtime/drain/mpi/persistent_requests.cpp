@@ -6,8 +6,8 @@ namespace rankscope::drain::mpi {
 // starts, apart from the communicator's other collectives.
 constexpr std::int32_t kFirstStart = 1 << 30, kStartsApart = 1 << 20;
 
-void PersistentRequests::define(spool::Event& event, wire::mpi::Kind kind, Comm* comm,
-                                Handle handle) {
+void PersistentRequests::define(spool::Event event, wire::mpi::Kind kind,
+                                const std::shared_ptr<Comm>& comm, Handle handle) {
   constexpr std::size_t kEntryBytes = sizeof(Definition) + 48;
   definitions_.erase(handle.value);
   if (definitions_.size() >= room_ && allowance_.take(kEntryBytes)) ++room_;
@@ -17,7 +17,7 @@ void PersistentRequests::define(spool::Event& event, wire::mpi::Kind kind, Comm*
         event.peer,
         event.tag,
         event.bytes,
-        comm != nullptr ? comm->shared_from_this() : nullptr,
+        comm,
         handle.ticks,
         event.sequence < 0 ? kNone : event.sequence % (kFirstStart / kStartsApart) * kStartsApart};
   } else {
@@ -29,25 +29,18 @@ void PersistentRequests::define(spool::Event& event, wire::mpi::Kind kind, Comm*
   process_.emit(event);
 }
 
-bool PersistentRequests::start(spool::Event& event, const wire::mpi::Started& started,
-                               std::uint64_t ticks) {
+const PersistentRequests::Definition* PersistentRequests::start(const wire::mpi::Started& started,
+                                                                std::int32_t& sequence) {
   const auto found = definitions_.find(started.old_request);
-  if (found == definitions_.end()) return false;
+  if (found == definitions_.end()) return nullptr;
   Definition& definition = found->second;
-  event.peer = definition.peer;
-  event.tag = definition.tag;
-  event.bytes = definition.bytes;
-  event.comm = definition.comm != nullptr ? definition.comm->row() : kNone;
   if (definition.next_sequence >= 0 && !process_.has_gap()) {
-    event.sequence = kFirstStart | definition.next_sequence;
+    sequence = kFirstStart | definition.next_sequence;
     definition.next_sequence = (definition.next_sequence + 1) % kFirstStart;
   }
-  requests_.post(event, definition.kind, definition.comm.get(), {started.request, ticks});
-  if (started.request != started.old_request) {
-    Definition moved = std::move(definitions_.extract(found).mapped());
-    definitions_[started.request] = std::move(moved);
-  }
-  return true;
+  if (started.request == started.old_request) return &definition;
+  Definition moved = std::move(definitions_.extract(found).mapped());
+  return &(definitions_[started.request] = std::move(moved));
 }
 
 void PersistentRequests::free(Handle handle) {

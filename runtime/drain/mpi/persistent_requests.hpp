@@ -11,18 +11,6 @@ namespace rankscope::drain::mpi {
 
 class PersistentRequests {
  public:
-  PersistentRequests(Process& process, Requests& requests)
-      : process_(process), requests_(requests) {}
-
-  // Emits `event`, the call that made the request.
-  void define(spool::Event& event, wire::mpi::Kind kind, Comm* comm, Handle handle);
-
-  // Posts `event` as the request was defined. False if it never was.
-  bool start(spool::Event& event, const wire::mpi::Started& started, std::uint64_t ticks);
-
-  void free(Handle handle);
-
- private:
   struct Definition {
     wire::mpi::Kind kind;
     std::int32_t peer, tag;
@@ -32,8 +20,19 @@ class PersistentRequests {
     std::int32_t next_sequence;  // for a collective
   };
 
+  explicit PersistentRequests(Process& process) : process_(process) {}
+
+  // Emits `event`, the call that made the request.
+  void define(spool::Event event, wire::mpi::Kind kind, const std::shared_ptr<Comm>& comm,
+              Handle handle);
+
+  // Gives what the request was defined as, or nullptr. A collective's start gets its `sequence`.
+  const Definition* start(const wire::mpi::Started& started, std::int32_t& sequence);
+
+  void free(Handle handle);
+
+ private:
   Process& process_;
-  Requests& requests_;
   std::unordered_map<std::uint64_t, Definition> definitions_;
   std::size_t room_ = 1024;
   Allowance<Definition> allowance_;

@@ -19,6 +19,7 @@ bool could_match(const Event& pattern, const Event& message) {
 }
 
 bool waits_for_wildcard(const Comm& comm, const Request& request) {
+  if (comm.open_wildcards == 0) return false;
   for (const Request* wildcard : comm.wildcards) {
     if (wildcard->order > request.order) break;
     if (could_match(wildcard->event, request.event)) return true;
@@ -26,7 +27,7 @@ bool waits_for_wildcard(const Comm& comm, const Request& request) {
   return false;
 }
 
-void enqueue(Channel& channel, Request& request) {
+inline void enqueue(Channel& channel, Request& request) {
   Request** place = &channel.first;
   if (channel.first != nullptr && channel.last->order < request.order) place = &channel.last->next;
   while (*place != nullptr && (*place)->order < request.order) place = &(*place)->next;
@@ -56,12 +57,26 @@ inline Request& Requests::allocate(const Event& event, State state) {
   Request& request = *free_;
   free_ = request.next;
   request.event = event;
+  request.series = {};
   request.channel = nullptr;
   request.order = next_order_++;
   request.state = state;
   request.cancel_requested = false;
   return request;
 }
+
+inline Request& Requests::allocate(const Route& route, const spool::Occurrence& it, State state) {
+  Request& request = allocate(route.series.common, state);
+  request.event.start_ns = it.start_ns;
+  request.event.duration_ns = it.duration_ns;
+  request.event.bytes = it.bytes;
+  if (request.comm != route.comm) [[unlikely]] {
+    change_comm(request, route);
+  }
+  return request;
+}
+
+void Requests::change_comm(Request& request, const Route& route) { request.comm = route.comm; }
 
 // The request keeps its communicator: the next one most likely has the same.
 inline void Requests::recycle(Request& request) {
@@ -140,20 +155,55 @@ void Requests::hold(const Event& event, Comm& comm, Channel& channel) {
   release(comm, channel);
 }
 
-void Requests::post_receive(Event& event, Comm* comm, Handle handle) {
-  if (comm == nullptr || (event.peer < 0 && event.peer != kAny)) {
-    if ((event.flags & spool::kMessageOnly) == 0) process_.emit(event);
-    return watch(event, nullptr, handle);
+Route Requests::route(Event common, wire::mpi::Kind kind, Comm* comm) {
+  const bool sends = kind == wire::mpi::kSend && common.peer >= 0;
+  Channel* channel = sends || kind == wire::mpi::kReceive ? channel_of(common, comm) : nullptr;
+  if (sends || channel != nullptr) common.role = sends ? MessageRole::kSend : MessageRole::kReceive;
+  return {process_.make_series(common), comm != nullptr ? comm->shared_from_this() : nullptr,
+          channel};
+}
+
+void Requests::post(const Route& route, const spool::Occurrence& it, Handle handle) {
+  if (route.series.common.role == MessageRole::kSend) {
+    send(route, it);
+  } else {
+    process_.emit<spool::Numbering::kCollective>(route.series, it);
   }
-  Request& request = allocate(event, State::kOpen);
-  if (request.comm.get() != comm) request.comm = comm->shared_from_this();
-  request.is_wildcard = event.peer == kAny || event.tag == kAny;
+  watch(route, it, handle);
+}
+
+void Requests::post_receive(const Route& route, const spool::Occurrence& it, Handle handle) {
+  if (route.channel == nullptr) [[unlikely]] {
+    return post_unusual_receive(route, spool::Occurrence(it), handle);
+  }
+  Request& request = allocate(route, it, State::kOpen);
+  request.event.role = MessageRole::kNeither;  // until it has completed
+  request.is_wildcard = false;
+  request.series = SeriesRef(route.series);
+  enqueue(*route.channel, request);
+  link(request, handle);
+}
+
+void Requests::post_unusual_receive(const Route& route, const spool::Occurrence& it,
+                                    Handle handle) {
+  const Event& common = route.series.common;
+  if (route.comm == nullptr || (common.peer < 0 && common.peer != kAny)) {
+    if ((common.flags & spool::kMessageOnly) == 0) process_.emit(it.of(common));
+    return watch(route, it, handle);
+  }
+  Request& request = allocate(route, it, State::kOpen);
+  request.is_wildcard = common.peer == kAny || common.tag == kAny;
   if (request.is_wildcard) {
-    comm->wildcards.push_back(&request);
-  } else if (Channel* channel = channel_of(event, comm)) {
-    enqueue(*channel, request);
+    route.comm->wildcards.push_back(&request);
+    ++route.comm->open_wildcards;
   }
   link(request, handle);
+}
+
+void Requests::post_probed(const Event& event, Comm* comm, Handle message) {
+  Route once = route(event, wire::mpi::kReceive, comm);
+  once.series.id = 0;  // so that nothing refers to it
+  post_receive(once, {event.start_ns, event.duration_ns, event.bytes}, message);
 }
 
 void Requests::receive_matched(const Event& event, Handle message) {
@@ -165,44 +215,62 @@ void Requests::post_matched(const Event& event, Handle message, Handle handle) {
   Request* request = take(message);
   if (request == nullptr) return process_.emit(event);
   continue_as(request->event, event);
+  request->series = {};
   if (request->state == State::kWatched) process_.emit(request->event);
   link(*request, handle);
 }
 
-void Requests::watch(const Event& event, Comm* comm, Handle handle) {
-  if (event.peer == kProcNull) return;
-  Request& request = allocate(event, State::kWatched);
-  if (request.comm.get() != comm) {
-    request.comm = comm != nullptr ? comm->shared_from_this() : nullptr;
-  }
-  link(request, handle);
+inline void Requests::watch(const Route& route, const spool::Occurrence& it, Handle handle) {
+  if (route.series.common.peer != kProcNull) link(allocate(route, it, State::kWatched), handle);
 }
 
-void Requests::complete(const wire::mpi::Completion& completion, std::uint64_t start_ticks,
+void Requests::complete(wire::mpi::Completion completion, std::uint64_t start_ticks,
                         std::int64_t end_ns) {
   Request* request = take({completion.request, start_ticks});
   if (request == nullptr) return;
-  Event& event = request->event;
-  const bool was_cancelled =
-      request->cancel_requested && completion.bytes == wire::mpi::Completion::kCancelled;
-  if (request->state == State::kWatched) {
-    if (was_cancelled && event.role == MessageRole::kSend) {
-      if (Channel* channel = channel_of(event, request->comm.get())) --channel->sent;
-    }
-    return recycle(*request);
+  if (request->cancel_requested) [[unlikely]] {
+    return complete_unusual(*request, completion, end_ns);
   }
-  if (was_cancelled) return settle(*request, State::kVoid);
+  if (request->state == State::kWatched) return recycle(*request);
+  // Mostly nothing else is open that a receive could wait for, or that waits for it.
+  const Series* series = request->series.get();
+  Channel* const channel = request->channel;
+  if (series == nullptr || channel->first != request || request->next != nullptr ||
+      request->comm->open_wildcards != 0) [[unlikely]] {
+    return complete_unusual(*request, completion, end_ns);
+  }
+  channel->first = nullptr;
+  recycle(*request);
+  const Event& posted = request->event;
+  process_.emit<spool::Numbering::kReceive>(
+      *series,
+      {posted.start_ns, posted.duration_ns, completion.bytes >= 0 ? completion.bytes : posted.bytes,
+       channel->received++, end_ns});
+}
 
-  Comm& comm = *request->comm;
-  if (request->is_wildcard) {
+void Requests::complete_unusual(Request& request, wire::mpi::Completion completion,
+                                std::int64_t end_ns) {
+  Event& event = request.event;
+  const bool was_cancelled =
+      request.cancel_requested && completion.bytes == wire::mpi::Completion::kCancelled;
+  if (request.state == State::kWatched) {
+    if (was_cancelled && event.role == MessageRole::kSend) {
+      if (Channel* channel = channel_of(event, request.comm.get())) --channel->sent;
+    }
+    return recycle(request);
+  }
+  if (was_cancelled) return settle(request, State::kVoid);
+
+  Comm& comm = *request.comm;
+  if (request.is_wildcard) {
     if (event.peer == kAny) event.peer = comm.peer(std::max(completion.source, kNone));
     if (event.tag == kAny) event.tag = std::max(completion.tag, kNone);
-    if (Channel* channel = channel_of(event, &comm)) enqueue(*channel, *request);
+    if (Channel* channel = channel_of(event, &comm)) enqueue(*channel, request);
   }
   if (completion.bytes >= 0) event.bytes = completion.bytes;
   event.received_ns = end_ns;
-  if (request->channel != nullptr) event.role = MessageRole::kReceive;
-  settle(*request, State::kMatched);
+  if (request.channel != nullptr) event.role = MessageRole::kReceive;
+  settle(request, State::kMatched);
 }
 
 // Ends an open receive, and emits whatever was waiting for that.
@@ -210,7 +278,10 @@ void Requests::settle(Request& request, State state) {
   Comm& comm = *request.comm;
   request.state = state;
   const bool was_wildcard = request.is_wildcard;
-  if (was_wildcard) comm.wildcards.erase(std::ranges::find(comm.wildcards, &request));
+  if (was_wildcard) {
+    comm.wildcards.erase(std::ranges::find(comm.wildcards, &request));
+    --comm.open_wildcards;
+  }
   if (request.channel != nullptr) {
     release(comm, *request.channel);
   } else {
@@ -224,6 +295,15 @@ void Requests::settle(Request& request, State state) {
   }
 }
 
+inline void Requests::emit(const Request& request) {
+  const Event& event = request.event;
+  const Series* series = request.series.get();
+  if (series == nullptr || event.role != MessageRole::kReceive) return process_.emit(event);
+  process_.emit<spool::Numbering::kReceive>(
+      *series,
+      {event.start_ns, event.duration_ns, event.bytes, event.message_index, event.received_ns});
+}
+
 void Requests::release(Comm& comm, Channel& channel) {
   while (channel.first != nullptr && channel.first->state != State::kOpen) {
     Request& request = *channel.first;
@@ -235,7 +315,7 @@ void Requests::release(Comm& comm, Channel& channel) {
       request.event.message_index = channel.received++;
     }
     channel.first = request.next;
-    process_.emit(request.event);
+    emit(request);
     recycle(request);
   }
 }

@@ -12,6 +12,7 @@
 #include <unordered_map>
 
 #include "runtime/drain/mpi/comms.hpp"
+#include "runtime/drain/series_cache.hpp"
 
 namespace rankscope::drain::mpi {
 
@@ -25,6 +26,7 @@ struct Request {
   };
 
   spool::Event event;
+  SeriesRef series;            // to which the event belongs if it takes a message
   std::shared_ptr<Comm> comm;  // a receive's, which may be freed before it completes
   Channel* channel = nullptr;
   Request* next = nullptr;   // in its channel, or among the free ones
@@ -43,49 +45,50 @@ struct Handle {
   std::uint64_t ticks;
 };
 
+// What is the same for all calls from one place with one envelope.
+struct Route {
+  Series series;
+  std::shared_ptr<Comm> comm;
+  Channel* channel =
+      nullptr;  // of a send or receive, unless it has a wildcard or cannot be matched
+};
+
 class Requests {
  public:
   explicit Requests(Process& process) : process_(process) {}
 
-  // Each of these emits `event`, now or later.
+  // `kind` says whether the calls send or receive. Any other kind does neither.
+  Route route(spool::Event common, wire::mpi::Kind kind, Comm* comm);
 
-  [[gnu::always_inline]] void send(spool::Event& event, Comm* comm) {
-    if (event.peer >= 0) {
-      Channel* channel = channel_of(event, comm);
-      event.role = spool::MessageRole::kSend;
-      // Without a number it still counts as traffic. No receive has this one.
-      event.message_index = channel != nullptr ? channel->sent++ : kNone;
+  // Each of these emits an event, now or later.
+
+  void send(const Route& route, spool::Occurrence it) {
+    // Without a number it still counts as traffic. No receive has this one.
+    it.message_index = route.channel != nullptr ? route.channel->sent++ : kNone;
+    process_.emit<spool::Numbering::kSend>(route.series, it);
+  }
+
+  // The route has a channel.
+  void receive(const Route& route, spool::Occurrence it) {
+    Channel& channel = *route.channel;
+    it.received_ns = it.start_ns + it.duration_ns;
+    if (channel.first != nullptr || route.comm->open_wildcards != 0) [[unlikely]] {
+      return hold(it.of(route.series.common), *route.comm, channel);
     }
-    process_.emit_inline(event);
+    it.message_index = channel.received++;
+    process_.emit<spool::Numbering::kReceive>(route.series, it);
   }
 
-  [[gnu::always_inline]] void receive(spool::Event& event, Comm* comm) {
-    if (Channel* channel = channel_of(event, comm)) {
-      event.role = spool::MessageRole::kReceive;
-      event.received_ns = event.start_ns + event.duration_ns;
-      if (channel->first != nullptr || !comm->wildcards.empty())
-        return hold(event, *comm, *channel);
-      event.message_index = channel->received++;
-    }
-    process_.emit_inline(event);
-  }
+  // These two do not block.
+  void post(const Route& route, const spool::Occurrence& it, Handle handle);
+  void post_receive(const Route& route, const spool::Occurrence& it, Handle handle);
 
-  // A non-blocking call.
-  [[gnu::always_inline]] void post(spool::Event& event, wire::mpi::Kind kind, Comm* comm,
-                                   Handle handle) {
-    if (kind == wire::mpi::kReceive) return post_receive(event, comm, handle);
-    kind == wire::mpi::kSend ? send(event, comm) : process_.emit(event);
-    watch(event, comm, handle);
-  }
-
-  void post_receive(spool::Event& event, Comm* comm, Handle handle);
-
-  // The same for the message that a probe took, and that post_receive() was told of.
+  // A probe has taken a message, which is then as good as a receive that is posted.
+  void post_probed(const spool::Event& event, Comm* comm, Handle message);
   void receive_matched(const spool::Event& event, Handle message);
   void post_matched(const spool::Event& event, Handle message, Handle handle);
 
-  void complete(const wire::mpi::Completion& completion, std::uint64_t start_ticks,
-                std::int64_t end_ns);
+  void complete(wire::mpi::Completion completion, std::uint64_t start_ticks, std::int64_t end_ns);
   void cancel(Handle handle);
   void free(Handle handle);
 
@@ -103,24 +106,31 @@ class Requests {
   static constexpr int kRecentBits = 8;
 
   Request& allocate(const spool::Event& event, Request::State state);
+  Request& allocate(const Route& route, const spool::Occurrence& it, Request::State state);
   void recycle(Request& request);
-  void make_room();
+  [[gnu::noinline]] void make_room();
   Request*& newest(std::uint64_t handle);
   [[gnu::noinline]] Request*& add_handle(std::uint64_t handle);
   void link(Request& request, Handle handle);
   Request** find(Handle handle);
   Request* take(Handle handle);
 
-  [[gnu::always_inline]] Channel* channel_of(const spool::Event& event, Comm* comm) {
+  Channel* channel_of(const spool::Event& event, Comm* comm) {
     if ((event.peer | event.tag | event.comm) < 0) return nullptr;
     Channel* channel = process_.has_gap() ? nullptr : comm->channel(event.peer, event.tag);
     if (channel == nullptr) note_unmatched();
     return channel;
   }
-  [[gnu::cold]] void note_unmatched();
-  void watch(const spool::Event& event, Comm* comm, Handle handle);
-  void hold(const spool::Event& event, Comm& comm, Channel& channel);
-  void settle(Request& request, Request::State state);
+  [[gnu::noinline]] void note_unmatched();
+  void watch(const Route& route, const spool::Occurrence& it, Handle handle);
+  void emit(const Request& request);
+  [[gnu::noinline]] void post_unusual_receive(const Route& route, const spool::Occurrence& it,
+                                              Handle handle);
+  [[gnu::noinline]] void complete_unusual(Request& request, wire::mpi::Completion completion,
+                                          std::int64_t end_ns);
+  [[gnu::noinline]] static void change_comm(Request& request, const Route& route);
+  [[gnu::noinline]] void hold(const spool::Event& event, Comm& comm, Channel& channel);
+  [[gnu::noinline]] void settle(Request& request, Request::State state);
   void release(Comm& comm, Channel& channel);
   void abandon_open_receives();
 

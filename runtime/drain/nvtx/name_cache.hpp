@@ -1,6 +1,7 @@
 #pragma once
 
 #include <array>
+#include <atomic>
 #include <bit>
 #include <cstdint>
 #include <cstring>
@@ -52,8 +53,8 @@ class NameCache {
   static constexpr std::size_t kBytesPerEntry = 96;
   static constexpr std::uint64_t kMixer = 0x9e3779b97f4a7c15;
 
-  static std::size_t& count() {
-    static std::size_t caches = 0;  // the drain has one thread
+  static std::atomic<std::size_t>& count() {
+    static std::atomic<std::size_t> caches = 0;
     return caches;
   }
 

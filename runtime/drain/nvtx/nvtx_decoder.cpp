@@ -8,7 +8,8 @@
 #include "runtime/drain/nvtx/counters.hpp"
 #include "runtime/drain/nvtx/name_cache.hpp"
 #include "runtime/drain/nvtx/nccl.hpp"
-#include "runtime/drain/process.hpp"
+#include "runtime/drain/record_run.hpp"
+#include "runtime/drain/series_cache.hpp"
 #include "runtime/wire/nvtx_records.hpp"
 
 namespace rankscope::drain {
@@ -61,17 +62,51 @@ struct Range {
   int inner_phase = kNone;
   bool borrows_phase = false;  // from the main thread, or from PyTorch
   bool is_captured = false;
+  SeriesRef series;
 };
+
+// A range with nothing but a name, as it is pushed in one phase.
+struct KnownRange {
+  static constexpr std::size_t kMaxWords = 16;
+  using Text = std::array<std::uint64_t, kMaxWords>;
+
+  std::uint64_t header = 0;  // the record's first word, with its size, domain and level
+  int phase = kNone, track = 0;
+  Text text{};  // with its padding
+  Range range;
+  Series series;
+};
+
+// Of the text's two ends. The record has text.
+[[gnu::always_inline]] inline std::uint64_t hash_of_push(const Track& thread,
+                                                         const RingRecord& record) {
+  constexpr std::uint64_t kMixer = 0x9e3779b97f4a7c15;
+  const std::uint64_t first =
+      word_at(record.bytes.data() + sizeof(wire::RecordHeader)) + thread.index();
+  const std::uint64_t last =
+      word_at(record.bytes.data() + record.bytes.size() - sizeof(std::uint64_t));
+  return ((first * kMixer + thread.nvtx_phase()) * kMixer + last + (last >> 32)) * kMixer;
+}
 
 // One stack for all domains, so that the phase is the innermost range of any.
 using Stack = std::vector<Range>;
 
 class NvtxDecoder final : public Decoder {
  public:
-  explicit NvtxDecoder(Process& process)
-      : process_(process), recording_(process.recording()), nccl_(process) {}
+  explicit NvtxDecoder(Process& process) : process_(process), nccl_(process), known_(process) {}
 
-  bool decode(Track& thread, const RingRecord& record) override {
+  [[gnu::flatten]] void decode_run(Track& thread, RecordRun& run,
+                                   std::uint8_t /*first_kind*/) override {
+    known_.refresh();
+    Stack& stack = stack_of(thread);
+    for (RingRecord record{}; run.take(record, wire::kFirstNvtxKind);) {
+      if (record.header.kind == wire::kNvtxPop && pop_known(thread, stack, record)) continue;
+      if (record.header.kind == wire::kNvtxPush && push_known(thread, stack, record)) continue;
+      run.refused += decode(thread, {record.header, record.bytes, record.time_ns}) ? 0 : 1;
+    }
+  }
+
+  [[gnu::noinline]] bool decode(Track& thread, const RingRecord& record) override {
     switch (record.header.kind) {
       case wire::kNvtxDomain:
       case wire::kNvtxCategory:
@@ -106,7 +141,7 @@ class NvtxDecoder final : public Decoder {
     if (!parse(record, call)) return false;
     switch (record.header.kind) {
       case wire::kNvtxPush:
-        push(thread, call);
+        push(thread, call, record);
         return true;
       case wire::kNvtxPop:
         pop(thread, call);
@@ -140,6 +175,7 @@ class NvtxDecoder final : public Decoder {
     if (*name != text) {
       *name = text;
       names_.clear();
+      known_.clear();
     }
     return true;
   }
@@ -166,7 +202,7 @@ class NvtxDecoder final : public Decoder {
         const auto named = categories_.find(scope(domain, category));
         name.nvtx_category = named != categories_.end() ? named->second : std::to_string(category);
       }
-      return recording_.name(name);
+      return process_.recording().name(name);
     });
   }
 
@@ -197,8 +233,8 @@ class NvtxDecoder final : public Decoder {
   }
 
   void open(Range& range) {
-    range.is_captured = process_.window().range_opened(recording_.catalog().names[range.opened_as],
-                                                       range.event.start_ns);
+    range.is_captured = process_.window().range_opened(
+        process_.recording().catalog().names[range.opened_as], range.event.start_ns);
   }
 
   void close(Range& range, std::int64_t end_ns, Nesting nesting) {
@@ -234,7 +270,7 @@ class NvtxDecoder final : public Decoder {
     stack.erase(stack.begin() + static_cast<std::ptrdiff_t>(place));
     for (; place < stack.size(); ++place) {
       stack[place].event.phase = phase;
-      phase = stack[place].inner_phase = recording_.phase(phase, stack[place].opened_as);
+      phase = stack[place].inner_phase = process_.recording().phase(phase, stack[place].opened_as);
     }
     thread.set_phase(phase, end_ns);
   }
@@ -260,7 +296,73 @@ class NvtxDecoder final : public Decoder {
     process_.lose(1, "nvtx-too-many-open", "too many NVTX ranges were open at once");
   }
 
-  void push(Track& thread, const Call& call) {
+  static bool could_be_known(const RingRecord& record) {
+    return record.header.flags == 0 &&
+           record.bytes.size() - sizeof(wire::RecordHeader) - 1 < sizeof(KnownRange::Text);
+  }
+
+  [[gnu::always_inline]] const KnownRange* find_known(const Track& thread,
+                                                      const RingRecord& record) const {
+    return known_.find(
+        hash_of_push(thread, record), [&](const KnownRange& known) __attribute__((always_inline)) {
+          std::uint64_t differences = known.header ^ word_at(record.bytes.data());
+          const std::uint64_t* word = known.text.data();
+          for (std::size_t at = sizeof(wire::RecordHeader); at < record.bytes.size();
+               at += sizeof *word)
+            differences |= *word++ ^ word_at(record.bytes.data() + at);
+          return differences == 0 && known.phase == thread.nvtx_phase() &&
+                 known.track == thread.index();
+        });
+  }
+
+  // These two give false, and have done nothing, unless it is the usual case.
+  [[gnu::always_inline]] bool push_known(Track& thread, Stack& stack, const RingRecord& record) {
+    if (!could_be_known(record)) return false;
+    const KnownRange* known = find_known(thread, record);
+    if (known == nullptr || stack.size() >= kMaxDepth) return false;
+    for (auto outer = stack.rbegin(); outer != stack.rend(); ++outer) {
+      if (outer->domain != known->range.domain) continue;
+      if (outer->level >= known->range.level) return false;
+      break;
+    }
+    stack.push_back(known->range);
+    stack.back().event.start_ns = record.time_ns;
+    thread.set_phase(known->range.inner_phase, record.time_ns);
+    return true;
+  }
+
+  [[gnu::always_inline]] bool pop_known(Track& thread, Stack& stack, const RingRecord& record) {
+    if (stack.empty() || record.header.flags != 0) return false;
+    const Range& range = stack.back();
+    const Series* series = range.series.get();
+    const std::int64_t start_ns = range.event.start_ns;
+    // A range whose parent has closed before it has moved to another phase.
+    if (series == nullptr || record.header.value != wire::nvtx_place(range.domain, range.level) ||
+        range.event.phase != series->common.phase) {
+      return false;
+    }
+    process_.emit(*series, {start_ns, std::max(record.time_ns, start_ns) - start_ns});
+    thread.set_phase(series->common.phase, record.time_ns);
+    stack.pop_back();
+    return true;
+  }
+
+  void remember(const Track& thread, const Range& range, const RingRecord& record) {
+    const NameRow& name = process_.recording().catalog().names[range.opened_as];
+    if (!could_be_known(record) || is_nccl(range.domain) || !std::isnan(range.event.payload) ||
+        process_.window().is_captured_range(name) || find_known(thread, record) != nullptr) {
+      return;
+    }
+    KnownRange known{
+        word_at(record.bytes.data()),     thread.nvtx_phase(), thread.index(), {}, range,
+        process_.make_series(range.event)};
+    const std::string_view text = record.tail<wire::RecordHeader>();
+    std::memcpy(known.text.data(), text.data(), text.size());
+    KnownRange& added = known_.add(hash_of_push(thread, record), known);
+    added.range.series = SeriesRef(added.series);
+  }
+
+  void push(Track& thread, const Call& call, const RingRecord& record) {
     Stack& stack = stack_of(thread);
     unwind(thread, stack, call, call.level);
     if (stack.size() >= kMaxDepth) return lose_range();
@@ -270,7 +372,8 @@ class NvtxDecoder final : public Decoder {
       range.event.phase = (thread.phase() != kNone ? thread : process_.main_thread()).phase();
       range.borrows_phase = true;
     }
-    range.inner_phase = recording_.phase(range.event.phase, range.event.name);
+    range.inner_phase = process_.recording().phase(range.event.phase, range.event.name);
+    remember(thread, range, record);
     thread.set_phase(range.inner_phase, call.time_ns);
     open(range);
   }
@@ -303,9 +406,9 @@ class NvtxDecoder final : public Decoder {
   }
 
   Process& process_;
-  Recording& recording_;
   const Range blank_{};  // Copying it is cheaper than the string instruction that zeroes a new one.
   NcclCalls nccl_;
+  SeriesCache<KnownRange> known_;
   NameCache<int> names_;
   std::array<std::string, wire::kMaxNvtxDomains> domains_;
   std::unordered_map<std::uint64_t, std::string> categories_;

@@ -51,7 +51,7 @@ std::uint32_t read_records(wire::RingHeader* ring, std::uint32_t count) {
     session.folder->control().heartbeat.fetch_add(1);
     std::this_thread::sleep_for(std::chrono::milliseconds(30));
     reader.refresh(false);
-    for (; reader.peek(record, ~0ULL); reader.take(record)) {
+    for (; reader.peek(record, ~0ULL); reader.take(record.bytes.size())) {
       if (record.header.kind == wire::kStall) continue;
       const std::string tail(lengths() % (number % 100 == 0 ? 16000 : 200),
                              static_cast<char>(number | 1));
@@ -90,7 +90,8 @@ TEST(Ring, WithTheAgentGoneEventsAreDroppedAndCounted) {
     drain::RingReader reader(ring_of(thread));
     reader.refresh(true);
     std::uint32_t kept = 0;
-    for (drain::RingRecord record{}; reader.peek(record, ~0ULL); reader.take(record)) ++kept;
+    for (drain::RingRecord record{}; reader.peek(record, ~0ULL); reader.take(record.bytes.size()))
+      ++kept;
     EXPECT_LT(kept, kCount);
     EXPECT_EQ(kept + page.as<wire::ProcessPage>()->lost_events - lost_before, kCount);
   });
@@ -109,7 +110,7 @@ TEST(Ring, AnAgentThatNeverTakesTheRingIsNotWaitedForAndTheGapIsMarked) {
     }
     drain::RingReader reader(ring_of(thread));
     drain::RingRecord record{};
-    for (reader.refresh(false); reader.peek(record, ~0ULL);) reader.take(record);
+    for (reader.refresh(false); reader.peek(record, ~0ULL);) reader.take(record.bytes.size());
     reader.release();
     thread.append(wire::RecordHeader{.kind = wire::kNote});
     reader.refresh(false);
