@@ -109,12 +109,12 @@ void Collector::run(const placement::CpuSet& step_cpus, const sampling::GpuChoic
     run_jobs();
     take_gpus(std::chrono::seconds(0));
     const std::int64_t began_ns = wire::clock_ns();
-    std::int64_t wanted_ns = session_->pass();
+    const std::int64_t poll_ns = session_->pass();
     writer_.set_drained(began_ns);
     const std::int64_t now_ns = wire::clock_ns();
     enforce_limits(now_ns);
-    wanted_ns =
-        std::min(wanted_ns, snapshots_.poll(*session_, *recording_, progress_.is_progressing()));
+    const std::int64_t snapshot_ns =
+        snapshots_.poll(*session_, *recording_, progress_.is_progressing());
     if (now_ns >= checkpoint_ns) {
       // Sooner in a young run, and later where the catalog is slow to write.
       const std::int64_t cpu_ns = wire::clock_ns(CLOCK_THREAD_CPUTIME_ID);
@@ -128,11 +128,22 @@ void Collector::run(const placement::CpuSet& step_cpus, const sampling::GpuChoic
                             200 * cost_ns);
     }
     if (is_finishing_) break;
-    folder_.wait_for_doorbell(rings, std::min(wanted_ns - wire::clock_ns(), kPassPeriodNs));
+    wait_for_pass(rings, std::min(snapshot_ns, wire::clock_ns() + kPassPeriodNs), poll_ns);
   }
   run_jobs();
   session_->finish();
   take_gpus(std::chrono::seconds(2));
+}
+
+// Each pass begins with cold caches, so where records are many, a sampler's turn brings none.
+void Collector::wait_for_pass(std::uint32_t rings, std::int64_t latest_ns, std::int64_t poll_ns) {
+  const std::int64_t pass_ns = std::min(latest_ns, session_->next_pass_ns().value_or(poll_ns));
+  while (true) {
+    folder_.wait_for_doorbell(rings, std::min(pass_ns, poll_ns) - wire::clock_ns());
+    const std::int64_t now_ns = wire::clock_ns();
+    if (now_ns >= pass_ns || folder_.control().doorbell.load() != rings) return;
+    poll_ns = session_->poll_observers(now_ns);
+  }
 }
 
 void Collector::enforce_limits(std::int64_t now_ns) {

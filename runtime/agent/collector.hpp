@@ -49,6 +49,7 @@ class Collector {
 
  private:
   void run(const placement::CpuSet& step_cpus, const sampling::GpuChoice& own_gpus);
+  void wait_for_pass(std::uint32_t rings, std::int64_t latest_ns, std::int64_t poll_ns);
   void run_jobs();
   void enforce_limits(std::int64_t now_ns);
 

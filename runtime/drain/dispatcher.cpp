@@ -41,7 +41,7 @@ void Dispatcher::decode(const std::vector<ProcessReader*>& readers, std::uint64_
   std::erase_if(jobs_, [](const Job& job) { return job.bytes == 0; });
   // A pass that is late must not lengthen the next period.
   const std::int64_t period_ns = std::max<std::int64_t>(
-      std::min(now_ns, next_pass_ns_) - std::exchange(last_pass_ns_, now_ns), 1);
+      std::min(now_ns, next_pass_ns_.value_or(now_ns)) - std::exchange(last_pass_ns_, now_ns), 1);
   const double bytes_per_ns = static_cast<double>(bytes) / static_cast<double>(period_ns);
 
   // No rank's records can be divided, and a spare core does the work at no cost to any rank.
@@ -59,9 +59,9 @@ void Dispatcher::decode(const std::vector<ProcessReader*>& readers, std::uint64_
   }
 
   const double wanted_ns = static_cast<double>(threads * kUsualShareBytes) / bytes_per_ns;
-  next_pass_ns_ = wanted_ns < kSecondNs
-                      ? now_ns + std::max(static_cast<std::int64_t>(wanted_ns), kShortestPeriodNs)
-                      : INT64_MAX;
+  next_pass_ns_.reset();
+  if (wanted_ns < kSecondNs)
+    next_pass_ns_ = now_ns + std::max(static_cast<std::int64_t>(wanted_ns), kShortestPeriodNs);
 }
 
 void Dispatcher::decode_in_shares(std::size_t shares, std::uint64_t bytes,

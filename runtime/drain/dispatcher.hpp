@@ -3,6 +3,7 @@
 #include <atomic>
 #include <cstdint>
 #include <mutex>
+#include <optional>
 #include <vector>
 
 #include "runtime/drain/crew.hpp"
@@ -21,8 +22,9 @@ class Dispatcher {
   void decode(const std::vector<ProcessReader*>& readers, std::uint64_t until_ticks,
               std::int64_t now_ns);
 
-  // At the present rate, a pass at this time keeps no core for much more than a millisecond.
-  [[nodiscard]] std::int64_t next_pass_ns() const { return next_pass_ns_; }
+  // At the present rate, a pass at this time keeps each core for about a millisecond. Empty if that
+  // is over a second away.
+  [[nodiscard]] std::optional<std::int64_t> next_pass_ns() const { return next_pass_ns_; }
 
  private:
   struct Job {
@@ -40,7 +42,8 @@ class Dispatcher {
   Crew crew_;
   std::mutex node_mutex_;
   std::vector<Job> jobs_;
-  std::int64_t last_pass_ns_ = 0, next_pass_ns_ = INT64_MAX;
+  std::int64_t last_pass_ns_ = 0;
+  std::optional<std::int64_t> next_pass_ns_;
 };
 
 }  // namespace rankscope::drain

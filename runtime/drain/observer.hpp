@@ -20,9 +20,11 @@ class Observer {
   // It may have been reaped already. The Process stays valid until the drain ends.
   virtual void process_ended(Process& process, std::int64_t end_ns) = 0;
 
-  // After each pass, which has decoded every record up to `now_ns`. Gives the time at which it
-  // wants the next; one comes a few times a second anyway.
+  // Gives the time at which it wants to be polled next. It is after each pass anyway, which is a
+  // few times a second.
   virtual std::int64_t poll(std::int64_t now_ns) = 0;
+  // After that poll: every record up to `now_ns` has been decoded.
+  virtual void pass_ended(std::int64_t /*now_ns*/) {}
 
   virtual void finish(std::int64_t now_ns) = 0;
 

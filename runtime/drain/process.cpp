@@ -1,7 +1,6 @@
 #include "runtime/drain/process.hpp"
 
 #include <algorithm>
-#include <atomic>
 #include <limits>
 
 #include "runtime/os/format.hpp"
@@ -185,11 +184,11 @@ void Process::spool_if_kept(const Series& series, const spool::Occurrence& it) {
 }
 
 Series Process::make_series(const spool::Event& common) {
-  // A batch at a time, so that threads seldom meet here.
-  constexpr std::uint64_t kBatch = 256;
-  static std::atomic<std::uint64_t> next_batch = kBatch;
-  if (next_series_id_ % kBatch == 0) next_series_id_ = next_batch.fetch_add(kBatch);
-  return {{common, next_series_id_++}, tally_of(common, Nesting::kInsidePhase)};
+  // A process's series take a lane's slots in turn, and each process begins at another.
+  constexpr std::uint64_t kSlotsApart = 37;
+  const std::uint64_t own = static_cast<std::uint64_t>(index_ + 1) << 40;
+  return {{common, own + index_ * kSlotsApart + series_made_++},
+          tally_of(common, Nesting::kInsidePhase)};
 }
 
 void Process::choose_traffic(int dest) {

@@ -227,7 +227,7 @@ class Process {
   mutable TickClock::Stretch stretch_;
   mutable std::unique_lock<std::mutex> node_lock_;
   mutable bool wants_node_ = false;
-  std::uint64_t series_epoch_ = 0, next_series_id_ = 0;
+  std::uint64_t series_epoch_ = 0, series_made_ = 0;
   int known_phase_ = kNone;  // the last one whose total was looked up
   SummaryRow* known_phase_total_ = nullptr;
   int index_;

@@ -264,14 +264,20 @@ std::int64_t Session::pass() {
   }
 
   folder_.control().heartbeat.fetch_add(1);
-  std::int64_t next_ns = dispatcher_->next_pass_ns();
-  for (const auto& observer : observers_) next_ns = std::min(next_ns, observer->poll(now_ns_));
+  const std::int64_t next_ns = poll_observers(now_ns_);
+  for (const auto& observer : observers_) observer->pass_ended(now_ns_);
   // Only now, since their last call-path samples needed it.
   for (Process* process : just_ended_) {
     process->forget_history(now_ns_, true);
     ranks_.retire(*process);
   }
   just_ended_.clear();
+  return next_ns;
+}
+
+std::int64_t Session::poll_observers(std::int64_t now_ns) {
+  std::int64_t next_ns = std::numeric_limits<std::int64_t>::max();
+  for (const auto& observer : observers_) next_ns = std::min(next_ns, observer->poll(now_ns));
   return next_ns;
 }
 

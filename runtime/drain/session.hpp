@@ -29,8 +29,13 @@ class Session {
     dispatcher_.emplace(recording_.sink(), folder_.control().heartbeat, std::move(cpus));
   }
 
-  // Gives the time at which the next pass is wanted.
+  // These give the time at which the observers want to be polled next.
   std::int64_t pass();
+  std::int64_t poll_observers(std::int64_t now_ns);
+  // When the next pass should come, unless records are so few that any time will do.
+  [[nodiscard]] std::optional<std::int64_t> next_pass_ns() const {
+    return dispatcher_->next_pass_ns();
+  }
 
   void thin_metrics();
 

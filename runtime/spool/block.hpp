@@ -3,12 +3,16 @@
 #include <algorithm>
 #include <limits>
 #include <string>
+#include <vector>
 
 #include "runtime/spool/format.hpp"
+#include "runtime/spool/series.hpp"
 
 namespace rankscope::spool {
 
 constexpr std::int64_t kNever = std::numeric_limits<std::int64_t>::min();
+constexpr std::size_t kMaxBlockRows = codec::kStreamBytes;
+constexpr std::size_t kMaxStrandBytes = codec::kStreamBytes + Strand::kMaxBytes;
 
 // Rows on their way to a segment. It is filled, packed, stored by a Stream, and begun again.
 template <typename Row>
@@ -20,27 +24,24 @@ struct Block {
   }
 
   // The encoder must not be full.
-  void add(const Row& row) { add(row, static_cast<std::uint8_t>(Layout<Row>::kind(row))); }
-  void add(const Row& row, std::uint8_t slot) {
-    count(row);
-    encoder.template add<~0U>(row, slot);
+  void add(const Row& row) {
+    count(row, 1, Layout<Row>::end_ns(row));
+    encoder.add(row);
   }
 
-  [[gnu::always_inline]] void count(const Row& row) {
-    if constexpr (requires { row.flags; }) {
-      if ((row.flags & kMessageOnly) != 0) [[unlikely]] {
-        ++message_only_rows;
-      }
-    }
-    header.latest_ns = std::max(header.latest_ns, Layout<Row>::end_ns(row));
+  void count(const Row& like, std::uint32_t rows, std::int64_t latest_ns) {
+    header.rows += rows;
+    header.latest_ns = std::max(header.latest_ns, latest_ns);
+    if constexpr (requires { like.flags; })
+      message_only_rows += (like.flags & kMessageOnly) != 0 ? rows : 0;
   }
 
   // Leaves room for the header at the start of `packed`.
-  void pack() {
-    header.rows = encoder.rows();
+  void pack(std::string_view strands = {}) {
     if (header.rows == 0) return;
     packed.resize(sizeof header);
     encoder.pack(packed);
+    if (!strands.empty()) append_frame(packed, strands, Content::kNoise);
     header.packed_bytes = packed.size() - sizeof header;
   }
 
@@ -50,5 +51,17 @@ struct Block {
   std::string packed;
   Encoder<Row> encoder;
 };
+
+// Replaces `rows` with those of a block's frames. Throws Damaged.
+template <typename Row>
+void unpack_block(std::string_view frames, std::vector<Row>& rows) {
+  rows.clear();
+  Decoder<Row> decoder(frames);
+  while (!decoder.done()) rows.push_back(decoder.next());
+  if constexpr (std::is_same_v<Row, Event>) {
+    frames.remove_prefix(decoder.packed_bytes());
+    if (!frames.empty()) unpack_strands(take_frame(frames, kMaxStrandBytes), rows, kMaxBlockRows);
+  }
+}
 
 }  // namespace rankscope::spool

@@ -10,8 +10,6 @@
 namespace rankscope::spool {
 namespace {
 
-// Jitter in times has no repeats to find, so this level all but skips the search.
-constexpr int kNoiseLevel = -100;
 constexpr int kRepetitiveLevel = 1;
 
 }  // namespace
@@ -21,8 +19,9 @@ void append_frame(std::string& packed, std::string_view bytes, Content content) 
                                                                                   ZSTD_freeCCtx);
   if (!context) throw std::bad_alloc();
   ZSTD_CCtx_setParameter(context.get(), ZSTD_c_checksumFlag, 1);
+  // Jitter in times has no repeats to find, and the lowest level skips the search.
   ZSTD_CCtx_setParameter(context.get(), ZSTD_c_compressionLevel,
-                         content == Content::kNoise ? kNoiseLevel : kRepetitiveLevel);
+                         content == Content::kNoise ? ZSTD_minCLevel() : kRepetitiveLevel);
   const std::size_t start = packed.size();
   packed.resize(start + ZSTD_compressBound(bytes.size()));
   const std::size_t size = ZSTD_compress2(context.get(), packed.data() + start,

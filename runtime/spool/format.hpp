@@ -2,7 +2,10 @@
 // except a member added at the end of a struct's `fields`, or of a Layout whose mask has room.
 //
 //   catalog                           kCatalogMagic | kVersion | a frame per member of Checkpoint
-//   events.N, metrics.N, samples.N    segments, each a row of: BlockHeader | block (row_codec.hpp)
+//   events.N, metrics.N, samples.N    segments, each a row of: BlockHeader | block
+//
+// A block is two frames of rows (row_codec.hpp). From version 2, one of events may have a third
+// (series.hpp).
 #pragma once
 
 #include <algorithm>
@@ -16,7 +19,7 @@
 
 namespace rankscope::spool {
 
-constexpr std::uint32_t kVersion = 1;
+constexpr std::uint32_t kVersion = 2;
 constexpr std::string_view kCatalogFile = "catalog";
 constexpr std::string_view kCatalogMagic = "rankscope part\n";
 constexpr std::array<std::string_view, 3> kSegmentPrefixes = {"events.", "metrics.", "samples."};

@@ -1,8 +1,10 @@
 // One thread's way into the spool's events.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
+#include <memory>
 
 #include "runtime/spool/block.hpp"
 
@@ -10,81 +12,86 @@ namespace rankscope::spool {
 
 constexpr std::size_t kMaxLanes = 32;
 
-// All that differs between the events of one Series.
-struct Occurrence {
-  std::int64_t start_ns = 0;
-  std::int64_t duration_ns = 0;
-  std::int64_t bytes = kNone;
-  std::int64_t message_index = 0;
-  std::int64_t received_ns = 0;
-  std::int32_t sequence = kNone;
-
-  [[nodiscard, gnu::always_inline]] Event of(Event event) const {
-    event.start_ns = start_ns;
-    event.duration_ns = duration_ns;
-    event.bytes = bytes;
-    event.message_index = message_index;
-    event.received_ns = received_ns;
-    event.sequence = sequence;
-    return event;
-  }
-};
-
-// Events that are alike, such as the sends from one line to one peer. Programs repeat themselves,
-// so most of an event need not be compared with the last one, or even be put together.
-struct Series {
-  Event common;
-  std::uint64_t id = 0;  // No two with different `common` have had the same. 0 is no series.
-};
-
-// Which of an Occurrence's last three fields a series uses. The others must have their defaults.
-enum class Numbering : std::uint8_t { kNone, kSend, kReceive, kCollective };
-
 class Lane {
  public:
+  // A series has the slot that its id's low bits give, until another needs it.
+  static constexpr std::size_t kSlots = 256;
+  static constexpr std::size_t kMaxHeldRows = kMaxBlockRows + kSlots * (1 + Strand::kMaxEvents);
+
   virtual ~Lane() = default;
 
   void add(const Event& event);
 
   template <Numbering kNumbering>
-  [[gnu::always_inline]] void add(const Series& series, const Occurrence& it) {
-    constexpr bool kReceives = kNumbering == Numbering::kReceive;
-    constexpr auto kMask = [](auto member, bool is_used) {
-      return is_used ? codec::mask_of<Event>(member) : 0;
-    };
-    constexpr std::uint32_t kVarying =
-        kMask(&Event::bytes, true) |
-        kMask(&Event::message_index, kReceives || kNumbering == Numbering::kSend) |
-        kMask(&Event::received_ns, kReceives) |
-        kMask(&Event::sequence, kNumbering == Numbering::kCollective);
-    const auto slot = static_cast<std::uint8_t>(series.id);
-    if (slot_owners_[slot] != series.id || it.start_ns <= stragglers_end_ns_) [[unlikely]] {
-      return add_first(series, Occurrence(it));
+  void add(const Series& series, const Occurrence& it) {
+    Open& open = *open_[series.id % kSlots];
+    const std::int64_t number = number_of(it, kNumbering);
+    const std::uint64_t end_ns = std::uint64_t{0} + it.start_ns + it.duration_ns;
+    const std::array<std::uint64_t, Strand::kStepCount> steps = {
+        std::uint64_t{0} + it.start_ns - open.last_start_ns, std::uint64_t{0} + it.duration_ns,
+        std::uint64_t{1} + it.bytes,
+        kNumbering == Numbering::kNone ? 0 : std::uint64_t{0} + number - open.last_number,
+        kNumbering == Numbering::kReceive ? it.received_ns - end_ns : 0};
+    if (open.series_id != series.id ||
+        (steps[0] | steps[1] | steps[2] | steps[3] | steps[4]) > INT32_MAX) [[unlikely]] {
+      return begin_strand(series, Occurrence(it), kNumbering);
     }
-    const Event row = it.of({.flags = series.common.flags,
-                             .role = kReceives ? MessageRole::kReceive : MessageRole::kNeither});
-    block_.count(row);
-    block_.encoder.add<kVarying>(row, slot);
-    if (block_.encoder.full()) [[unlikely]] {
-      flush();
+    const std::size_t index = open.strand.events++;
+    const auto keep = [&](Strand::Step step) {
+      if (step < Strand::steps_of(kNumbering))
+        open.strand.steps[step][index] = static_cast<std::int32_t>(steps[step]);
+    };
+    keep(Strand::kStart);
+    keep(Strand::kDuration);
+    keep(Strand::kBytes);
+    keep(Strand::kNumber);
+    keep(Strand::kReceipt);
+    open.last_start_ns = it.start_ns;
+    if (kNumbering != Numbering::kNone) open.last_number = number;
+    open.latest_ns =
+        std::max(open.latest_ns, static_cast<std::int64_t>(end_ns + steps[Strand::kReceipt]));
+    if (index + 1 == Strand::kMaxEvents) [[unlikely]] {
+      finish(open);
     }
   }
 
-  virtual void flush() = 0;
+  // Stores all that it holds.
+  void flush();
 
  protected:
-  // For an event that began in the run's start, which is kept apart.
-  virtual void add_straggler(const Event& event) = 0;
-  void pack();
+  Lane();
 
+  // Stores the block, which is packed. After the `last` of a flush, the lane may change streams.
+  virtual void store(Block<Event>& block, bool is_last) = 0;
+  // Events that began by this time belong to the run's start, which is kept apart.
+  virtual void add_straggler(const Event& event) = 0;
   std::int64_t stragglers_end_ns_ = kNever;
-  Block<Event> block_;
 
  private:
-  void add_first(const Series& series, const Occurrence& it);
-  void add(const Event& event, std::uint8_t slot, std::uint64_t series_id);
+  // A series' latest events, which are in no block yet.
+  struct Open {
+    std::uint64_t series_id = 0;
+    std::int64_t last_start_ns = 0, last_number = 0, latest_ns = 0;
+    Strand strand;
+    Event first;
+  };
 
-  std::array<std::uint64_t, codec::kSlots> slot_owners_{};  // the series of each one's last row
+  static constexpr std::int64_t number_of(const Occurrence& it, Numbering numbering) {
+    return numbering == Numbering::kCollective ? it.sequence : it.message_index;
+  }
+  void begin_strand(const Series& series, const Occurrence& it, Numbering numbering);
+  void finish(Open& open);
+  void move_to_block(Open& open);
+  void make_room();
+  void store_block(bool is_last);
+  [[nodiscard]] bool is_nearly_full() const;
+
+  Open unused_;  // stands in for the slots that no series has had, which saves their memory
+  std::array<Open*, kSlots> open_{};
+  std::vector<std::unique_ptr<Open>> made_;
+  Block<Event> block_;
+  std::size_t strand_bytes_ = 0;
+  std::array<char, kMaxStrandBytes> strands_{};
 };
 
 }  // namespace rankscope::spool

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "runtime/spool/archive.hpp"
+#include "runtime/spool/block.hpp"
 
 namespace rankscope::spool {
 namespace {
@@ -79,9 +80,8 @@ bool Blocks::next_in_segment() {
   if (bytes.size() < sizeof header_) return false;
   std::memcpy(&header_, bytes.data(), sizeof header_);
   const bool sound = header_.checksum == header_.expected_checksum() &&
-                     header_.version == kVersion && header_.stream == stream_ && header_.rows > 0 &&
-                     header_.rows <= codec::kStreamBytes &&
-                     header_.packed_bytes <= kMaxPackedBytes &&
+                     header_.version <= kVersion && header_.stream == stream_ && header_.rows > 0 &&
+                     header_.rows <= kMaxBlockRows && header_.packed_bytes <= kMaxPackedBytes &&
                      header_.rows_before >= survey_.known_rows && header_.rows_before < kMaxRows;
   if (!sound) return false;
   if (survey_.known_rows == 0) survey_.first_row = header_.rows_before;
@@ -96,10 +96,8 @@ bool Blocks::next_in_segment() {
 
 template <typename Row>
 void Blocks::read(std::vector<Row>& rows) const {
-  rows.clear();
   try {
-    Decoder<Row> decoder(file_->read(block_end_ - header_.packed_bytes, header_.packed_bytes));
-    while (!decoder.done()) rows.push_back(decoder.next());
+    unpack_block(file_->read(block_end_ - header_.packed_bytes, header_.packed_bytes), rows);
     if (rows.size() != header_.rows) rows.clear();
   } catch (const Damaged&) {
     rows.clear();

@@ -1,5 +1,5 @@
-// Packs rows into self-contained blocks. Each row is stored as its difference from an earlier row
-// like it, which waits in one of 256 slots. A block is two
+// Packs rows into self-contained blocks. Each row is stored as its difference from the last row of
+// its kind (for an event, its track and name), which waits in one of 256 slots. A block is two
 // zstd frames, since what repeats compresses much faster without the jitter of times in it:
 //
 //   shapes, per row:  slot (1 byte) | mask of changed fields | a difference per changed kSteady
@@ -9,6 +9,7 @@
 // more.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdint>
@@ -17,7 +18,6 @@
 #include <string_view>
 #include <tuple>
 #include <type_traits>
-#include <utility>
 #include <vector>
 
 #include "runtime/spool/compression.hpp"
@@ -53,24 +53,6 @@ template <const auto& Members, typename Visit>
   (Indexes{});
 }
 
-// The bits that those members have in a row's mask.
-template <typename Row>
-constexpr std::uint32_t mask_of(auto... members) {
-  std::uint32_t mask = 0;
-  std::uint32_t bit = 1;
-  const auto is_same = [](auto one, auto other) {
-    if constexpr (std::is_same_v<decltype(one), decltype(other)>) return one == other;
-    return false;
-  };
-  const auto visit = [&](auto member) {
-    mask |= (is_same(member, members) || ...) ? bit : 0;
-    bit <<= 1;
-  };
-  std::apply([&](auto... all) { (visit(all), ...); },
-             std::tuple_cat(Layout<Row>::kSteady, Layout<Row>::kSparse));
-  return mask;
-}
-
 template <typename Field>
 std::uint64_t to_bits(Field value) {
   if constexpr (std::is_floating_point_v<Field>) {
@@ -97,10 +79,10 @@ void add(Field& field, std::uint64_t difference) {
   }
 }
 
-inline char* put_long(char* out, std::uint64_t word) {
+[[gnu::noinline]] inline char* put_long(char* out, std::uint64_t word) {
   int length = 8;
   if (word >> 56 == 0) {
-    length = (static_cast<int>(std::bit_width(word | 1)) + 6) / 7;
+    length = (static_cast<int>(std::bit_width(word)) + 6) / 7;
     word = (word << 1 | 1) << (length - 1);
   } else {
     *out++ = 0;
@@ -110,28 +92,17 @@ inline char* put_long(char* out, std::uint64_t word) {
 }
 
 // Where events come fast enough for this to matter, differences are short. Jitter makes it
-// unpredictable whether they take one, two or three bytes, so no branch depends on that.
+// unpredictable whether they take one byte or two, so no branch depends on that.
 [[gnu::always_inline]] inline void put(char*& out, std::uint64_t difference) {
   const std::uint64_t word = difference << 1 ^ (0 - (difference >> 63));
-  if (word >= 1 << 21) [[unlikely]] {
+  if (word >= 1 << 14) [[unlikely]] {
     out = put_long(out, word);
     return;
   }
-  const auto low = static_cast<std::uint32_t>(word);
-  const std::uint32_t more =
-      ((low + (1U << 31) - (1 << 7)) >> 31) + ((low + (1U << 31) - (1 << 14)) >> 31);
-  const std::uint32_t bytes = (low * 2 + 1) << more;
+  const std::uint64_t more = word >= 1 << 7 ? 1 : 0;
+  const auto bytes = static_cast<std::uint16_t>((word << 1 | 1) << more);
   std::memcpy(out, &bytes, sizeof bytes);
-  out += std::size_t{more} + 1;
-}
-
-// The same where the difference is mostly a small step forward, as a counter's is.
-[[gnu::always_inline]] inline void put_step(char*& out, std::uint64_t difference) {
-  if (difference < 1 << 6) [[likely]] {
-    *out++ = static_cast<char>(difference * 4 + 1);
-  } else {
-    out = put_long(out, difference << 1 ^ (0 - (difference >> 63)));
-  }
+  out += 1 + more;
 }
 
 [[gnu::always_inline]] inline std::uint64_t take(const char*& in) {
@@ -156,71 +127,59 @@ class Encoder {
   static_assert(codec::kMaskedCount<Row> <= 28);
 
  public:
-  Encoder() = default;
-  Encoder(const Encoder&) = delete;
-  Encoder& operator=(const Encoder&) = delete;
-
   // The block must not be full.
   [[gnu::always_inline]] void add(const Row& row) {
-    add<~0U>(row, static_cast<std::uint8_t>(Fields::kind(row)));
-  }
-
-  // Masked fields outside kVarying are not read: they are taken to be those of the slot's last row.
-  template <std::uint32_t kVarying>
-  [[gnu::always_inline]] void add(const Row& row, std::uint8_t slot) {
+    const auto slot = static_cast<std::uint8_t>(Fields::kind(row));
     Row& last = slots_[slot];
-    char* const head = shape_;
+    char* const head = shapes_.data() + shape_bytes_;
     char* shape = head + 1 + codec::kMaskBytes<Row>;
-    char* noise = noise_;
+    char* noise = noise_.data() + noise_bytes_;
     std::uint32_t mask = 0;
     std::uint32_t bit = 1;
-    const auto has_changed = [&](auto member) __attribute__((always_inline)) {
-      const std::uint32_t own = std::exchange(bit, bit << 1);
-      if ((kVarying & own) == 0 || codec::to_bits(row.*member) == codec::to_bits(last.*member))
-        return false;
-      mask |= own;
-      return true;
+    const auto put_changed = [&](auto member, char*& out) __attribute__((always_inline)) {
+      if (codec::to_bits(row.*member) != codec::to_bits(last.*member)) [[unlikely]] {
+        codec::put(out, codec::advance(last.*member, row.*member));
+        mask |= bit;
+      }
+      bit <<= 1;
     };
     codec::put(noise, codec::advance<std::int64_t>(time_, row.*Fields::kTime));
     codec::for_each<Fields::kNoisy>([&](auto member) __attribute__((always_inline)) {
       codec::put(noise, codec::advance(last.*member, row.*member));
     });
     codec::for_each<Fields::kSteady>([&](auto member) __attribute__((always_inline)) {
-      if (has_changed(member)) codec::put_step(shape, codec::advance(last.*member, row.*member));
+      put_changed(member, shape);
     });
     codec::for_each<Fields::kSparse>([&](auto member) __attribute__((always_inline)) {
-      if (has_changed(member)) codec::put(noise, codec::advance(last.*member, row.*member));
+      put_changed(member, noise);
     });
     *head = static_cast<char>(slot);
     std::memcpy(head + 1, &mask, codec::kMaskBytes<Row>);
-    shape_ = shape;
-    noise_ = noise;
+    shape_bytes_ = shape - shapes_.data();
+    noise_bytes_ = noise - noise_.data();
     ++rows_;
   }
 
   // The limit is no more than the default.
   [[nodiscard]] bool full(std::size_t limit = codec::kStreamBytes) const {
-    return shape_ >= shapes_.data() + limit || noise_ >= noises_.data() + limit;
+    return std::max(shape_bytes_, noise_bytes_) >= limit;
   }
   [[nodiscard]] std::uint32_t rows() const { return rows_; }
 
   // Appends the block to `packed`, and starts the next.
   void pack(std::string& packed) {
-    append_frame(packed, {shapes_.data(), shape_}, Content::kRepetitive);
-    append_frame(packed, {noises_.data(), noise_}, Content::kNoise);
+    append_frame(packed, {shapes_.data(), shape_bytes_}, Content::kRepetitive);
+    append_frame(packed, {noise_.data(), noise_bytes_}, Content::kNoise);
     slots_.fill(Row{});
-    shape_ = shapes_.data();
-    noise_ = noises_.data();
-    time_ = rows_ = 0;
+    shape_bytes_ = noise_bytes_ = time_ = rows_ = 0;
   }
 
  private:
-  std::array<Row, codec::kSlots> slots_{};
-  std::array<char, codec::kStreamBytes + codec::kMaxRowBytes> shapes_{}, noises_{};
-  char* shape_ = shapes_.data();
-  char* noise_ = noises_.data();
+  std::size_t shape_bytes_ = 0, noise_bytes_ = 0;
   std::int64_t time_ = 0;
   std::uint32_t rows_ = 0;
+  std::array<Row, codec::kSlots> slots_{};
+  std::array<char, codec::kStreamBytes + codec::kMaxRowBytes> shapes_{}, noise_{};
 };
 
 // Takes any bytes, and throws Damaged where they make no sense.
@@ -230,8 +189,13 @@ class Decoder {
 
  public:
   explicit Decoder(std::string_view packed)
-      : shapes_(take_frame(packed, kMaxBytes, codec::kMaxRowBytes)),
-        noise_(take_frame(packed, kMaxBytes, codec::kMaxRowBytes)) {}
+      : packed_bytes_(packed.size()),
+        shapes_(take_frame(packed, kMaxBytes, codec::kMaxRowBytes)),
+        noise_(take_frame(packed, kMaxBytes, codec::kMaxRowBytes)) {
+    packed_bytes_ -= packed.size();
+  }
+
+  [[nodiscard]] std::size_t packed_bytes() const { return packed_bytes_; }  // of its two frames
 
   [[nodiscard]] bool done() const { return shape_bytes_ + codec::kMaxRowBytes >= shapes_.size(); }
 
@@ -272,6 +236,7 @@ class Decoder {
  private:
   static constexpr std::size_t kMaxBytes = codec::kStreamBytes + codec::kMaxRowBytes;
 
+  std::size_t packed_bytes_;
   std::string shapes_, noise_;
   std::size_t shape_bytes_ = 0, noise_bytes_ = 0;
   std::int64_t time_ = 0;

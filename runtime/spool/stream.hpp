@@ -177,9 +177,9 @@ class Stream {
 
   void count_lost(const Block<Row>& block) {
     if constexpr (requires { &Row::track; }) {
-      Decoder<Row> rows(std::string_view(block.packed).substr(sizeof(BlockHeader)));
-      while (!rows.done()) {
-        const Row& row = rows.next();
+      std::vector<Row> rows;
+      unpack_block(std::string_view(block.packed).substr(sizeof(BlockHeader)), rows);
+      for (const Row& row : rows) {
         if constexpr (requires { row.flags; }) {
           if ((row.flags & kMessageOnly) != 0) continue;
         }

@@ -47,9 +47,9 @@ struct Timeline {
     constexpr std::int64_t kFirstSegment = 1'000'000;
     start.flush();
     start_ends_ns = folder.drained_ns;
-    // Each lane may yet store one block that it began for the start.
+    // Each lane may yet store what it holds in the start.
     first_row_of_rest = start.rows_written() + kMaxStragglers +
-                        static_cast<std::int64_t>(kMaxLanes * codec::kStreamBytes);
+                        static_cast<std::int64_t>(kMaxLanes * Lane::kMaxHeldRows);
     rest.emplace(folder, kFirstSegment, first_row_of_rest);
   }
 
@@ -74,22 +74,22 @@ std::int64_t next_to_go_ns(const auto& stream) {
 }  // namespace
 
 struct Writer::State {
-  // A block goes to the stream that was the newest when it was begun.
+  // Rows go to the stream that was the newest when the lane was last empty.
   class EventLane final : public Lane {
    public:
     explicit EventLane(State& state) : state_(state) { flush(); }
 
-    void flush() override {
-      pack();
+   private:
+    void store(Block<Event>& block, bool is_last) override {
       const std::scoped_lock lock(state_.mutex);
-      const bool has_rows = block_.header.rows != 0;
-      stream_->store(block_);
+      const bool has_rows = block.header.rows != 0;
+      stream_->store(block);
       if (has_rows) state_.keep_to_budget();
+      if (!is_last) return;
       stream_ = &state_.events.newest();
       stragglers_end_ns_ = state_.events.start_ends_ns;
     }
 
-   private:
     void add_straggler(const Event& event) override {
       const std::scoped_lock lock(state_.mutex);
       if (state_.events.append(event)) state_.keep_to_budget();

@@ -81,10 +81,11 @@ struct KnownRoute : Route {
 
   RouteKey key;
   Action action = nullptr;
-  // Programs loop, so the route that followed last time is tried first, for a record that begins
-  // with the same word. It has the same track and phase.
+  // Programs loop, so the two routes that have followed it lately are tried first. They have the
+  // same track and phase.
   KnownRoute* next = nullptr;
-  std::uint64_t first_word = 0;
+  KnownRoute* other_next = nullptr;
+  std::uint64_t first_word = 0;  // of its last record, which was sound
 };
 
 class MpiDecoder final : public Decoder {
@@ -160,16 +161,22 @@ class MpiDecoder final : public Decoder {
     return names_[function];
   }
 
-  // Takes records for as long as each is of the route that came next the time before.
+  // Takes records for as long as each is of a route that has followed the last one before.
   [[gnu::noinline, gnu::flatten]] void follow_routes(RecordRun& run) {
     const std::byte* place = run.place;
-    KnownRoute* last = last_route_;
-    for (KnownRoute* route = nullptr; (route = last->next) != nullptr; last = route) {
-      const std::size_t bytes = std::bit_cast<std::array<std::uint16_t, 4>>(route->first_word)[1];
-      if (static_cast<std::size_t>(run.end - place) < bytes || word_at(place) != route->first_word)
+    KnownRoute* route = last_route_;
+    while (run.end - place >= static_cast<std::ptrdiff_t>(sizeof(RequestRecord))) {
+      if (is_of(place, route->next)) [[likely]] {
+        route = route->next;
+      } else if (is_of(place, route->other_next)) {
+        route = route->other_next;
+      } else {
         break;
+      }
+      const auto bytes =
+          static_cast<std::uint16_t>(route->first_word >> 8 * offsetof(wire::RecordHeader, bytes));
       const std::uint64_t ticks = word_at(place + offsetof(wire::RecordHeader, ticks));
-      if (ticks > run.until_ticks || !has_key(place, route->key)) break;
+      if (bytes > run.end - place || ticks > run.until_ticks) break;
       RecordRun::prefetch(place);
       const std::int64_t end_ns = process_.to_ns(ticks);
       run.latest_ns = std::max(run.latest_ns, end_ns);
@@ -177,11 +184,13 @@ class MpiDecoder final : public Decoder {
       place += bytes;
     }
     run.place = place;
-    last_route_ = last;
+    last_route_ = route;
   }
 
-  static bool has_key(const std::byte* record, const RouteKey& key) {
-    if (static_cast<std::uint8_t>(key.kind_and_flags) == kComplete)
+  static bool is_of(const std::byte* record, const KnownRoute* route) {
+    if (route == nullptr || word_at(record) != route->first_word) return false;
+    const RouteKey& key = route->key;
+    if (static_cast<std::uint8_t>(route->first_word) == kComplete)
       return word_at(record + offsetof(ListRecord, site)) == key.site;
     const std::byte* envelope = record + offsetof(CallRecord, envelope);
     return word_at(record + offsetof(CallRecord, site)) == key.site &&
@@ -210,9 +219,9 @@ class MpiDecoder final : public Decoder {
     if (route == nullptr) return false;
     std::memcpy(&route->first_word, &record.header, sizeof route->first_word);
     KnownRoute* last = std::exchange(last_route_, route);
-    if (last != nullptr && last->key.phase == route->key.phase &&
+    if (last != nullptr && last->next != route && last->key.phase == route->key.phase &&
         last->key.track == route->key.track)
-      last->next = route;
+      last->other_next = std::exchange(last->next, route);
     act(*route, record.bytes.data(), record.bytes.size(), record.time_ns);
     return true;
   }
@@ -236,12 +245,17 @@ class MpiDecoder final : public Decoder {
     Occurrence it{start_ns, end_ns - start_ns};
     if constexpr (kEffect == Effect::kComplete) {
       const std::uint64_t start_ticks = word_at(record + offsetof(ListRecord, start_ticks));
-      for_each_item<Completion>(
-          {reinterpret_cast<const char*>(record) + sizeof(ListRecord), bytes - sizeof(ListRecord)},
-          [&](Completion completion) {
-            if (completion.bytes >= kMaxBytes) completion.bytes = kNone;
-            self.requests_.complete(completion, start_ticks, end_ns);
-          });
+      for (std::size_t at = sizeof(ListRecord); at + sizeof(Completion) <= bytes;
+           at += sizeof(Completion)) {
+        // Word by word, since a copy of the whole would be read back in pieces, which stalls.
+        const auto size =
+            static_cast<std::int64_t>(word_at(record + at + offsetof(Completion, bytes)));
+        const std::uint64_t envelope = word_at(record + at + offsetof(Completion, source));
+        self.requests_.complete(
+            {word_at(record + at), size < kMaxBytes ? size : kNone,
+             static_cast<std::int32_t>(envelope), static_cast<std::int32_t>(envelope >> 32)},
+            start_ticks, end_ns);
+      }
       if ((route.series.common.flags & spool::kMessageOnly) == 0)
         self.process_.emit(route.series, it);
       return;

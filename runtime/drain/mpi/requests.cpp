@@ -31,10 +31,9 @@ inline void enqueue(Channel& channel, Request& request) {
   Request** place = &channel.first;
   if (channel.first != nullptr && channel.last->order < request.order) place = &channel.last->next;
   while (*place != nullptr && (*place)->order < request.order) place = &(*place)->next;
-  request.next = *place;
+  if (*place == nullptr) channel.last = &request;
+  request.next = std::exchange(*place, &request);
   request.channel = &channel;
-  *place = &request;
-  if (request.next == nullptr) channel.last = &request;
 }
 
 // A request takes the place of the probe that it continues.
@@ -228,8 +227,11 @@ void Requests::complete(wire::mpi::Completion completion, std::uint64_t start_ti
                         std::int64_t end_ns) {
   Request* request = take({completion.request, start_ticks});
   if (request == nullptr) return;
+  const auto unusual = [&] {
+    complete_unusual(*request, {0, completion.bytes, completion.source, completion.tag}, end_ns);
+  };
   if (request->cancel_requested) [[unlikely]] {
-    return complete_unusual(*request, completion, end_ns);
+    return unusual();
   }
   if (request->state == State::kWatched) return recycle(*request);
   // Mostly nothing else is open that a receive could wait for, or that waits for it.
@@ -237,7 +239,7 @@ void Requests::complete(wire::mpi::Completion completion, std::uint64_t start_ti
   Channel* const channel = request->channel;
   if (series == nullptr || channel->first != request || request->next != nullptr ||
       request->comm->open_wildcards != 0) [[unlikely]] {
-    return complete_unusual(*request, completion, end_ns);
+    return unusual();
   }
   channel->first = nullptr;
   recycle(*request);

@@ -40,9 +40,12 @@ class CallPathObserver final : public drain::Observer {
   std::int64_t poll(std::int64_t now_ns) override {
     std::int64_t next_ns = std::numeric_limits<std::int64_t>::max();
     for (const auto& sampler : samplers_) next_ns = std::min(next_ns, sampler->poll(now_ns));
+    return next_ns;
+  }
+
+  void pass_ended(std::int64_t now_ns) override {
     sampling_.writer.write_until(now_ns);
     sampling_.modules.poll(now_ns);
-    return next_ns;
   }
 
   void finish(std::int64_t now_ns) override {
