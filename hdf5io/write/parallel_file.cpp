@@ -14,10 +14,9 @@ namespace {
 
 // These take a few values in a repeating pattern, often -1 among them. Shuffling would make deflate
 // code the pattern once for each byte of the value, and a longer search finds more of it.
-constexpr std::string_view kUnshuffled[] = {"bytes", "peer",          "tag",
-                                            "comm",  "kernel_config", "site"};
-constexpr unsigned kUnshuffledLevel = 6;
-constexpr unsigned kShuffledLevel = 4;
+constexpr std::string_view kUnshuffled[] = {"bytes", "tag", "comm", "kernel_config"};
+constexpr unsigned kUnshuffledLevel = 5;
+constexpr unsigned kShuffledLevel = 1;
 constexpr blksize_t kMinStripeBytes = 256 << 10;
 
 }  // namespace

@@ -8,8 +8,10 @@
 
 namespace rankscope::sort {
 
+constexpr int kMaxRadixBits = 33;
+
 // Sorts words by their bits from `low_bit` up, keeping ties in order. No word has `high_bit` or
-// more.
+// more, which is at most kMaxRadixBits higher.
 void radix_sort(std::vector<std::uint64_t>& words, std::vector<std::uint64_t>& spare, int low_bit,
                 int high_bit);
 
@@ -48,7 +50,7 @@ class Ordering {
   }
 
  private:
-  static constexpr int kLeadBits = 33;
+  static constexpr int kLeadBits = kMaxRadixBits;
   static constexpr int kIndexBits = 64 - kLeadBits;
 
   [[nodiscard]] const Row& row_of(std::uint64_t word) const {

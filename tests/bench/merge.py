@@ -14,7 +14,7 @@ import h5py
 import numpy as np
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
-from figures import read_arguments, spread  # noqa: E402
+from figures import median_with_bounds, read_arguments, spread  # noqa: E402
 from harness import PROGRAMS, Profile, mpirun, profile, run  # noqa: E402
 from parts import RECEIVE, SEND, WRITER, Part  # noqa: E402
 
@@ -41,7 +41,7 @@ def halo(folder, events, ranks=2, ranks_per_node=2, period_ns=PERIOD_NS, heavy=1
                 edges = (lengths.reshape(-1, 6).cumsum(1) * (period_ns > 0)).reshape(-1, 3, 2)
                 start, end = (step * period_ns + edges[:, :, side].ravel() for side in (0, 1))
                 peer = (mine[track] + 2 * call - 1) % ranks
-                part.events(
+                part.repeats(
                     start_ns=start, duration_ns=end - start, track=track, name=call,
                     role=np.choose(call, [RECEIVE, SEND, 0]), message_index=step * (call < 2),
                     received_ns=end[2::3].repeat(3) * (call == 0),
@@ -70,8 +70,9 @@ def merge(folder, writers, counts, writer=WRITER):
     return seconds, [int(kib) / 1024 for kib in peaks.read_text().split()]
 
 
-def floor(program, folder, *tables):
-    command = [PROGRAMS / program, folder.with_suffix(".h5"), folder / "floor.h5", *tables]
+def floor(program, folder):
+    command = [PROGRAMS / program, folder.with_suffix(".h5"), folder / "floor.h5", "timeline",
+               "messages"]
     seconds = float(run(*mpirun(2, *command), env=UCX, timeout=1200).stdout)
     (folder / "floor.h5").unlink()
     return seconds
@@ -86,35 +87,25 @@ def timed(label, folder, counts, repeats):
     shutil.rmtree(folder)
 
 
-def spool(work, million, repeats):
-    results = [run(PROGRAMS / "spool_append", work, 20 * million).stdout.split()
-               for _ in range(repeats)]
-    print(f"Spooling an event: {spread([float(ns) for ns, _ in results], 'ns')}, "
-          f"{float(results[0][1]):.1f} bytes")
-
-
 def speed(work, million, repeats):
     folder = work / "speed"
     counts = halo(folder, 20 * million)
-    both = ("timeline", "messages")
     steps = {
         "1 writer": lambda: merge(folder, 1, counts)[0],
         "2 writers": lambda: merge(folder, 2, counts)[0],
-        "floor": lambda: floor("write_floor", folder, *both),
-        "floor of /timeline alone": lambda: floor("write_floor", folder, "timeline"),
-        "floor with our filters": lambda: floor("write_floor_tuned", folder, *both),
+        "floor": lambda: floor("write_floor", folder),
+        "floor with our filters": lambda: floor("write_floor_tuned", folder),
         "2 writers with zlib": lambda: merge(folder, 2, counts, PROGRAMS / "writer_with_zlib")[0]}
     rounds = [{label: step() for label, step in steps.items()} for _ in range(repeats)]
     print(f"Merging {counts[0]:,} events and {counts[1]:,} messages, from launch to file:")
     for label in steps:
         print(f"  {label}: {spread([times[label] for times in rounds], 's')}")
-    one, two, bare, alone, tuned, zlib = steps
-    for label, over, under in ((f"{two} over the {bare} (target: at most 2.5)", two, bare),
-                               (f"{two} over the {alone}", two, alone),
+    one, two, bare, tuned, zlib = steps
+    for label, over, under in ((f"{two} over the {bare}", two, bare),
                                (f"{two} over the {tuned}", two, tuned),
-                               ("zlib over libdeflate", zlib, two),
-                               ("1 writer over 2 (target: at least 1.6)", one, two)):
-        print(f"  {label}: {spread([times[over] / times[under] for times in rounds], 'x')}")
+                               ("zlib over our own deflate", zlib, two),
+                               ("1 writer over 2", one, two)):
+        print(f"  {label}: {median_with_bounds([times[over] / times[under] for times in rounds])}")
 
 
 def scale(work, million, repeats):
@@ -159,16 +150,16 @@ def size(work, million, repeats):
         stored = {table: sum(data.id.get_storage_size() for data in file[table].values()) / calls
                   for table in ("timeline", "messages")}
     print(f"LAMMPS, 256 atoms, {calls:,} calls: the file takes {spread(sizes, 'bytes a call')}"
-          f" (target: at most 8)\n  /timeline {stored['timeline']:.2f}, "
+          f"\n  /timeline {stored['timeline']:.2f}, "
           f"/messages {stored['messages']:.2f}")
 
 
 def main():
-    measures = {measure.__name__: measure for measure in (spool, speed, scale, skew, names, size)}
+    measures = {measure.__name__: measure for measure in (speed, scale, skew, names, size)}
     arguments = read_arguments(__doc__, measures)
     for name in arguments.parts:
         with tempfile.TemporaryDirectory(prefix="rankscope-bench-") as work:
-            measures[name](Path(work), *((50_000, 1) if arguments.quick else (1_000_000, 5)))
+            measures[name](Path(work), *((50_000, 1) if arguments.quick else (1_000_000, 7)))
 
 
 if __name__ == "__main__":

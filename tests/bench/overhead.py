@@ -4,13 +4,18 @@ In each round the tools run side by side, in short turns, and each ratio is take
 A figure is the median, with its 95% confidence interval in brackets.
 """
 
+import contextlib
+import os
 import re
 import shutil
+import subprocess
 import sys
 import tempfile
+import time
 from pathlib import Path
 
 import h5py
+import numpy as np
 import pandas as pd
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
@@ -18,6 +23,7 @@ from figures import median_with_bounds, read_arguments  # noqa: E402
 import harness  # noqa: E402
 from harness import LIBRARIES, PROGRAMS, Profile, mpirun, run  # noqa: E402
 from mpis import write_hpcc_input  # noqa: E402
+from sampled import agents, cpu_ns  # noqa: E402
 from turns import SPINNING, Job, lammps_loop_seconds, take_turns  # noqa: E402
 
 NONE, FLOOR, RANKSCOPE, EZTRACE = "no tool", "floor", "rankscope", "EZTrace"
@@ -43,16 +49,16 @@ class Calls:
     tools = (NONE, FLOOR, RANKSCOPE, EZTRACE)
     unit = "ns"
 
-    def __init__(self, title, mode, functions, count):
+    def __init__(self, title, mode, functions, count, ranks):
         self.title, self.mode, self.functions, self.count = title, mode, functions, count
-        self.ranks = len(functions)
+        self.ranks = ranks
 
     def prepare(self, folder):
         return [PROGRAMS / "overhead_calls", self.mode, self.count]
 
     def measure(self, job):
         began, ended, kib = map(float, re.search(r"result (.*)", job.output)[1].split())
-        messages = self.count * self.ranks
+        messages = self.count * len(self.functions)
         return {"time": job.seconds_between(began, ended) * 1e9 / messages, "memory": kib / 1024}
 
     def check(self, calls):
@@ -130,7 +136,7 @@ def measure(workload, tool, job):
         calls = check_profile(workload, result)
         return {**workload.measure(job), "calls": calls, "file": result.path.stat().st_size / calls}
     if tool == FLOOR:
-        assert f"floor recorded {workload.ranks * workload.count}\n" in job.output
+        assert f"floor recorded {len(workload.functions) * workload.count}\n" in job.output
     if tool == EZTRACE:
         assert len(list(job.cwd.glob("*_trace/*/*.evt"))) >= workload.ranks
     return workload.measure(job)
@@ -155,28 +161,79 @@ def report(workload, samples):
     print(f"  file: {median_with_bounds(samples[RANKSCOPE]['file'], 2)} bytes a call\n", flush=True)
 
 
+def agent_cost(workload):
+    """The agent's CPU time for an event, in the middle three fifths of a run of its own."""
+    with tempfile.TemporaryDirectory() as scratch:
+        job = prepare_job(workload, RANKSCOPE, Path(scratch, RANKSCOPE))
+        others, readings = agents(), []
+        with subprocess.Popen(job.command, cwd=job.cwd, env=job.env, stdout=subprocess.DEVNULL,
+                              stderr=subprocess.DEVNULL) as process:
+            time.sleep(0.3)
+            ours = agents() - others
+            while process.poll() is None:
+                with contextlib.suppress(OSError):  # A thread has just ended.
+                    readings.append((time.time_ns(), cpu_ns(ours)))
+                time.sleep(0.05)
+        result = Profile(job.cwd / "profile.h5")
+        check_profile(workload, result)
+        with h5py.File(result.path) as file:
+            starts = file["timeline/start_ns"][:] + result.attrs["epoch_unix_ns"]
+    first, last = len(starts) // 5, len(starts) * 4 // 5
+    began, ended = np.interp(starts[[first, last]], *zip(*readings))
+    return (ended - began) / (last - first)
+
+
+def take_round(workload, tools):
+    with tempfile.TemporaryDirectory() as scratch:
+        jobs = {tool: prepare_job(workload, tool, Path(scratch, tool)) for tool in tools}
+        take_turns(jobs.values())
+        return {tool: measure(workload, tool, job) for tool, job in jobs.items()}
+
+
+def report_agent(null, workloads, rounds):
+    floors, costs = [], {workload.title: [] for workload in workloads}
+    for _ in range(rounds):
+        times = take_round(null, (NONE, FLOOR))
+        floors.append(times[FLOOR]["time"] - times[NONE]["time"])
+        for workload in workloads:
+            costs[workload.title].append(agent_cost(workload))
+    print("The agent's CPU time for an event, sampling included. The floor adds "
+          f"{median_with_bounds(floors, 1)} ns")
+    for title, values in costs.items():
+        print(f"  {title}: {median_with_bounds(values, 1)} ns, "
+              f"{median_with_bounds(np.divide(values, floors), 2)} times the floor's", flush=True)
+
+
 def main():
-    arguments = read_arguments(__doc__, ("null", "pingpong", "hpcc", "lammps"), takes_rounds=True)
+    parts = ("null", "crowded", "pingpong", "hpcc", "lammps", "agent")
+    arguments = read_arguments(__doc__, parts, takes_rounds=True)
     scale = 20 if arguments.quick else 1
+    rounds = arguments.rounds or (1 if arguments.quick else 11)
+    cores = len(os.sched_getaffinity(0))
+
+    def pingpong(count):
+        return Calls("8-byte ping-pong, one way", "pingpong", ["MPI_Send", "MPI_Recv"], count, 2)
+
     workloads = {
-        "null": Calls("Send to MPI_PROC_NULL", "null", ["MPI_Send"], 10_000_000 // scale),
-        "pingpong": Calls("8-byte ping-pong, one way", "pingpong", ["MPI_Send", "MPI_Recv"],
-                          1_000_000 // scale),
+        "null": Calls("Send to MPI_PROC_NULL", "null", ["MPI_Send"], 10_000_000 // scale, 1),
+        "crowded": Calls("The same with a rank on every core", "null", ["MPI_Send"],
+                         20_000_000 // cores // scale, cores),
+        "pingpong": pingpong(1_000_000 // scale),
         "hpcc": Hpcc(300 if arguments.quick else 1000),
         "lammps": Lammps(20_000 // scale)}
     has_eztrace = shutil.which("eztrace") is not None
     if not has_eztrace:
         print("EZTrace is not installed, so it is left out.\n")
 
-    for workload in (workloads[name] for name in arguments.parts):
-        rows = {tool: [] for tool in workload.tools if tool != EZTRACE or has_eztrace}
-        for _ in range(arguments.rounds or (1 if arguments.quick else 11)):
-            with tempfile.TemporaryDirectory() as scratch:
-                jobs = {tool: prepare_job(workload, tool, Path(scratch, tool)) for tool in rows}
-                take_turns(jobs.values())
-                for tool, job in jobs.items():
-                    rows[tool].append(measure(workload, tool, job))
-        report(workload, {tool: pd.DataFrame(measured) for tool, measured in rows.items()})
+    for part in arguments.parts:
+        if part == "agent":
+            longer = (pingpong(3_000_000 // scale), Lammps(50_000 // scale))
+            report_agent(workloads["null"], longer, rounds)
+            continue
+        workload = workloads[part]
+        tools = [tool for tool in workload.tools if tool != EZTRACE or has_eztrace]
+        results = [take_round(workload, tools) for _ in range(rounds)]
+        report(workload, {tool: pd.DataFrame(each[tool] for each in results) for tool in tools})
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 // otherwise keep every input from the inner ones.
 #include <cstdlib>
 
+#include "runtime/spool/block.hpp"
 #include "runtime/spool/reader.hpp"
 
 namespace {
@@ -66,7 +67,7 @@ void round_trip_catalog(std::string_view bytes) {
 extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size) {
   if (size == 0) return 0;
   const std::string_view bytes(reinterpret_cast<const char*>(data) + 1, size - 1);
-  const int layer = data[0] % 6;
+  const int layer = data[0] % 7;
   try {
     if (layer == 0) spool::read_checkpoint(part_with(spool::kCatalogFile, bytes));
     if (layer == 1) read_segment(std::string(bytes));
@@ -74,6 +75,8 @@ extern "C" int LLVMFuzzerTestOneInput(const std::uint8_t* data, std::size_t size
     if (layer == 3) decode_rows<spool::Event>(bytes);
     if (layer == 4) decode_rows<spool::Metric>(bytes);
     if (layer == 5) decode_rows<spool::Sample>(bytes);
+    if (std::vector<spool::Event> rows(3); layer == 6)
+      unpack_strands(bytes, rows, spool::kMaxBlockRows);
   } catch (const std::runtime_error&) {
     // Refusing is the right answer to most inputs.
   }

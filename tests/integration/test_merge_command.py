@@ -152,3 +152,15 @@ def test_parts_of_format_1_stay_readable(tmp_path):
         [100, 150, 8, 7], [200, 250, 8, 7], [300, 350, 8, 7]]
     assert list(profile.table("metrics")["value"]) == [0.5, 0.5]
     assert list(profile.table("samples")["weight_ns"]) == [40, 40]
+
+
+def test_parts_of_format_2_stay_readable(tmp_path):
+    run(RANKSCOPE, "merge", SOURCE / "tests" / "fixtures" / "parts-2", "-o", tmp_path / "out.h5")
+    profile = Profile(tmp_path / "out.h5")
+    assert profile.attrs["status"] == "complete"
+    assert profile.calls(0) == {"MPI_Send": 200, "MPI_Barrier": 200}
+    assert profile.calls(1) == {"MPI_Recv": 200, "MPI_Barrier": 200}
+    assert profile.table("messages")[["send_ns", "recv_ns", "bytes"]].values.tolist() == [
+        [1000 * step + step % 7, 1000 * step + 300 + step % 5, 8 * step] for step in range(200)]
+    barriers = profile.table("timeline").query("rank == 1 and sequence >= 0")
+    assert list(barriers["sequence"]) == list(barriers["duration_ns"]) == list(range(200))

@@ -125,6 +125,10 @@ class Part:
     def events(self, **columns):
         self.send("E", rows("E", **columns).view("B"))
 
+    def repeats(self, **columns):
+        """Events that are stored by column, as those of a program's loop are."""
+        self.send("R", rows("E", **columns).view("B"))
+
     def metrics(self, **columns):
         self.send("M", rows("M", **columns).view("B"))
 

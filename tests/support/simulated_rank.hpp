@@ -18,7 +18,7 @@ namespace rankscope::drain {
 class SimulatedRank {
  public:
   static constexpr std::uint64_t kWorldHandle = 0x7f00'0000'1000;
-  enum Function : std::uint32_t { kTest, kIrecv, kSend, kRecv, kWait, kAllreduce, kDup };
+  enum Function : std::uint32_t { kTest, kIrecv, kSend, kRecv, kWait, kAllreduce, kIsend, kDup };
 
   SimulatedRank(const SessionFolder& folder, int rank, int size)
       : folder_(folder), rank_(rank), size_(size), random_(rank + 1) {
@@ -28,11 +28,13 @@ class SimulatedRank {
     auto& page = *page_.as<wire::ProcessPage>();
     page.start_ticks = ticks_ = now_ticks();
     page.pid = page.task = rank;
+    std::memset(&page.affinity, 0xFF, sizeof page.affinity);
     page.launcher_rank = page.worker_rank = kNone;
     create("t" + id + "-0", wire::kPageBytes + wire::kRingBytes, ring_);
     ring().thread_id = rank;
     ++folder.control().files;
-    append(header(wire::mpi::kFunctionNames), "Test Irecv Send Recv Wait Allreduce Comm_dup ");
+    append(header(wire::mpi::kFunctionNames),
+           "Test Irecv Send Recv Wait Allreduce Isend Comm_dup ");
     append(wire::mpi::WorldRecord{header(wire::mpi::kWorld), kWorldHandle, 1, rank, size},
            std::string_view("\0simulated", 10));
   }

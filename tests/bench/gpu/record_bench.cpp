@@ -22,7 +22,7 @@ double time_ranges(int count, const Range& range) {
 // Bursts that fit in the ring give the cost to the caller. A loop of nothing but ranges also waits
 // for the agent. This makes 4 * count ranges.
 void ranges(int count) {
-  constexpr int kBursts = 10;
+  constexpr int kBursts = 40;
   nvtxDomainHandle_t domain = nvtxDomainCreateA("bench");
   nvtxEventAttributes_t event{NVTX_VERSION, NVTX_EVENT_ATTRIB_STRUCT_SIZE};
   event.messageType = NVTX_MESSAGE_TYPE_REGISTERED;

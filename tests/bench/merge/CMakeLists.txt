@@ -6,8 +6,5 @@ add_executable(write_floor_tuned write_floor.cpp)
 target_link_libraries(write_floor_tuned PRIVATE rankscope_h5 rankscope_fast_deflate)
 target_compile_definitions(write_floor_tuned PRIVATE TUNED=true)
 
-add_executable(spool_append spool_append.cpp)
-target_link_libraries(spool_append PRIVATE rankscope_spool)
-
 add_executable(writer_with_zlib)
 target_link_libraries(writer_with_zlib PRIVATE rankscope_writer_main)

@@ -3,7 +3,7 @@
 #include <cstdio>
 #include <vector>
 
-#include "runtime/spool/format.hpp"
+#include "runtime/spool/lane.hpp"
 #include "runtime/spool/writer.hpp"
 
 namespace spool = rankscope::spool;
@@ -22,6 +22,23 @@ void append(spool::Writer& writer, std::size_t bytes) {
   for (const Row& row : read<Row>(bytes)) writer.append(row);
 }
 
+// The events of a track that share a name must be alike.
+void append_series(spool::Lane& lane, std::size_t bytes) {
+  using spool::Numbering;
+  for (const spool::Event& row : read<spool::Event>(bytes)) {
+    const spool::Series series{row, std::uint64_t{1} + 16ULL * row.track + row.name};
+    const spool::Occurrence it{row.start_ns,      row.duration_ns, row.bytes,
+                               row.message_index, row.received_ns, row.sequence};
+    if (row.role == spool::MessageRole::kSend) {
+      lane.add<Numbering::kSend>(series, it);
+    } else if (row.role == spool::MessageRole::kReceive) {
+      lane.add<Numbering::kReceive>(series, it);
+    } else {
+      lane.add<Numbering::kCollective>(series, it);
+    }
+  }
+}
+
 }  // namespace
 
 int main(int count, char** words) try {
@@ -30,6 +47,7 @@ int main(int count, char** words) try {
   for (std::uint64_t head[2]; std::fread(head, sizeof head, 1, stdin) == 1;) {
     const auto [letter, bytes] = head;
     if (letter == 'E') append<spool::Event>(writer, bytes);
+    if (letter == 'R') append_series(*writer.lane(0), bytes);
     if (letter == 'M') append<spool::Metric>(writer, bytes);
     if (letter == 'S') append<spool::Sample>(writer, bytes);
     if (letter == 'C')

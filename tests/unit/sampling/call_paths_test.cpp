@@ -37,17 +37,23 @@ class CallPaths : public testing::Test, public Rig {
     }
   }
 
+  void poll() {
+    const std::int64_t now_ns = wire::clock_ns();
+    observer->poll(now_ns);
+    observer->pass_ended(now_ns);
+  }
+
   drain::Process& lead(int pid, int rank = 0) {
     drain::Process& process = add_process(pid, rank);
     observer->process_started(process, true);
-    observer->poll(wire::clock_ns());
+    poll();
     return process;
   }
 
   void run_to_end(Child& rank) {
     rank.resume();
     while (rank.is_running()) {
-      observer->poll(wire::clock_ns());
+      poll();
       usleep(20'000);
     }
     finish(rank);
@@ -56,7 +62,7 @@ class CallPaths : public testing::Test, public Rig {
   void finish(Child& rank) {
     rank.reap();
     observer->process_ended(processes.back(), wire::clock_ns());
-    observer->poll(wire::clock_ns());
+    poll();
     observer->finish(wire::clock_ns());
   }
 
@@ -146,7 +152,7 @@ TEST_F(CallPaths, AFileRewrittenInPlaceIsReadAgain) {
                   KNOWN_USAGE, KNOWN_PATHS));
   lead(rank.pid());
   rank.step();
-  observer->poll(wire::clock_ns());
+  poll();
   finish(rank);
   os::remove_tree(copy);
   EXPECT_NEAR(seconds_in({";main;play;split;"}), 0.1, kSlack);
@@ -195,7 +201,7 @@ TEST_F(CallPaths, SamplesThatFindTheRingFullAreCounted) {
                   sched_getcpu(), KNOWN_PATHS, KNOWN_PATHS));
   lead(rank.pid());
   rank.step();
-  observer->poll(wire::clock_ns());
+  poll();
   run_to_end(rank);
   int lost = 0;
   ASSERT_EQ(std::sscanf(note("cpu-samples-lost").c_str(), "at least %d", &lost), 1);

@@ -3,7 +3,9 @@
 
 #include <csignal>
 #include <random>
+#include <thread>
 
+#include "runtime/spool/lane.hpp"
 #include "runtime/spool/reader.hpp"
 #include "runtime/spool/writer.hpp"
 
@@ -95,6 +97,100 @@ TEST_F(Part, AnyEventsComeBackAsWritten) {
     EXPECT_EQ(stored.lost, 0);
     EXPECT_TRUE(std::ranges::equal(stored.rows, events, same)) << "seed " << seed;
   }
+}
+
+// Each series has its own widths of steps, and now and then one that no strand can hold.
+std::vector<Event> add_random_series(Lane& lane, int seed, int series_count, int count) {
+  std::mt19937_64 random(seed);
+  std::vector<Event> events;
+  std::vector<Occurrence> latest(series_count);
+  while (std::ssize(events) < count) {
+    const int name = static_cast<int>(random() % series_count);
+    const auto step = [&](int column) -> std::int64_t {
+      if (random() % 2000 == 0) return static_cast<std::int64_t>(random()) >> 20;
+      return static_cast<std::int64_t>(random() % (1ULL << (name * column + seed) % 32));
+    };
+    Series series{{.track = seed, .name = name}, std::uint64_t{1} + name};
+    Occurrence& it = latest[name];
+    it.start_ns += step(1);
+    it.duration_ns = step(3);
+    it.bytes = step(5) - 1;
+    if (name % 4 == 0) lane.add<Numbering::kNone>(series, it);
+    if (name % 4 == 1) {
+      codec::add(it.sequence, step(7));
+      lane.add<Numbering::kCollective>(series, it);
+    }
+    if (name % 4 > 1) it.message_index += step(7);
+    if (name % 4 == 2) lane.add<Numbering::kSend>(series, it);
+    if (name % 4 == 3) {
+      series.common.role = MessageRole::kReceive;
+      it.received_ns = it.start_ns + it.duration_ns + step(11);
+      lane.add<Numbering::kReceive>(series, it);
+    }
+    events.push_back(it.of(series.common));
+  }
+  return events;
+}
+
+TEST_F(Part, AnySeriesComeBackFromLanesThatAreFilledAtOnce) {
+  constexpr std::array kSeriesCounts = {1, 5, 64, 700};
+  Writer writer(folder);
+  std::array<std::vector<Event>, kSeriesCounts.size()> added;
+  std::vector<std::jthread> threads;
+  writer.lane(added.size() - 1);
+  for (int number = 0; number < std::ssize(added); ++number) {
+    threads.emplace_back([&, number, lane = writer.lane(number)] {
+      added[number] = add_random_series(*lane, number, kSeriesCounts[number], 30'000);
+    });
+  }
+  threads.clear();
+  writer.checkpoint({});
+
+  std::vector<Event> expected;
+  for (const auto& own : added) expected.insert(expected.end(), own.begin(), own.end());
+  Stored<Event> stored = read_all<Event>(folder);
+  EXPECT_EQ(stored.lost, 0);
+  std::ranges::sort(expected, {}, members);
+  std::ranges::sort(stored.rows, {}, members);
+  EXPECT_TRUE(std::ranges::equal(stored.rows, expected, same));
+  EXPECT_EQ(survey(folder, Layout<Event>::kStream).latest_ns,
+            Layout<Event>::end_ns(std::ranges::max(expected, {}, Layout<Event>::end_ns)));
+}
+
+TEST_F(Part, LanesLoseNothingOutsideTheGapThatABudgetMakes) {
+  constexpr int kLanes = 3, kPasses = 60, kPerPass = 3000;
+  Writer writer(folder);
+  writer.set_budget({.bytes = 1 << 20});
+  std::minstd_rand random;
+  for (int pass = 0; pass < kPasses; ++pass) {
+    for (int track = 0; track < kLanes; ++track) {
+      // The last lane is never told that a pass has ended.
+      Lane& lane = *writer.lane(track);
+      for (int step = pass * kPerPass; step < (pass + 1) * kPerPass; ++step) {
+        lane.add<Numbering::kNone>({{.track = track}, 1},
+                                   {step, 0, static_cast<std::int64_t>(random())});
+      }
+      if (track + 1 < kLanes) lane.flush();
+    }
+    writer.set_drained((pass + 1) * kPerPass - 1);
+  }
+  Catalog catalog;
+  writer.flush();
+  writer.describe_gap(catalog.node);
+  writer.checkpoint(catalog);
+
+  const Gap gap = catalog.node.gap;
+  ASSERT_GT(gap.start_ns, 0);
+  ASSERT_LT(gap.end_ns, kPasses * kPerPass - 1);
+  const Stored<Event> stored = read_all<Event>(folder);
+  EXPECT_EQ(stored.lost, catalog.node.rows_skipped[0]);
+  EXPECT_EQ(std::ssize(stored.rows) + gap.events, kLanes * kPasses * kPerPass);
+  EXPECT_EQ(std::ranges::count_if(stored.rows,
+                                  [&](const Event& event) {
+                                    return event.start_ns <= gap.start_ns ||
+                                           event.start_ns > gap.end_ns;
+                                  }),
+            kLanes * (kPasses * kPerPass - (gap.end_ns - gap.start_ns)));
 }
 
 TEST_F(Part, AnyDamageGivesOnlyTrueRowsAndCountsTheRest) {

@@ -33,6 +33,7 @@ class Rankscope(CMakePackage):  # type: ignore[misc]
     depends_on("fmt@8.1:")
     depends_on("hdf5@1.10.5: +mpi")
     depends_on("hwloc@2.1:")
+    depends_on("isa-l")
     depends_on("libarchive")
     depends_on("libdeflate")
     depends_on("openmpi@4.1:")

@@ -1,0 +1,2 @@
+add_executable(simulated_node simulated_node.cpp)
+target_link_libraries(simulated_node PRIVATE rankscope_drain)
