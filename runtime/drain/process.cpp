@@ -178,11 +178,6 @@ void Process::emit(const spool::Event& event, Nesting nesting) {
   emit_uncounted(event);
 }
 
-void Process::spool_if_kept(const Series& series, const spool::Occurrence& it) {
-  if (window_.keeps(it.start_ns, it.start_ns + it.duration_ns))
-    emit_uncounted(it.of(series.common));
-}
-
 Series Process::make_series(const spool::Event& common) {
   // A process's series take a lane's slots in turn, and each process begins at another.
   constexpr std::uint64_t kSlotsApart = 37;

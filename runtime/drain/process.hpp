@@ -211,7 +211,12 @@ class Process {
     return add_total(name);
   }
   SummaryRow& add_total(int name);
-  [[gnu::noinline]] void spool_if_kept(const Series& series, const spool::Occurrence& it);
+  template <spool::Numbering kNumbering>
+  [[gnu::noinline]] void spool_if_kept(const Series& series, const spool::Occurrence& it) {
+    if (!window_.keeps(it.start_ns, it.start_ns + it.duration_ns)) return;
+    lane_ != nullptr ? lane_->add<kNumbering>(series, it)
+                     : recording().sink().append(it.of(series.common));
+  }
   Tally tally_of(const spool::Event& event, Nesting nesting);
   [[gnu::always_inline]] static inline void count(const Tally& tally, const spool::Event& common,
                                                   std::int64_t duration_ns, std::int64_t bytes,
@@ -285,7 +290,7 @@ template <spool::Numbering kNumbering>
 inline void Process::emit(const Series& series, const spool::Occurrence& it) {
   count(series.tally, series.common, it.duration_ns, it.bytes, 1);
   if (lane_ == nullptr || !window_.keeps_all()) [[unlikely]] {
-    return spool_if_kept(series, spool::Occurrence(it));
+    return spool_if_kept<kNumbering>(series, spool::Occurrence(it));
   }
   lane_->add<kNumbering>(series, it);
 }

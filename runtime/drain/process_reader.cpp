@@ -39,7 +39,7 @@ void ProcessReader::add_ring(wire::RingHeader* ring, std::function<void()> on_dr
 }
 
 void ProcessReader::end_pass(std::uint64_t until_ticks) {
-  count_damage();
+  release_rings();
   for (Ring& ring : rings_) {
     if (ring.end_ticks == 0 || ring.end_ticks > until_ticks || !ring.reader.is_drained()) continue;
     end_thread(ring, process_.to_ns(ring.end_ticks));
@@ -55,7 +55,7 @@ void ProcessReader::end_pass(std::uint64_t until_ticks) {
 std::int64_t ProcessReader::finish(std::int64_t end_ns) {
   look(true);
   decode(std::numeric_limits<std::uint64_t>::max());
-  count_damage();
+  release_rings();
   end_ns = std::max(end_ns, latest_ns_);
   if (files_) {
     files_->finish(end_ns);
@@ -126,10 +126,9 @@ void ProcessReader::decode(std::uint64_t until_ticks) {
     waiting.push_back(&ring);
     std::ranges::push_heap(waiting, is_later);
   }
-  for (Ring& ring : rings_) ring.reader.release();
 }
 
-void ProcessReader::count_damage() {
+void ProcessReader::release_rings() {
   for (Ring& ring : rings_) {
     ring.reader.release();
     damaged_records_ += ring.reader.take_damage();

@@ -50,7 +50,7 @@ class ProcessReader {
   };
 
   void decode_turn(Ring& ring, std::uint64_t until_ticks);
-  void count_damage();
+  void release_rings();
   bool decode_core(Track& track, const RingRecord& record);
   // A call that began after `until_ticks` is left out, as are the calls before it.
   void end_thread(Ring& ring, std::int64_t end_ns, std::uint64_t until_ticks = UINT64_MAX);

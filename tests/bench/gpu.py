@@ -12,7 +12,7 @@ sys.path.insert(0, str(Path(__file__).resolve().parents[1] / "support"))
 from figures import median_with_bounds, read_arguments, show_table  # noqa: E402
 from harness import PROGRAMS, profile, run  # noqa: E402
 
-ROUNDS, COUNT = (1, 100_000) if read_arguments(__doc__).quick else (11, 1_000_000)
+ROUNDS, COUNT = (1, 100_000) if read_arguments(__doc__).quick else (31, 500_000)
 RECORD = PROGRAMS / "gpu_record_bench"
 times = defaultdict(list)
 

@@ -36,7 +36,7 @@ def load(quick):
 
 
 def threads(quick):
-    one, two, calls = passes("threads", 8, 6 if quick else 500)
+    one, two, calls = passes("threads", 8, 6 if quick else 200)
     print(f"Million events a second from 8 simulated ranks: "
           f"{median_with_bounds(1000 * calls / one, 1)} with 1 thread, "
           f"{median_with_bounds(1000 * calls / two, 1)} with 2\n"

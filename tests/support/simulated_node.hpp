@@ -31,7 +31,7 @@ class TemporaryFolder {
 };
 
 struct SimulatedNode {
-  // Its `cpu_count` CPUs are this machine's, each as often as it takes.
+  // The collector's `cpu_count` CPUs and the ranks are spread over this machine's CPUs.
   SimulatedNode(int rank_count, int cpu_count) {
     cpu_set_t mask{};
     sched_getaffinity(0, sizeof mask, &mask);
@@ -39,6 +39,7 @@ struct SimulatedNode {
     for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
       if (CPU_ISSET(cpu, &mask)) real.push_back(cpu);
     }
+    real.resize(std::min<std::size_t>(real.size(), rank_count));  // None is to be spare.
     std::vector<int> cpus(cpu_count);
     for (std::size_t at = 0; at < cpus.size(); ++at)
       cpus[at] = real[at * real.size() / cpus.size()];
@@ -46,7 +47,8 @@ struct SimulatedNode {
     recording.set_locator([this](const Process& /*process*/, std::uint64_t address) {
       return recording.stack_at(kNone, static_cast<int>(address % 65'536));
     });
-    for (int rank = 0; rank < rank_count; ++rank) ranks.emplace_back(folder, rank, rank_count);
+    for (int rank = 0; rank < rank_count; ++rank)
+      ranks.emplace_back(folder, rank, rank_count, real[rank * real.size() / rank_count]);
   }
 
   // Ends the run, and fills in the catalog and the part.

@@ -20,7 +20,7 @@ class SimulatedRank {
   static constexpr std::uint64_t kWorldHandle = 0x7f00'0000'1000;
   enum Function : std::uint32_t { kTest, kIrecv, kSend, kRecv, kWait, kAllreduce, kIsend, kDup };
 
-  SimulatedRank(const SessionFolder& folder, int rank, int size)
+  SimulatedRank(const SessionFolder& folder, int rank, int size, int cpu)
       : folder_(folder), rank_(rank), size_(size), random_(rank + 1) {
     const std::string id = std::to_string(rank + 1);
     page_file_ = create("p" + id, wire::kPageBytes, page_);
@@ -28,7 +28,7 @@ class SimulatedRank {
     auto& page = *page_.as<wire::ProcessPage>();
     page.start_ticks = ticks_ = now_ticks();
     page.pid = page.task = rank;
-    std::memset(&page.affinity, 0xFF, sizeof page.affinity);
+    CPU_SET(cpu, &page.affinity);
     page.launcher_rank = page.worker_rank = kNone;
     create("t" + id + "-0", wire::kPageBytes + wire::kRingBytes, ring_);
     ring().thread_id = rank;
@@ -46,6 +46,9 @@ class SimulatedRank {
   void set_time(std::uint64_t ticks, std::uint64_t pace) {
     ticks_ = ticks;
     pace_ = pace;
+  }
+  [[nodiscard]] const cpu_set_t& affinity() const {
+    return page_.as<wire::ProcessPage>()->affinity;
   }
   [[nodiscard]] std::int64_t calls() const { return calls_; }
 

@@ -6,17 +6,16 @@
 #include <map>
 
 #include "runtime/drain/nvtx/counters.hpp"
+#include "runtime/drain/nvtx/known_ranges.hpp"
 #include "runtime/drain/nvtx/name_cache.hpp"
 #include "runtime/drain/nvtx/nccl.hpp"
-#include "runtime/drain/record_run.hpp"
-#include "runtime/drain/series_cache.hpp"
+#include "runtime/drain/process.hpp"
 #include "runtime/wire/nvtx_records.hpp"
 
 namespace rankscope::drain {
 namespace {
 
 // A program that opens ranges and never closes them must not exhaust the agent.
-constexpr std::size_t kMaxDepth = 4096;
 constexpr std::size_t kMaxStartedRanges = 65'536;
 constexpr std::size_t kMaxCategories = 4096;
 
@@ -53,60 +52,17 @@ bool parse(const RingRecord& record, Call& call) {
   return call.domain < wire::kMaxNvtxDomains;
 }
 
-struct Range {
-  spool::Event event;
-  std::uint32_t domain = 0;
-  std::uint32_t category = 0;
-  std::uint16_t level = 0;
-  int opened_as = 0;  // its name, which a payload may change as it closes
-  int inner_phase = kNone;
-  bool borrows_phase = false;  // from the main thread, or from PyTorch
-  bool is_captured = false;
-  SeriesRef series;
-};
-
-// A range with nothing but a name, as it is pushed in one phase.
-struct KnownRange {
-  static constexpr std::size_t kMaxWords = 16;
-  using Text = std::array<std::uint64_t, kMaxWords>;
-
-  std::uint64_t header = 0;  // the record's first word, with its size, domain and level
-  int phase = kNone, track = 0;
-  Text text{};  // with its padding
-  Range range;
-  Series series;
-};
-
-// Of the text's two ends. The record has text.
-[[gnu::always_inline]] inline std::uint64_t hash_of_push(const Track& thread,
-                                                         const RingRecord& record) {
-  constexpr std::uint64_t kMixer = 0x9e3779b97f4a7c15;
-  const std::uint64_t first =
-      word_at(record.bytes.data() + sizeof(wire::RecordHeader)) + thread.index();
-  const std::uint64_t last =
-      word_at(record.bytes.data() + record.bytes.size() - sizeof(std::uint64_t));
-  return ((first * kMixer + thread.nvtx_phase()) * kMixer + last + (last >> 32)) * kMixer;
-}
-
-// One stack for all domains, so that the phase is the innermost range of any.
-using Stack = std::vector<Range>;
-
 class NvtxDecoder final : public Decoder {
  public:
   explicit NvtxDecoder(Process& process) : process_(process), nccl_(process), known_(process) {}
 
-  [[gnu::flatten]] void decode_run(Track& thread, RecordRun& run,
-                                   std::uint8_t /*first_kind*/) override {
-    known_.refresh();
-    Stack& stack = stack_of(thread);
-    for (RingRecord record{}; run.take(record, wire::kFirstNvtxKind);) {
-      if (record.header.kind == wire::kNvtxPop && pop_known(thread, stack, record)) continue;
-      if (record.header.kind == wire::kNvtxPush && push_known(thread, stack, record)) continue;
-      run.refused += decode(thread, {record.header, record.bytes, record.time_ns}) ? 0 : 1;
-    }
+  void decode_run(Track& thread, RecordRun& run, std::uint8_t /*first_kind*/) override {
+    RangeStack& stack = stack_of(thread);
+    for (RingRecord record{}; known_.decode(thread, stack, run, record);)
+      run.refused += decode(thread, record) ? 0 : 1;
   }
 
-  [[gnu::noinline]] bool decode(Track& thread, const RingRecord& record) override {
+  bool decode(Track& thread, const RingRecord& record) override {
     switch (record.header.kind) {
       case wire::kNvtxDomain:
       case wire::kNvtxCategory:
@@ -120,7 +76,7 @@ class NvtxDecoder final : public Decoder {
 
   void thread_ended(Track& thread, std::span<const std::byte> /*unfinished_calls*/,
                     std::int64_t end_ns) override {
-    Stack& stack = stack_of(thread);
+    RangeStack& stack = stack_of(thread);
     while (!stack.empty()) abandon(thread, stack, stack.size() - 1, end_ns);
     stacks_.erase(thread.index());
     last_thread_ = nullptr;
@@ -147,7 +103,7 @@ class NvtxDecoder final : public Decoder {
         pop(thread, call);
         return true;
       case wire::kNvtxMark: {
-        Range mark;
+        NvtxRange mark;
         process_.emit(describe(mark, thread, call).event);
         return true;
       }
@@ -206,12 +162,12 @@ class NvtxDecoder final : public Decoder {
     });
   }
 
-  void add_details(Range& range, const wire::NvtxDetails& details) {
+  void add_details(NvtxRange& range, const wire::NvtxDetails& details) {
     if (!std::isnan(details.payload)) range.event.payload = details.payload;
     if (is_nccl(range.domain)) nccl_.describe(details, range.event);
   }
 
-  Range& describe(Range& range, const Track& thread, const Call& call) {
+  NvtxRange& describe(NvtxRange& range, const Track& thread, const Call& call) {
     range.domain = call.domain;
     range.category = call.details.category;
     range.level = call.level;
@@ -225,19 +181,19 @@ class NvtxDecoder final : public Decoder {
   }
 
   // The payload extension lets the closing call add to a range.
-  void amend(Range& range, const Call& call) {
+  void amend(NvtxRange& range, const Call& call) {
     if (!call.has_details) return;
     if (call.details.category != 0) range.category = call.details.category;
     if (!call.message.empty()) range.event.name = name(range.domain, range.category, call.message);
     add_details(range, call.details);
   }
 
-  void open(Range& range) {
+  void open(NvtxRange& range) {
     range.is_captured = process_.window().range_opened(
         process_.recording().catalog().names[range.opened_as], range.event.start_ns);
   }
 
-  void close(Range& range, std::int64_t end_ns, Nesting nesting) {
+  void close(NvtxRange& range, std::int64_t end_ns, Nesting nesting) {
     spool::Event& event = range.event;
     end_ns = std::max(end_ns, event.start_ns);
     event.duration_ns = end_ns - event.start_ns;
@@ -246,7 +202,7 @@ class NvtxDecoder final : public Decoder {
     if (range.is_captured) process_.window().range_closed(end_ns);
   }
 
-  void flag_unfinished(Range& range) {
+  void flag_unfinished(NvtxRange& range) {
     range.event.flags |= spool::kUnfinished;
     if (is_nccl(range.domain)) {
       process_.add_pending(
@@ -254,7 +210,7 @@ class NvtxDecoder final : public Decoder {
     }
   }
 
-  Stack& stack_of(const Track& thread) {
+  RangeStack& stack_of(const Track& thread) {
     if (&thread != last_thread_) {
       last_thread_ = &thread;
       last_stack_ = &stacks_[thread.index()];
@@ -263,7 +219,7 @@ class NvtxDecoder final : public Decoder {
   }
 
   // Ranges of different domains need not nest. Those that outlive the one at `place` move up.
-  void remove(Track& thread, Stack& stack, std::size_t place, std::int64_t end_ns) {
+  void remove(Track& thread, RangeStack& stack, std::size_t place, std::int64_t end_ns) {
     const bool nests = place + 1 == stack.size();
     int phase = stack[place].borrows_phase ? kNone : stack[place].event.phase;
     close(stack[place], end_ns, nests ? Nesting::kInsidePhase : Nesting::kApart);
@@ -275,14 +231,14 @@ class NvtxDecoder final : public Decoder {
     thread.set_phase(phase, end_ns);
   }
 
-  void abandon(Track& thread, Stack& stack, std::size_t place, std::int64_t end_ns) {
+  void abandon(Track& thread, RangeStack& stack, std::size_t place, std::int64_t end_ns) {
     flag_unfinished(stack[place]);
     remove(thread, stack, place, end_ns);
   }
 
   // Abandons the domain's ranges from `level` up, whose pops were lost. Gives the place of the
   // innermost one that is left, or -1.
-  std::ptrdiff_t unwind(Track& thread, Stack& stack, const Call& call, int level) {
+  std::ptrdiff_t unwind(Track& thread, RangeStack& stack, const Call& call, int level) {
     std::ptrdiff_t place = std::ssize(stack) - 1;
     for (; place >= 0; --place) {
       if (stack[place].domain != call.domain) continue;
@@ -296,90 +252,24 @@ class NvtxDecoder final : public Decoder {
     process_.lose(1, "nvtx-too-many-open", "too many NVTX ranges were open at once");
   }
 
-  static bool could_be_known(const RingRecord& record) {
-    return record.header.flags == 0 &&
-           record.bytes.size() - sizeof(wire::RecordHeader) - 1 < sizeof(KnownRange::Text);
-  }
-
-  [[gnu::always_inline]] const KnownRange* find_known(const Track& thread,
-                                                      const RingRecord& record) const {
-    return known_.find(
-        hash_of_push(thread, record), [&](const KnownRange& known) __attribute__((always_inline)) {
-          std::uint64_t differences = known.header ^ word_at(record.bytes.data());
-          const std::uint64_t* word = known.text.data();
-          for (std::size_t at = sizeof(wire::RecordHeader); at < record.bytes.size();
-               at += sizeof *word)
-            differences |= *word++ ^ word_at(record.bytes.data() + at);
-          return differences == 0 && known.phase == thread.nvtx_phase() &&
-                 known.track == thread.index();
-        });
-  }
-
-  // These two give false, and have done nothing, unless it is the usual case.
-  [[gnu::always_inline]] bool push_known(Track& thread, Stack& stack, const RingRecord& record) {
-    if (!could_be_known(record)) return false;
-    const KnownRange* known = find_known(thread, record);
-    if (known == nullptr || stack.size() >= kMaxDepth) return false;
-    for (auto outer = stack.rbegin(); outer != stack.rend(); ++outer) {
-      if (outer->domain != known->range.domain) continue;
-      if (outer->level >= known->range.level) return false;
-      break;
-    }
-    stack.push_back(known->range);
-    stack.back().event.start_ns = record.time_ns;
-    thread.set_phase(known->range.inner_phase, record.time_ns);
-    return true;
-  }
-
-  [[gnu::always_inline]] bool pop_known(Track& thread, Stack& stack, const RingRecord& record) {
-    if (stack.empty() || record.header.flags != 0) return false;
-    const Range& range = stack.back();
-    const Series* series = range.series.get();
-    const std::int64_t start_ns = range.event.start_ns;
-    // A range whose parent has closed before it has moved to another phase.
-    if (series == nullptr || record.header.value != wire::nvtx_place(range.domain, range.level) ||
-        range.event.phase != series->common.phase) {
-      return false;
-    }
-    process_.emit(*series, {start_ns, std::max(record.time_ns, start_ns) - start_ns});
-    thread.set_phase(series->common.phase, record.time_ns);
-    stack.pop_back();
-    return true;
-  }
-
-  void remember(const Track& thread, const Range& range, const RingRecord& record) {
-    const NameRow& name = process_.recording().catalog().names[range.opened_as];
-    if (!could_be_known(record) || is_nccl(range.domain) || !std::isnan(range.event.payload) ||
-        process_.window().is_captured_range(name) || find_known(thread, record) != nullptr) {
-      return;
-    }
-    KnownRange known{
-        word_at(record.bytes.data()),     thread.nvtx_phase(), thread.index(), {}, range,
-        process_.make_series(range.event)};
-    const std::string_view text = record.tail<wire::RecordHeader>();
-    std::memcpy(known.text.data(), text.data(), text.size());
-    KnownRange& added = known_.add(hash_of_push(thread, record), known);
-    added.range.series = SeriesRef(added.series);
-  }
-
   void push(Track& thread, const Call& call, const RingRecord& record) {
-    Stack& stack = stack_of(thread);
+    RangeStack& stack = stack_of(thread);
     unwind(thread, stack, call, call.level);
-    if (stack.size() >= kMaxDepth) return lose_range();
-    Range& range = describe(stack.emplace_back(blank_), thread, call);
+    if (stack.size() >= kMaxRangeDepth) return lose_range();
+    NvtxRange& range = describe(stack.emplace_back(blank_), thread, call);
     // PyTorch reduces gradients from a thread that opens no range of its own.
     if (range.event.phase == kNone && is_nccl(range.domain)) {
       range.event.phase = (thread.phase() != kNone ? thread : process_.main_thread()).phase();
       range.borrows_phase = true;
     }
     range.inner_phase = process_.recording().phase(range.event.phase, range.event.name);
-    remember(thread, range, record);
+    if (!is_nccl(range.domain)) known_.remember(thread, range, record);
     thread.set_phase(range.inner_phase, call.time_ns);
     open(range);
   }
 
   void pop(Track& thread, const Call& call) {
-    Stack& stack = stack_of(thread);
+    RangeStack& stack = stack_of(thread);
     const std::ptrdiff_t place = unwind(thread, stack, call, call.level + 1);
     // Otherwise its push was counted as lost, or belongs to the parent of a forked child.
     if (place < 0 || stack[place].level != call.level) return;
@@ -406,16 +296,17 @@ class NvtxDecoder final : public Decoder {
   }
 
   Process& process_;
-  const Range blank_{};  // Copying it is cheaper than the string instruction that zeroes a new one.
+  const NvtxRange
+      blank_{};  // Copying it is cheaper than the string instruction that zeroes a new one.
   NcclCalls nccl_;
-  SeriesCache<KnownRange> known_;
+  KnownRanges known_;
   NameCache<int> names_;
   std::array<std::string, wire::kMaxNvtxDomains> domains_;
   std::unordered_map<std::uint64_t, std::string> categories_;
-  std::unordered_map<int, Stack> stacks_;
+  std::unordered_map<int, RangeStack> stacks_;
   const Track* last_thread_ = nullptr;
-  Stack* last_stack_ = nullptr;
-  std::map<std::uint64_t, Range> started_;
+  RangeStack* last_stack_ = nullptr;
+  std::map<std::uint64_t, NvtxRange> started_;
 };
 
 }  // namespace

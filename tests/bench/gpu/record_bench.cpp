@@ -22,7 +22,7 @@ double time_ranges(int count, const Range& range) {
 // Bursts that fit in the ring give the cost to the caller. A loop of nothing but ranges also waits
 // for the agent. This makes 4 * count ranges.
 void ranges(int count) {
-  constexpr int kBursts = 40;
+  constexpr int kBursts = 20;
   nvtxDomainHandle_t domain = nvtxDomainCreateA("bench");
   nvtxEventAttributes_t event{NVTX_VERSION, NVTX_EVENT_ATTRIB_STRUCT_SIZE};
   event.messageType = NVTX_MESSAGE_TYPE_REGISTERED;
@@ -38,7 +38,7 @@ void ranges(int count) {
   const auto median_burst = [&](const auto& range) {
     std::array<double, kBursts> times{};
     for (double& ns : times) {
-      usleep(30'000);
+      usleep(10'000);
       ns = time_ranges(count / kBursts, range);
     }
     std::ranges::sort(times);

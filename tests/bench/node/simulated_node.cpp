@@ -31,11 +31,16 @@ void generate(SimulatedNode& node, std::int64_t calls, std::int64_t period_ns) {
   std::this_thread::sleep_for(std::chrono::nanoseconds(period_ns));
   // The last tenth is left for the jitter.
   const std::uint64_t pace = (node.ranks[0].now_ticks() - from) * 9 / 10 / calls;
+  cpu_set_t own{};
+  sched_getaffinity(0, sizeof own, &own);
   for (SimulatedRank& rank : node.ranks) {
+    // Its records are to lie in its own core's cache.
+    sched_setaffinity(0, sizeof own, &rank.affinity());
     rank.set_time(from, pace);
     for (const std::int64_t end = rank.calls() + calls; rank.calls() < end;)
       rank.exchange(static_cast<int>(rank.calls() / 3));
   }
+  sched_setaffinity(0, sizeof own, &own);
 }
 
 std::map<int, std::int64_t> cpu_ns_by_thread() {
@@ -80,23 +85,24 @@ bool measure_load(int ranks, std::int64_t rate, int passes) {
       --passes;
     }
     // A ring that is half full would ring the doorbell.
-    period_ns = std::min({node.session.next_pass_ns().value_or(INT64_MAX) - began_ns, kLongestPeriodNs, kWarmingCalls / 2 * kSecondNs / rate});
+    period_ns = std::min({node.session.next_pass_ns().value_or(INT64_MAX) - began_ns,
+                          kLongestPeriodNs, kWarmingCalls / 2 * kSecondNs / rate});
   }
   return has_every_call(node);
 }
 
 bool measure_threads(int ranks, int passes) {
-  // As many as two threads are given in a pass.
-  const std::int64_t calls = kWarmingCalls / ranks;
+  // At its limit, the collector finds the rings nearly full.
+  const std::int64_t calls = kWarmingCalls * 3 / 4;
   SimulatedNode alone(ranks, 1);
   SimulatedNode paired(ranks, 2);
   const auto time_pass = [&](SimulatedNode& node) {
-    generate(node, calls, 5'000'000);
+    generate(node, calls, 20'000'000);
     const std::int64_t began_ns = wire::clock_ns();
     node.session.pass();
     return wire::clock_ns() - began_ns;
   };
-  for (int pass = -ranks - 1; pass < passes; ++pass) {
+  for (int pass = -2; pass < passes; ++pass) {
     const std::int64_t alone_ns = time_pass(alone);
     const std::int64_t paired_ns = time_pass(paired);
     if (pass >= 0) std::printf("%ld %ld %ld\n", alone_ns, paired_ns, ranks * calls);
