@@ -178,12 +178,14 @@ void Process::emit(const spool::Event& event, Nesting nesting) {
   emit_uncounted(event);
 }
 
-Series Process::make_series(const spool::Event& common) {
+void Process::begin_series(Series& series, bool repeats) {
   // A process's series take a lane's slots in turn, and each process begins at another.
   constexpr std::uint64_t kSlotsApart = 37;
-  const std::uint64_t own = static_cast<std::uint64_t>(index_ + 1) << 40;
-  return {{common, own + index_ * kSlotsApart + series_made_++},
-          tally_of(common, Nesting::kInsidePhase)};
+  series.id =
+      (static_cast<std::uint64_t>(index_ + 1) << 40) + index_ * kSlotsApart + series_made_++;
+  // The others all take the first slot.
+  if (!repeats) series.id = series.id * spool::Lane::kSlots | 1ULL << 63;
+  series.tally = tally_of(series.common, Nesting::kInsidePhase);
 }
 
 void Process::choose_traffic(int dest) {

@@ -113,7 +113,8 @@ class Process {
   // The same, several times faster. A series is good until series_epoch() changes.
   template <spool::Numbering kNumbering = spool::Numbering::kNone>
   [[gnu::always_inline]] inline void emit(const Series& series, const spool::Occurrence& it);
-  Series make_series(const spool::Event& common);
+  // Completes a series whose `common` is filled in. One that `repeats` gets room in the lane.
+  void begin_series(Series& series, bool repeats = true);
   [[nodiscard]] std::uint64_t series_epoch() const { return series_epoch_; }
   void emit(const spool::Sample& sample);
   // For an event whose totals are in a table of its own.
@@ -203,14 +204,14 @@ class Process {
     int row = kNone;
   };
 
-  int find_site(std::uint64_t return_address);
+  [[gnu::noinline]] int find_site(std::uint64_t return_address);
   SummaryRow& total_of(int name) {
     if (static_cast<std::size_t>(name) < total_of_name_.size() && total_of_name_[name] >= 0) {
       return *totals_[total_of_name_[name]];
     }
     return add_total(name);
   }
-  SummaryRow& add_total(int name);
+  [[gnu::noinline]] SummaryRow& add_total(int name);
   template <spool::Numbering kNumbering>
   [[gnu::noinline]] void spool_if_kept(const Series& series, const spool::Occurrence& it) {
     if (!window_.keeps(it.start_ns, it.start_ns + it.duration_ns)) return;
@@ -221,7 +222,7 @@ class Process {
   [[gnu::always_inline]] static inline void count(const Tally& tally, const spool::Event& common,
                                                   std::int64_t duration_ns, std::int64_t bytes,
                                                   int calls);
-  void choose_traffic(int dest);
+  [[gnu::noinline]] void choose_traffic(int dest);
   Track& add_track(const spool::Track& row);
   bool may_add_track();
 

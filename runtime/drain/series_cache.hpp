@@ -1,8 +1,9 @@
 #pragma once
 
-#include <algorithm>
+#include <array>
 #include <cstdint>
 #include <memory>
+#include <utility>
 #include <vector>
 
 #include "runtime/drain/allowance.hpp"
@@ -33,21 +34,36 @@ class SeriesCache {
     return entry != nullptr ? &entry->known : nullptr;
   }
 
-  [[gnu::noinline]] Known& add(std::uint64_t hash, Known known) {
+  // True once that hash has been asked about a few times. What never repeats is not worth adding.
+  [[nodiscard]] bool has_met(std::uint64_t hash) {
+    const auto mark = static_cast<std::uint16_t>(hash >> 32);
+    std::uint16_t& known = met_[(hash >> 48) % met_.size()];
+    if (known == mark) return true;
+    // Only half of the time, or two that share a place would push each other out for ever.
+    coin_ = coin_ * 1664525 + 1013904223;
+    if (coin_ >> 31 != 0) known = mark;
+    return false;
+  }
+
+  // The caller fills it in, over whatever was there.
+  [[gnu::noinline]] Known& add(std::uint64_t hash) {
     if (used_ == entries_.size()) make_room();
     Entry& entry = *entries_[used_++];
-    entry.known = std::move(known);
     entry.hash = hash;
     link(entry);
     return entry.known;
   }
 
+  // A place for what is used once. find() never gives it.
+  Known& spare() { return spare_; }
+
   [[gnu::noinline]] void clear() {
     for (; used_ > 0; --used_) {
       Entry& entry = *entries_[used_ - 1];
       buckets_[entry.hash >> shift_] = nullptr;
-      entry.known = {};
+      entry.known.series.id = 0;
     }
+    spare_.series.id = 0;
     epoch_ = process_.series_epoch();
   }
 
@@ -57,7 +73,7 @@ class SeriesCache {
     Known known;
     std::uint64_t hash = 0;
   };
-  static constexpr std::size_t kAlwaysAllowed = 32, kMaxEntries = 4096, kBucketsPerEntry = 4;
+  static constexpr std::size_t kAlwaysAllowed = 32, kMaxEntries = 2048, kBucketsPerEntry = 4;
   static constexpr int kFirstBits = 4;
 
   void link(Entry& entry) { entry.next = std::exchange(buckets_[entry.hash >> shift_], &entry); }
@@ -78,6 +94,9 @@ class SeriesCache {
   std::uint64_t epoch_ = 0;
   std::vector<std::unique_ptr<Entry>> entries_;
   std::size_t used_ = 0;
+  Known spare_;
+  std::array<std::uint16_t, kMaxEntries> met_{};
+  std::uint32_t coin_ = 0;
   Allowance<Known, 16UL << 20> allowance_;
 };
 

@@ -35,7 +35,7 @@ Calls::Key::Key(const Track& thread, const wire::RecordHeader& header, std::uint
       phase(thread.phase()),
       track(thread.index()) {}
 
-std::uint64_t Calls::Key::hash() const {
+inline std::uint64_t Calls::Key::hash() const {
   constexpr std::uint64_t kMixer = 0x9e3779b97f4a7c15;
   return ((site + comm + track) * kMixer + peer_and_tag + (std::uint64_t{1} * phase << 16)) *
          kMixer;
@@ -71,11 +71,14 @@ bool Calls::set_functions(std::string_view names) {
 }
 
 int Calls::name_of(std::uint32_t function) {
+  const int name = function < kMaxFunctions ? names_[function] : kNone;
+  return name != kNone ? name : add_name(function);
+}
+
+int Calls::add_name(std::uint32_t function) {
   if (function >= functions_.size()) return kNone;
-  int& name = names_[function];
-  if (name == kNone)
-    name = process_.recording().name(spool::make_name("mpi", functions_[function]));
-  return name;
+  return names_[function] =
+             process_.recording().name(spool::make_name("mpi", functions_[function]));
 }
 
 Comms& Calls::change_comms() {
@@ -136,7 +139,7 @@ bool Calls::decode(const Track& thread, const RingRecord& record) {
   last_route_ = route;
 }
 
-bool Calls::decode_common(const Track& thread, const RingRecord& record) {
+[[gnu::flatten]] bool Calls::decode_common(const Track& thread, const RingRecord& record) {
   CallRecord call{};
   const bool has_request = (record.header.flags & (kNonblocking | kPersistent)) != 0;
   if (ListRecord list; record.header.kind == kComplete) {
@@ -148,9 +151,9 @@ bool Calls::decode_common(const Track& thread, const RingRecord& record) {
   KnownRoute* route = route_of({thread, record.header, call.site, call.envelope});
   if (route == nullptr) return false;
   std::memcpy(&route->first_word, &record.header, sizeof route->first_word);
-  KnownRoute* last = std::exchange(last_route_, route);
-  if (last != nullptr && last->next != route && last->key.phase == route->key.phase &&
-      last->key.track == route->key.track) {
+  KnownRoute* last = std::exchange(last_route_, route == &routes_.spare() ? nullptr : route);
+  if (last != nullptr && last_route_ != nullptr && last->next != route &&
+      last->key.phase == route->key.phase && last->key.track == route->key.track) {
     last->other_next = std::exchange(last->next, route);
   }
   act(*route, record.bytes.data(), record.bytes.size(), record.time_ns);
@@ -230,20 +233,36 @@ inline Occurrence Calls::occurrence(std::uint64_t start_ticks, std::int64_t end_
   return {start_ns, end_ns - start_ns};
 }
 
-Calls::KnownRoute* Calls::known_route(const Key& key) const {
+inline Calls::KnownRoute* Calls::known_route(const Key& key) const {
   return routes_.find(key.hash(), [&](const KnownRoute& known) { return known.key == key; });
+}
+
+// In place, since a program that never repeats a tag comes here for every call.
+Calls::KnownRoute& Calls::begin_route(const Key& key) {
+  static constexpr Event kBlank;
+  KnownRoute& route = routes_.has_met(key.hash()) ? routes_.add(key.hash()) : routes_.spare();
+  route.key = key;
+  route.next = route.other_next = nullptr;
+  route.series.common = kBlank;
+  describe(route.series.common, key);
+  return route;
+}
+
+void Calls::finish_route(KnownRoute& route, Kind kind) {
+  requests_.find_channel(route, kind);
+  process_.begin_series(route.series, &route != &routes_.spare());
 }
 
 Calls::KnownRoute* Calls::route_of(const Key& key) {
   if (KnownRoute* route = known_route(key)) return route;
-  Event common;
-  if (!describe(common, key)) return nullptr;
-  Comm* comm = address(common, {key.comm, low_half(key.peer_and_tag), high_half(key.peer_and_tag)});
+  if (name_of(key.function) == kNone) return nullptr;
+  KnownRoute& route = begin_route(key);
+  route.comm = address(route.series.common,
+                       {key.comm, low_half(key.peer_and_tag), high_half(key.peer_and_tag)});
   // Making a persistent request moves nothing.
-  const Kind kind = (key.flags & kPersistent) != 0 ? kPlain : static_cast<Kind>(key.kind);
-  Route route = requests_.route(common, kind, comm);
-  const Action action = action_of(route, key);
-  return &routes_.add(key.hash(), {std::move(route), key, action});
+  finish_route(route, (key.flags & kPersistent) != 0 ? kPlain : static_cast<Kind>(key.kind));
+  route.action = action_of(route, key);
+  return &route;
 }
 
 // Its communicator's handle may be gone, so the key has the Comm, and a kind that no call's has.
@@ -255,11 +274,13 @@ const Route& Calls::route_of_start(const Track& thread, wire::RecordHeader heade
   const Key key(thread, header, site,
                 {reinterpret_cast<std::uint64_t>(comm), definition.peer, definition.tag});
   if (const Route* route = known_route(key)) return *route;
-  Event common{.peer = definition.peer,
-               .tag = definition.tag,
-               .comm = comm != nullptr ? comm->row() : kNone};
-  describe(common, key);
-  return routes_.add(key.hash(), {requests_.route(common, definition.kind, comm), key});
+  KnownRoute& route = begin_route(key);
+  route.comm = comm;
+  route.series.common.comm = comm != nullptr ? comm->row() : kNone;
+  route.series.common.peer = definition.peer;
+  route.series.common.tag = definition.tag;
+  finish_route(route, definition.kind);
+  return route;
 }
 
 bool Calls::is_numbered(const Route& route, const Key& key) const {

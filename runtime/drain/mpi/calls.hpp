@@ -99,6 +99,7 @@ class Calls {
     std::uint64_t first_word = 0;  // of its last record, which was sound
   };
 
+  [[gnu::noinline]] int add_name(std::uint32_t function);
   bool decode_common(const Track& thread, const RingRecord& record);
   bool decode_starts(const Track& thread, const RingRecord& record);
   bool decode_request_call(const Track& thread, const RingRecord& record);
@@ -107,6 +108,8 @@ class Calls {
   bool describe(spool::Event& event, const Key& key);
   spool::Occurrence occurrence(std::uint64_t start_ticks, std::int64_t end_ns);
   [[nodiscard]] KnownRoute* known_route(const Key& key) const;
+  KnownRoute& begin_route(const Key& key);
+  void finish_route(KnownRoute& route, wire::mpi::Kind kind);
   KnownRoute* route_of(const Key& key);  // nullptr if the call names no function
   const Route& route_of_start(const Track& thread, wire::RecordHeader header, std::uint64_t site,
                               const PersistentRequests::Definition& definition);

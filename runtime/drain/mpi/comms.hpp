@@ -87,7 +87,7 @@ class Comm : public std::enable_shared_from_this<Comm> {
 
  private:
   friend class Comms;
-  Channel* find_channel(std::uint64_t key);
+  [[gnu::noinline]] Channel* find_channel(std::uint64_t key);
 
   std::uint64_t id_;
   std::shared_ptr<const Members> members_;
@@ -117,7 +117,7 @@ class Comms {
   [[nodiscard]] bool add_members(std::uint64_t handle, const wire::mpi::RankRun& run);
   [[nodiscard]] bool create(const wire::mpi::NewCommRecord& record, std::string_view function);
 
-  void note_unknown();
+  [[gnu::noinline]] void note_unknown();
   void alias(const wire::mpi::NewCommRecord& record);
   void set_name(std::uint64_t handle, std::string_view name);
   void free(std::uint64_t handle, std::uint64_t start_ticks);
@@ -128,7 +128,7 @@ class Comms {
     std::uint64_t made_ticks;
   };
 
-  Comm* look_up(std::uint64_t handle);
+  [[gnu::noinline]] Comm* look_up(std::uint64_t handle);
   void put(std::uint64_t handle, std::shared_ptr<Comm> comm, std::uint64_t ticks);
   void publish(Comm& comm, std::string_view label);
   void note_cap() const;

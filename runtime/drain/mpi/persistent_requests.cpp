@@ -6,8 +6,8 @@ namespace rankscope::drain::mpi {
 // starts, apart from the communicator's other collectives.
 constexpr std::int32_t kFirstStart = 1 << 30, kStartsApart = 1 << 20;
 
-void PersistentRequests::define(spool::Event event, wire::mpi::Kind kind,
-                                const std::shared_ptr<Comm>& comm, Handle handle) {
+void PersistentRequests::define(spool::Event event, wire::mpi::Kind kind, Comm* comm,
+                                Handle handle) {
   constexpr std::size_t kEntryBytes = sizeof(Definition) + 48;
   definitions_.erase(handle.value);
   if (definitions_.size() >= room_ && allowance_.take(kEntryBytes)) ++room_;
@@ -17,7 +17,7 @@ void PersistentRequests::define(spool::Event event, wire::mpi::Kind kind,
         event.peer,
         event.tag,
         event.bytes,
-        comm,
+        comm != nullptr ? comm->shared_from_this() : nullptr,
         handle.ticks,
         event.sequence < 0 ? kNone : event.sequence % (kFirstStart / kStartsApart) * kStartsApart};
   } else {

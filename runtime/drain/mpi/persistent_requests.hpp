@@ -23,8 +23,7 @@ class PersistentRequests {
   explicit PersistentRequests(Process& process) : process_(process) {}
 
   // Emits `event`, the call that made the request.
-  void define(spool::Event event, wire::mpi::Kind kind, const std::shared_ptr<Comm>& comm,
-              Handle handle);
+  void define(spool::Event event, wire::mpi::Kind kind, Comm* comm, Handle handle);
 
   // Gives what the request was defined as, or nullptr. A collective's start gets its `sequence`.
   const Definition* start(const wire::mpi::Started& started, std::int32_t& sequence);

@@ -69,13 +69,15 @@ inline Request& Requests::allocate(const Route& route, const spool::Occurrence& 
   request.event.start_ns = it.start_ns;
   request.event.duration_ns = it.duration_ns;
   request.event.bytes = it.bytes;
-  if (request.comm != route.comm) [[unlikely]] {
+  if (request.comm.get() != route.comm) [[unlikely]] {
     change_comm(request, route);
   }
   return request;
 }
 
-void Requests::change_comm(Request& request, const Route& route) { request.comm = route.comm; }
+void Requests::change_comm(Request& request, const Route& route) {
+  request.comm = route.comm != nullptr ? route.comm->shared_from_this() : nullptr;
+}
 
 // The request keeps its communicator: the next one most likely has the same.
 inline void Requests::recycle(Request& request) {
@@ -154,12 +156,12 @@ void Requests::hold(const Event& event, Comm& comm, Channel& channel) {
   release(comm, channel);
 }
 
-Route Requests::route(Event common, wire::mpi::Kind kind, Comm* comm) {
+void Requests::find_channel(Route& route, wire::mpi::Kind kind) {
+  Event& common = route.series.common;
   const bool sends = kind == wire::mpi::kSend && common.peer >= 0;
-  Channel* channel = sends || kind == wire::mpi::kReceive ? channel_of(common, comm) : nullptr;
-  if (sends || channel != nullptr) common.role = sends ? MessageRole::kSend : MessageRole::kReceive;
-  return {process_.make_series(common), comm != nullptr ? comm->shared_from_this() : nullptr,
-          channel};
+  route.channel = sends || kind == wire::mpi::kReceive ? channel_of(common, route.comm) : nullptr;
+  if (sends || route.channel != nullptr)
+    common.role = sends ? MessageRole::kSend : MessageRole::kReceive;
 }
 
 void Requests::post(const Route& route, const spool::Occurrence& it, Handle handle) {
@@ -200,8 +202,8 @@ void Requests::post_unusual_receive(const Route& route, const spool::Occurrence&
 }
 
 void Requests::post_probed(const Event& event, Comm* comm, Handle message) {
-  Route once = route(event, wire::mpi::kReceive, comm);
-  once.series.id = 0;  // so that nothing refers to it
+  Route once{{{event}}, comm};  // Its series has no id, so nothing will refer to it.
+  find_channel(once, wire::mpi::kReceive);
   post_receive(once, {event.start_ns, event.duration_ns, event.bytes}, message);
 }
 

@@ -45,10 +45,10 @@ struct Handle {
   std::uint64_t ticks;
 };
 
-// What is the same for all calls from one place with one envelope.
+// What is the same for all calls from one place with one envelope, until a communicator changes.
 struct Route {
   Series series;
-  std::shared_ptr<Comm> comm;
+  Comm* comm = nullptr;
   Channel* channel =
       nullptr;  // of a send or receive, unless it has a wildcard or cannot be matched
 };
@@ -57,8 +57,9 @@ class Requests {
  public:
   explicit Requests(Process& process) : process_(process) {}
 
-  // `kind` says whether the calls send or receive. Any other kind does neither.
-  Route route(spool::Event common, wire::mpi::Kind kind, Comm* comm);
+  // Finds the channel and the role, for a route whose `comm` and common event are filled in. `kind`
+  // says whether its calls send or receive. Any other kind does neither.
+  void find_channel(Route& route, wire::mpi::Kind kind);
 
   // Each of these emits an event, now or later.
 

@@ -91,17 +91,18 @@ bool KnownRanges::pop(Track& thread, RangeStack& stack, const RingRecord& record
 }
 
 void KnownRanges::remember(const Track& thread, const NvtxRange& range, const RingRecord& push) {
-  const NameRow& name = process_.recording().catalog().names[range.opened_as];
   if (!could_be_known(push) || !std::isnan(range.event.payload) ||
-      process_.window().is_captured_range(name) || find(thread, push) != nullptr) {
+      !known_.has_met(hash_of_push(thread, push)) || find(thread, push) != nullptr ||
+      process_.window().is_captured_range(process_.recording().catalog().names[range.opened_as])) {
     return;
   }
-  Known known{0, thread.nvtx_phase(), thread.index(), {}, range, process_.make_series(range.event)};
+  Known& known = known_.add(hash_of_push(thread, push));
+  known = {0, thread.nvtx_phase(), thread.index(), {}, range, {{range.event}}};
   std::memcpy(&known.first_word, &push.header, sizeof known.first_word);
   const std::string_view text = push.tail<wire::RecordHeader>();
   std::memcpy(known.text.data(), text.data(), text.size());
-  Known& added = known_.add(hash_of_push(thread, push), known);
-  added.range.series = SeriesRef(added.series);
+  process_.begin_series(known.series);
+  known.range.series = SeriesRef(known.series);
 }
 
 }  // namespace rankscope::drain
