@@ -137,6 +137,7 @@ TEST_F(Part, AnySeriesComeBackFromLanesThatAreFilledAtOnce) {
   Writer writer(folder);
   std::array<std::vector<Event>, kSeriesCounts.size()> added;
   std::vector<std::jthread> threads;
+  threads.reserve(added.size());
   writer.lane(added.size() - 1);
   for (int number = 0; number < std::ssize(added); ++number) {
     threads.emplace_back([&, number, lane = writer.lane(number)] {
