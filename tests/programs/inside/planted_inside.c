@@ -83,7 +83,7 @@ static void use_files(int step) {
     close(file);
     usleep(100000);
   }
-  for (int part = 0; is("long-serial") && rank == 0 && step == 5 && part < 20; ++part) {
+  for (int part = 0; is("long-serial") && rank == 0 && step == 5 && part < 14; ++part) {
     compute(150);
     for (const double end = own_milliseconds() + 150; own_milliseconds() < end;)
       for (volatile int count = 0; count < 50000; count = count + 1) continue;
