@@ -34,6 +34,7 @@ class Lane {
         kNumbering == Numbering::kReceive ? it.received_ns - end_ns : 0};
     if (open.series_id != series.id ||
         (steps[0] | steps[1] | steps[2] | steps[3] | steps[4]) > INT32_MAX) [[unlikely]] {
+      // A copy, so that the usual case can keep `it` in registers.
       return begin_strand(series, Occurrence(it), kNumbering);
     }
     const std::size_t index = open.strand.events++;

@@ -82,7 +82,6 @@ class Comm : public std::enable_shared_from_this<Comm> {
   }
 
   std::deque<Request*> wildcards;  // the open receives that have one, in the order posted
-  std::size_t open_wildcards = 0;  // how many those are
   std::vector<Channel*> blocked;   // those whose first receive waits for a wildcard
 
  private:

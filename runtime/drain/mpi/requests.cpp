@@ -19,7 +19,6 @@ bool could_match(const Event& pattern, const Event& message) {
 }
 
 bool waits_for_wildcard(const Comm& comm, const Request& request) {
-  if (comm.open_wildcards == 0) return false;
   for (const Request* wildcard : comm.wildcards) {
     if (wildcard->order > request.order) break;
     if (could_match(wildcard->event, request.event)) return true;
@@ -194,10 +193,7 @@ void Requests::post_unusual_receive(const Route& route, const spool::Occurrence&
   }
   Request& request = allocate(route, it, State::kOpen);
   request.is_wildcard = common.peer == kAny || common.tag == kAny;
-  if (request.is_wildcard) {
-    route.comm->wildcards.push_back(&request);
-    ++route.comm->open_wildcards;
-  }
+  if (request.is_wildcard) route.comm->wildcards.push_back(&request);
   link(request, handle);
 }
 
@@ -240,7 +236,7 @@ void Requests::complete(wire::mpi::Completion completion, std::uint64_t start_ti
   const Series* series = request->series.get();
   Channel* const channel = request->channel;
   if (series == nullptr || channel->first != request || request->next != nullptr ||
-      request->comm->open_wildcards != 0) [[unlikely]] {
+      !request->comm->wildcards.empty()) [[unlikely]] {
     return unusual();
   }
   channel->first = nullptr;
@@ -282,10 +278,7 @@ void Requests::settle(Request& request, State state) {
   Comm& comm = *request.comm;
   request.state = state;
   const bool was_wildcard = request.is_wildcard;
-  if (was_wildcard) {
-    comm.wildcards.erase(std::ranges::find(comm.wildcards, &request));
-    --comm.open_wildcards;
-  }
+  if (was_wildcard) comm.wildcards.erase(std::ranges::find(comm.wildcards, &request));
   if (request.channel != nullptr) {
     release(comm, *request.channel);
   } else {

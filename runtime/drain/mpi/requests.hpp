@@ -49,8 +49,7 @@ struct Handle {
 struct Route {
   Series series;
   Comm* comm = nullptr;
-  Channel* channel =
-      nullptr;  // of a send or receive, unless it has a wildcard or cannot be matched
+  Channel* channel = nullptr;  // of a send or receive that can be matched and has no wildcard
 };
 
 class Requests {
@@ -73,7 +72,7 @@ class Requests {
   void receive(const Route& route, spool::Occurrence it) {
     Channel& channel = *route.channel;
     it.received_ns = it.start_ns + it.duration_ns;
-    if (channel.first != nullptr || route.comm->open_wildcards != 0) [[unlikely]] {
+    if (channel.first != nullptr || !route.comm->wildcards.empty()) [[unlikely]] {
       return hold(it.of(route.series.common), *route.comm, channel);
     }
     it.message_index = channel.received++;

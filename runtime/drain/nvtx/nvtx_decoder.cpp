@@ -296,8 +296,8 @@ class NvtxDecoder final : public Decoder {
   }
 
   Process& process_;
-  const NvtxRange
-      blank_{};  // Copying it is cheaper than the string instruction that zeroes a new one.
+  // Copying it is cheaper than the string instruction that zeroes a new one.
+  const NvtxRange blank_{};
   NcclCalls nccl_;
   KnownRanges known_;
   NameCache<int> names_;
