@@ -33,7 +33,7 @@ def record(mode, name, calls):
 for _ in range(ROUNDS):
     collect(run(RECORD, "ranges", COUNT), ", no profiler")
     record("ranges", "compute_forces", 4 * COUNT)
-    record("cupti", "k", COUNT // 2)
+    record("cupti", "k", COUNT)
     collect(run(PROGRAMS / "gpu_decode_bench", COUNT))
 
 show_table(f"ns per push and pop, {ROUNDS} rounds",

@@ -208,14 +208,14 @@ def main():
     parts = ("null", "crowded", "pingpong", "hpcc", "lammps", "agent")
     arguments = read_arguments(__doc__, parts, takes_rounds=True)
     scale = 20 if arguments.quick else 1
-    rounds = arguments.rounds or (1 if arguments.quick else 11)
+    rounds = arguments.rounds or (1 if arguments.quick else 21)
     cores = len(os.sched_getaffinity(0))
 
     def pingpong(count):
         return Calls("8-byte ping-pong, one way", "pingpong", ["MPI_Send", "MPI_Recv"], count, 2)
 
     workloads = {
-        "null": Calls("Send to MPI_PROC_NULL", "null", ["MPI_Send"], 10_000_000 // scale, 1),
+        "null": Calls("Send to MPI_PROC_NULL", "null", ["MPI_Send"], 3_000_000 // scale, 1),
         "crowded": Calls("The same with a rank on every core", "null", ["MPI_Send"],
                          20_000_000 // cores // scale, cores),
         "pingpong": pingpong(1_000_000 // scale),
