@@ -205,10 +205,9 @@ def report_agent(null, workloads, rounds):
 
 
 def main():
-    parts = ("null", "crowded", "pingpong", "hpcc", "lammps", "agent")
-    arguments = read_arguments(__doc__, parts, takes_rounds=True)
+    usual_rounds = {"null": 45, "crowded": 11, "pingpong": 11, "hpcc": 15, "lammps": 15, "agent": 7}
+    arguments = read_arguments(__doc__, usual_rounds, takes_rounds=True)
     scale = 20 if arguments.quick else 1
-    rounds = arguments.rounds or (1 if arguments.quick else 21)
     cores = len(os.sched_getaffinity(0))
 
     def pingpong(count):
@@ -226,6 +225,7 @@ def main():
         print("EZTrace is not installed, so it is left out.\n")
 
     for part in arguments.parts:
+        rounds = arguments.rounds or (1 if arguments.quick else usual_rounds[part])
         if part == "agent":
             longer = (pingpong(3_000_000 // scale), Lammps(50_000 // scale))
             report_agent(workloads["null"], longer, rounds)
