@@ -68,7 +68,8 @@ def test_the_walks_end_as_the_manual_says(tmp_path):
     run(SOURCE / "share/scripts/illustrate", "--into", tmp_path, timeout=600)
     uneven, _, starved, _, hang = (
         " ".join(text.split()) for text in blocks(tmp_path / "share/docs/walkthroughs.md", "text"))
-    assert re.search(r"1\. Rank 1 sends late.* in function relax \(stencil.c:", uneven)
+    # Its work is spread over a few lines, and none is named unless it stands out.
+    assert re.search(r"1\. Rank 1 sends late.* in function relax \(stencil.c[:)]", uneven)
     assert re.search(r"1\. Training is starved .* RemoteSamples.__getitem__", starved)
     assert re.search(r"1\. Deadlock: rank 0 waits in MPI_Recv .* at converge.c:", hang)
     assert (tmp_path / "share/docs/page.png").read_bytes().startswith(b"\x89PNG")
