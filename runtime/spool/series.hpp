@@ -3,8 +3,8 @@
 //
 // A block's third frame holds strands. Each continues one of the block's rows with more events:
 //
-//   strand:  the row's number (4 bytes) | Numbering (1) | events (1) | a column for each Step in
-//   use column:  the least value (4) | bits per value (1) | words of 16 bytes
+//   strand:  the row's number (4 bytes) | Numbering (1) | events (1) | a column per Step in use
+//   column:  the least value (4) | bits per value (1) | words of 16 bytes
 //
 // A word is four 32-bit lanes. Lane n has the values n, n + 4, ..., less the least, from bit 0 up.
 #pragma once
