@@ -73,6 +73,8 @@ inline constexpr NoteInfo kNoteCodes[] = {
     {"events-lost", "error",
      "A node's count of lost events; only `info` where another note says why",
      "See the node's other notes"},
+    {"gpu-fault", "warning", "GPU work failed, as by an illegal memory access or an assertion",
+     "Run with `CUDA_LAUNCH_BLOCKING=1` to have the kernel named"},
     {"gpu-metrics-missing", "warning", "NVML could not be asked, or did not answer",
      "Check the driver with `nvidia-smi`"},
     {"gpu-not-flushed", "warning", "A process was killed, or left through `_exit` or `exec`",

@@ -103,8 +103,11 @@ Measured measure(const Setting& setting, const std::vector<Change>& what_if,
   TrainingTime training(profile);
   SizeClasses sizes;
   const auto take_event = [&](const Event& event) {
-    if (profile.tracks[event.track].is_stream) return gpu.add_stream_event(event);
     const Activity kind = profile.names[event.name].activity;
+    if (kind == Activity::kKernel) training.add_kernel(event);
+    if (profile.tracks[event.track].is_stream) return gpu.add_stream_event(event);
+    if (kind == Activity::kOther && profile.names[event.name].category == Category("sync"))
+      training.add_gpu_wait(event);
     if (kind == Activity::kMpi) host.add_mpi_call(event);
     if (kind == Activity::kRange) host.add_range(event);
     if (kind == Activity::kRange) training.add_range(event);

@@ -359,10 +359,34 @@ std::vector<Ending::Blocked> joined_alike(const std::vector<Ending::Blocked>& gr
   return joined;
 }
 
+// The other ranks' communication may fail in turn, so the first rank to end is described.
+std::optional<Finding> find_gpu_fault(const Measurements& measured) {
+  const Profile& profile = measured.setting.profile;
+  Finding finding{.kind = "gpu-fault"};
+  const Note* first = nullptr;
+  for (const Note& note : measured.report.notes) {
+    if (note.code != NoteCode("gpu-fault") || !profile.ranks.has(note.rank)) continue;
+    finding.ranks.push_back(note.rank);
+    if (first == nullptr ||
+        profile.ranks[note.rank].life.end_ns < profile.ranks[first->rank].life.end_ns)
+      first = &note;
+  }
+  if (first == nullptr || profile.world >= 0) return std::nullopt;
+  make_set(finding.ranks);
+  finding.text = fmt::format("The GPU work of rank {} failed: {}.", first->rank, first->text);
+  if (finding.ranks.size() > 1)
+    finding.evidence.push_back("GPU work failed on " + os::format_ranks(finding.ranks) + ".");
+  if (first->text.find("it was in one of") != std::string::npos)
+    finding.evidence.emplace_back("With CUDA_LAUNCH_BLOCKING=1, the profile names the kernel.");
+  return finding;
+}
+
 }  // namespace
 
 void explain_ending(const Measurements& measured, Report& report) {
   const Profile& profile = measured.setting.profile;
+  if (auto fault = find_gpu_fault(measured)) report.findings.push_back(std::move(*fault));
+  const auto after_fault = std::ssize(report.findings);
   if (report.run.outcome == Outcome("ok") || report.run.outcome.empty()) {
     const std::vector<PendingRow> no_work(profile.ranks.size());
     if (auto mismatch = LastCalls(profile, no_work).mismatch())
@@ -391,7 +415,8 @@ void explain_ending(const Measurements& measured, Report& report) {
   const bool is_running = report.run.outcome == Outcome("running");
   const bool goes_well = is_running && finding->kind == "ended-early";
   if (is_running) report.stacks = find_stacks(measured, graph, finding->ranks);
-  if (!goes_well) report.findings.insert(report.findings.begin(), std::move(*finding));
+  if (!goes_well)
+    report.findings.insert(report.findings.begin() + after_fault, std::move(*finding));
   if (const auto& mismatch = graph.mismatch())
     report.findings.insert(report.findings.begin(), *mismatch);
   keep_largest(ending.blocked, [](const Ending::Blocked& group) {

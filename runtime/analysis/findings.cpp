@@ -27,6 +27,7 @@ class Finder {
         traced_{static_cast<double>(profile_.traced_ranks), host_.recorded_span_ns()},
         findings_{report_.recorded_ns} {
     for (const RankSummary& rank : report_.ranks) waited_ns_ += rank.caused_ns;
+    if (report_.training) findings_.steps_ns = report_.training->after_warm_up_ns();
   }
 
   std::vector<Loss> find() {
@@ -200,6 +201,11 @@ class Finder {
 bool Findings::matters(std::int64_t cost_ns, Budget budget, double least_share) const {
   return budget.share(cost_ns) >= least_share &&
          cost_ns >= kOfWallTime * budget.count * recorded_ns;
+}
+
+bool Findings::matters_to_steps(std::int64_t cost_ns, Budget budget, double least_share) const {
+  if (steps_ns > 0) budget.time_ns = std::min(budget.time_ns, steps_ns);
+  return matters(cost_ns, budget, least_share);
 }
 
 Loss& Findings::add(std::string kind, std::int64_t cost_ns, Budget budget) {

@@ -56,8 +56,12 @@ struct Budget {
 struct Findings {
   std::int64_t recorded_ns;
   std::vector<Loss> list;
+  std::int64_t steps_ns = 0;  // of a training run, after its warm-up
 
   [[nodiscard]] bool matters(std::int64_t cost_ns, Budget budget, double least_share) const;
+  // For a loss in every training step. A short trial is mostly start-up, and a real run is not.
+  [[nodiscard]] bool matters_to_steps(std::int64_t cost_ns, Budget budget,
+                                      double least_share) const;
   // Until it is given a fix, its saving is the bound that its cost sets.
   Loss& add(std::string kind, std::int64_t cost_ns, Budget budget);
 };

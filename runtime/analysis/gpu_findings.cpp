@@ -14,7 +14,50 @@ std::string host_activity(const GpuUse::Idle& idle) {
   return (idle.host == "phase" ? "in its own code, in phase " : "in ") + brief(idle.name);
 }
 
-void find_gpu_idle(const GpuUse& gpu, Budget budget, Findings& findings) {
+// The function in which the host's own code was while the GPU was idle. Samples do not say whether
+// it was idle, so the function must have more time than the rest of the phase could hide.
+Spot idle_spot(const Measurements& measured, const GpuUse::Idle& idle) {
+  constexpr double kMuchOfIt = 0.4;
+  const Samples& samples = measured.samples;
+  const auto [idle_ns, span] = idle.first;
+  const std::int32_t rank = measured.report.gpu->devices[idle.devices[0]].ranks[0];
+  std::int64_t phase_ns = 0;
+  const Samples::Excess found = samples.locate({rank}, span, [&](const SampleRow& sample) {
+    const bool is_in_phase = measured.setting.phases.fold(sample.phase) == idle.phase;
+    if (is_in_phase) phase_ns += samples.main_ns(sample);
+    return is_in_phase && samples.is_main(sample);
+  });
+  const std::int64_t surely_idle_ns = found.own_ns - std::max(phase_ns - idle_ns, 0L);
+  return surely_idle_ns >= kMuchOfIt * idle_ns ? found.spot : Spot{};
+}
+
+// Why a GPU has nothing to run while its host is in that call, where the call's name misleads.
+std::string idle_reason(const Report& report, std::string_view call) {
+  if (call.ends_with("Synchronize") || call == "Launch queue full") {
+    return "The host was waiting for it, so its work was queued. Another process may share the "
+           "GPU, or the time goes between very short kernels.";
+  }
+  if (call.find("LaunchKernel") == std::string_view::npos) return "";
+  double kernels = 0;
+  double kernels_ns = 0;
+  double launch_ns = 0;
+  const auto ranks = static_cast<double>(report.ranks_with_data());
+  for (const NameTime& name : report.names) {
+    if (name.text == call) launch_ns = ratio(name.total.mean_ns * ranks, name.calls);
+    if (name.activity != Activity::kKernel) continue;
+    kernels += name.calls;
+    kernels_ns += name.total.mean_ns * ranks;
+  }
+  if (kernels_ns >= launch_ns * kernels) return "";
+  return fmt::format(
+      "A kernel runs for {} on average, and launching it takes {}, tracing included. Fewer and "
+      "longer kernels, or a CUDA graph, would keep the GPU busier.",
+      os::format_duration(std::llround(kernels_ns / kernels)),
+      os::format_duration(std::llround(launch_ns)));
+}
+
+void find_gpu_idle(const Measurements& measured, Budget budget, Findings& findings) {
+  const GpuUse& gpu = *measured.report.gpu;
   const bool one_gpu = gpu.devices.size() == 1;
   // Idle time inside MPI is a symptom where a late rank has been named already.
   const bool mpi_explained = std::any_of(findings.list.begin(), findings.list.end(),
@@ -51,6 +94,15 @@ void find_gpu_idle(const GpuUse& gpu, Budget budget, Findings& findings) {
                     single ? "" : "s", os::format_ranks(finding.ranks), single ? "is" : "are",
                     os::format_duration(idle.idle_ns), single ? "" : " in all",
                     os::format_percent(finding.share), host_activity(idle));
+    if (idle.host == "cuda") {
+      if (std::string reason = idle_reason(measured.report, idle.name); !reason.empty())
+        finding.evidence.push_back(std::move(reason));
+    } else if (const Spot spot = idle.host == "mpi" ? Spot{} : idle_spot(measured, idle);
+               !spot.function.empty()) {
+      finding.set_spot(spot);
+      finding.evidence.push_back(
+          fmt::format("Much of that is in {}, {}.", place_text(spot), doing_text(spot)));
+    }
   }
   if (raised > 0 || !findings.matters(between_ns, budget, kInherent)) return;
   Finding& finding = findings.add("gpu-idle", between_ns, budget);
@@ -233,7 +285,7 @@ std::int64_t waited_on_gpus_ns(const Measurements& measured) {
 void find_gpu_losses(const Measurements& measured, Findings& findings) {
   const Report& report = measured.report;
   const Budget budget{1.0 * std::ssize(report.gpu->devices), report.gpu_efficiency->time_ns};
-  find_gpu_idle(*report.gpu, budget, findings);
+  find_gpu_idle(measured, budget, findings);
   find_slow_gpus(measured, budget, findings);
   find_slow_links(*report.gpu, budget, findings);
   find_gpu_work(measured, budget, findings);

@@ -50,6 +50,11 @@ void GpuTime::Cover::add(const Event& event) {
   until_ns = event.end_ns;
 }
 
+void GpuTime::Gaps::add(std::int64_t more_ns, Interval within) {
+  ns += more_ns;
+  span = {std::min(span.start_ns, within.start_ns), std::max(span.end_ns, within.end_ns)};
+}
+
 GpuTime::GpuTime(const Profile& profile, const FoldedPhases& phases)
     : profile_(profile),
       phases_(phases),
@@ -166,15 +171,16 @@ void GpuTime::end_gap(std::size_t index, std::int32_t track, std::int64_t time_n
   Gap& gap =
       threads_[track].gaps[std::find(devices.begin(), devices.end(), index) - devices.begin()];
   if (gap.start_ns != device.active.until_ns) return;
+  const Interval span{gap.start_ns, time_ns};
   for (const auto& [doing, idle_ns] : gap.parts) {
     // A thread that opens no range, as PyTorch's backward pass does, works in its launches' phase.
     if (outside_phases == Host::kOther && doing.first == Host::kOther &&
         !threads_[track].has_ranges && work_phase >= 0) {
-      device.idle_ns[{Host::kPhase, work_phase}] += idle_ns;
+      device.idle[{Host::kPhase, work_phase}].add(idle_ns, span);
       continue;
     }
     const bool by_itself = outside_phases == Host::kOther || doing.first == Host::kPhase;
-    device.idle_ns[by_itself ? doing : Doing{outside_phases, -1}] += idle_ns;
+    device.idle[by_itself ? doing : Doing{outside_phases, -1}].add(idle_ns, span);
   }
   gap.parts.clear();
 }
@@ -207,7 +213,7 @@ std::vector<GpuUse::Idle> GpuTime::idle_causes(std::int64_t time_ns) const {
   std::map<Doing, std::size_t> index;
   std::vector<GpuUse::Idle> causes;
   for (std::size_t device = 0; device < devices_.size(); ++device) {
-    for (const auto& [doing, idle_ns] : devices_[device].idle_ns) {
+    for (const auto& [doing, gaps] : devices_[device].idle) {
       const auto [entry, added] = index.try_emplace(doing, causes.size());
       if (added) {
         const bool is_phase = doing.first == Host::kPhase;
@@ -216,8 +222,10 @@ std::vector<GpuUse::Idle> GpuTime::idle_causes(std::int64_t time_ns) const {
                           is_phase ? doing.second : kNone});
       }
       GpuUse::Idle& cause = causes[entry->second];
-      cause.idle_ns += idle_ns;
-      if (ratio(idle_ns, time_ns) >= kNotableIdleShare) cause.devices.push_back(device);
+      cause.idle_ns += gaps.ns;
+      if (ratio(gaps.ns, time_ns) < kNotableIdleShare) continue;
+      if (cause.devices.empty()) cause.first = {gaps.ns, gaps.span};
+      cause.devices.push_back(device);
     }
   }
   keep_largest(causes, [](const GpuUse::Idle& cause) { return cause.idle_ns; });

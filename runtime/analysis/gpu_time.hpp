@@ -40,6 +40,12 @@ class GpuTime {
   };
   enum TransferKind { kNcclKernels, kCopies, kMpiCalls, kTransferKinds };
 
+  struct Gaps {
+    std::int64_t ns = 0;
+    Interval span{std::numeric_limits<std::int64_t>::max(), 0};
+    void add(std::int64_t more_ns, Interval within);
+  };
+
   struct Device {
     std::string label;
     std::vector<std::int32_t> ranks;
@@ -47,7 +53,7 @@ class GpuTime {
     std::int64_t known_until_ns = std::numeric_limits<std::int64_t>::max();
     Cover compute, active;
     Transfer transfers[kTransferKinds];
-    std::map<Doing, std::int64_t> idle_ns;
+    std::map<Doing, Gaps> idle;
     std::int32_t last_launcher = -1;
   };
   // What a thread has done during a device's present gap. It counts only if that thread ends it.

@@ -75,6 +75,18 @@ class LateRanks {
     return sum_ns;
   }
 
+  // The waits that those ranks cause in most steps of a training run.
+  [[nodiscard]] std::int64_t caused_step_by_step(const Ranks& ranks) const {
+    std::int64_t sum_ns = 0;
+    for (const Waits::Cause& cause : measured_.replay.waits().causes()) {
+      if (report_.training && 2 * cause.count >= report_.training->steps &&
+          training_part(profile_, cause.phase) && contains(ranks, cause.rank)) {
+        sum_ns += cause.total_ns();
+      }
+    }
+    return sum_ns;
+  }
+
   [[nodiscard]] bool is_from_root(const Waits::Cause& cause) const {
     if (cause.name < 0) return false;
     const std::string_view function = profile_.names[cause.name].mpi.function;
@@ -123,8 +135,10 @@ class LateRanks {
       if (waited_ns > 0 && extra_work_ns(equals) >= (stands_out ? kExplains : 0.5) * waited_ns)
         found = {equals, excesses.front().slot, chief.comm};
     }
-    if ((!found.slot && !stands_out) || !waits_matter(caused_by(found.ranks), kWithOneCause))
-      return;
+    const bool matters = waits_matter(caused_by(found.ranks), kWithOneCause) ||
+                         findings_.matters_to_steps(not_hidden(caused_step_by_step(found.ranks)),
+                                                    traced_, kWithOneCause);
+    if ((!found.slot && !stands_out) || !matters) return;
     for (const std::int32_t named : found.ranks) is_named_[named] = true;
     const auto alike = std::ranges::find_if(culprits_, [&](const Culprits& earlier) {
       return found.slot && earlier.slot == found.slot && earlier.comm == found.comm;
@@ -220,9 +234,13 @@ class LateRanks {
   }
 
   // A GPU that computes while one of its streams waits has lost nothing.
-  [[nodiscard]] bool waits_matter(std::int64_t cost_ns, double least_share) const {
+  [[nodiscard]] std::int64_t not_hidden(std::int64_t cost_ns) const {
     const double hidden = hidden_share() * ratio(waited_on_gpus_ns(measured_), caused_ns_);
-    return findings_.matters(std::llround(cost_ns * (1 - hidden)), traced_, least_share);
+    return std::llround(cost_ns * (1 - hidden));
+  }
+
+  [[nodiscard]] bool waits_matter(std::int64_t cost_ns, double least_share) const {
+    return findings_.matters(not_hidden(cost_ns), traced_, least_share);
   }
 
   void qualify_gpu_waits(Finding& finding) const {

@@ -133,7 +133,8 @@ struct GpuUse {
     std::string host, name;
     std::int32_t phase = kNone;
     std::int64_t idle_ns = 0;
-    std::vector<std::size_t> devices;  // those that it keeps idle for a notable time
+    std::vector<std::size_t> devices;           // those that it keeps idle for a notable time
+    std::pair<std::int64_t, Interval> first{};  // the first one's time, and the span of its gaps
   };
   struct Overlap {
     std::string what;
@@ -260,6 +261,7 @@ struct Training {
     std::string part;
     std::int64_t mean_ns = 0;
     double share = 0;
+    std::int64_t kernels_ns = 0;  // in a step, of the kernels that it launches
   };
   struct Slow : Spot {
     std::int64_t step = 0, time_ns = 0;
@@ -275,6 +277,12 @@ struct Training {
   std::vector<Part> parts;
   std::vector<Slow> slowest;
   std::vector<Point> curve;
+
+  [[nodiscard]] std::int64_t after_warm_up_ns() const {
+    std::int64_t step_ns = 0;
+    for (const Part& part : parts) step_ns += part.mean_ns;
+    return step_ns * (steps - warm_up_steps);
+  }
 };
 
 struct MetricSummary {

@@ -12,6 +12,11 @@ constexpr std::size_t kSlowSteps = 5, kCurvePoints = 200;
 constexpr double kSlowOverMedian = 1.5;
 constexpr std::size_t kOwnPart = TrainingPhase("step").index();
 
+std::string part_name(std::size_t part) {
+  if (part == TrainingTime::kGpuWait) return "GPU wait";
+  return part == kOwnPart ? "other" : std::string(kTrainingPhases[part].key);
+}
+
 std::int64_t quantile(const std::vector<std::int64_t>& ascending, double share) {
   return ascending[static_cast<std::size_t>(std::ceil(share * std::ssize(ascending))) - 1];
 }
@@ -83,6 +88,26 @@ void TrainingTime::add_range(const Event& event) {
       static_cast<float>(event.duration_ns);
 }
 
+void TrainingTime::add_gpu_wait(const Event& event) {
+  const RankState& rank = ranks_[event.rank];
+  Step* step = event.track == rank.track && event.start_ns < rank.end_ns ? step_of(rank) : nullptr;
+  if (step == nullptr) return;
+  const std::optional<TrainingPhase> part = training_part(profile_, event.phase);
+  step->parts[part ? part->index() : kOwnPart] -= static_cast<float>(event.duration_ns);
+  step->parts[kGpuWait] += static_cast<float>(event.duration_ns);
+}
+
+// It counts for the step in which it runs, which is a later one where the host is ahead.
+void TrainingTime::add_kernel(const Event& event) {
+  const RankState& rank = ranks_[event.rank];
+  const std::optional<TrainingPhase> part = training_part(profile_, event.phase);
+  if (!part || part == TrainingPhase("evaluation") || rank.end_ns == 0) return;
+  // What follows the last step has the phase `step` too.
+  if (part == TrainingPhase("step") && event.start_ns >= rank.end_ns) return;
+  if (Step* step = step_of(rank))
+    step->kernels[part->index()] += static_cast<float>(event.duration_ns);
+}
+
 std::optional<Training> TrainingTime::describe(const Samples& samples) const {
   std::vector<std::size_t> seen;
   std::vector<std::int64_t> lengths;
@@ -121,6 +146,7 @@ std::optional<Training> TrainingTime::describe(const Samples& samples) const {
 
   ByPart sums{};
   ByPart usual{};
+  ByPart kernels{};
   double usual_steps = 0;
   for (std::size_t at = warm; at < seen.size(); ++at) {
     const Step& step = steps_[seen[at]];
@@ -128,6 +154,7 @@ std::optional<Training> TrainingTime::describe(const Samples& samples) const {
     usual_steps += is_usual ? 1 : 0;
     for (std::size_t part = 0; part < kParts; ++part) {
       sums[part] += step.parts[part] / step.ranks;
+      kernels[part] += step.kernels[part] / step.ranks;
       usual[part] += is_usual ? step.parts[part] / step.ranks : 0;
     }
   }
@@ -136,9 +163,9 @@ std::optional<Training> TrainingTime::describe(const Samples& samples) const {
   for (std::size_t turn = 1; turn <= kParts; ++turn) {
     const std::size_t part = turn % kParts;
     if (sums[part] > 0)
-      training.parts.push_back({part == kOwnPart ? "other" : std::string(kTrainingPhases[part].key),
-                                std::llround(sums[part] / std::ssize(sorted)),
-                                ratio(sums[part], all_ns)});
+      training.parts.push_back({part_name(part), std::llround(sums[part] / std::ssize(sorted)),
+                                ratio(sums[part], all_ns),
+                                std::llround(kernels[part] / std::ssize(sorted))});
   }
   for (const std::size_t at : slowest) {
     const Step& step = steps_[seen[warm + at]];
@@ -184,7 +211,7 @@ void TrainingTime::explain(Training::Slow& slow, Interval span, const ByPart& us
     cause = TrainingPhase::at(key.second);
   }
   if (!cause) return;
-  slow.part = cause == TrainingPhase("step") ? "other" : cause->text();
+  slow.part = part_name(cause->index());
   static_cast<Spot&>(slow) = samples
                                  .locate({slow.rank}, span,
                                          [&](const SampleRow& sample) {

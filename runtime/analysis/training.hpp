@@ -13,12 +13,16 @@ namespace rankscope::analysis {
 
 class TrainingTime {
  public:
-  static constexpr std::size_t kParts = std::size(kTrainingPhases);
+  // Waiting for the GPU is a part too: it is for earlier parts' work, wherever it comes.
+  static constexpr std::size_t kGpuWait = std::size(kTrainingPhases), kParts = kGpuWait + 1;
   using ByPart = std::array<double, kParts>;
 
   explicit TrainingTime(const Profile& profile);
 
-  void add_range(const Event& event);  // in the order of time
+  // These are called in the order of time.
+  void add_range(const Event& event);
+  void add_gpu_wait(const Event& event);
+  void add_kernel(const Event& event);
   [[nodiscard]] std::optional<Training> describe(const Samples& samples) const;
 
   // The rank's time in that part of its steps, the first step apart.
@@ -36,7 +40,7 @@ class TrainingTime {
     Interval span{std::numeric_limits<std::int64_t>::max(), 0};  // on any rank
     double sum_ns = 0;
     std::int32_t ranks = 0;
-    std::array<float, kParts> parts{};
+    std::array<float, kParts> parts{}, kernels{};
 
     [[nodiscard]] std::int64_t length_ns() const { return std::llround(ratio(sum_ns, ranks)); }
   };

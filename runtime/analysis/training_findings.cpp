@@ -25,6 +25,11 @@ class TrainingFinder {
           each(*loss), os::format_percent(loss->share));
       if (explain_loader(measured_, *loss)) loss->text += ", in " + place_text(loss->spot());
       loss->text += '.';
+      if (2 * findings_.steps_ns < budget_.time_ns) {
+        loss->evidence.push_back(fmt::format(
+            "That is {} of the steps' time, which is what a longer run would lose.",
+            os::format_percent(Budget{budget_.count, findings_.steps_ns}.share(loss->cost_ns))));
+      }
     }
     if (Loss* loss = add("checkpoint", "checkpoint", kWithOneCause)) {
       loss->text = fmt::format("Checkpoints stall training: {} spends {} in {} ({} of the run){}.",
@@ -70,7 +75,11 @@ class TrainingFinder {
         least([&](std::int32_t rank) { return measured_.training.time_in(rank, part); });
     const std::int64_t cost_ns =
         std::min(each_ns, budget_.time_ns) * static_cast<std::int64_t>(profile_.traced_ranks);
-    if (!findings_.matters(cost_ns, budget_, least_share)) return nullptr;
+    // The others come now and then, so a short run says little of their share.
+    const bool is_in_every_step = part == TrainingPhase("data");
+    if (!(is_in_every_step ? findings_.matters_to_steps(cost_ns, budget_, least_share)
+                           : findings_.matters(cost_ns, budget_, least_share)))
+      return nullptr;
     Loss& loss = findings_.add(kind, cost_ns, budget_);
     std::int64_t most_ns = 0;
     for (const Pieces::Total& piece : measured_.replay.pieces()) {

@@ -1,3 +1,3 @@
-rankscope_library(drain LINK rankscope_options rankscope_spool Threads::Threads)
+rankscope_library(drain LINK rankscope_options rankscope_spool fmt::fmt Threads::Threads)
 # Packing neighbouring fields into vectors makes their loads wait for the stores before them.
 target_compile_options(rankscope_drain PRIVATE -fno-tree-slp-vectorize)

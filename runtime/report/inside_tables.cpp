@@ -49,9 +49,11 @@ void InsideTables::training() {
                         os::format_duration(training.warm_up_ns));
   layout_.paragraph(text, "  ");
   Lines parts;
-  for (const Training::Part& part : training.parts)
-    parts.push_back({part.part, cell::duration(part.mean_ns), cell::percent(part.share)});
-  layout_.table("lrr", {"part", "a step", "share"}, std::move(parts));
+  for (const Training::Part& part : training.parts) {
+    parts.push_back({part.part, cell::duration(part.mean_ns), cell::percent(part.share),
+                     part.kernels_ns > 0 ? cell::duration(part.kernels_ns) : ""});
+  }
+  layout_.table("lrrr", {"part", "a step", "share", "its kernels"}, std::move(parts));
   table("Slowest steps", "rrrll", {"step", "took", "rank", "in", "at"}, training.slowest,
         [](const Training::Slow& slow) -> Layout::Row {
           if (slow.rank < 0)

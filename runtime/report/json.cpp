@@ -51,7 +51,7 @@ RANKSCOPE_TO_JSON(IoUse::Rank, time_ns, read_bytes, written_bytes)
 RANKSCOPE_TO_JSON(OpenMpUse::Efficiency, parallel, serial, load_balance, synchronisation, hybrid)
 RANKSCOPE_TO_JSON(OpenMpUse::Region, function, file, line, calls, threads, time, waiting,
                   work_by_thread_ns)
-RANKSCOPE_TO_JSON(Training::Part, part, mean_ns, share)
+RANKSCOPE_TO_JSON(Training::Part, part, mean_ns, share, kernels_ns)
 RANKSCOPE_TO_JSON(Training::Slow, step, time_ns, rank, part, function, file, line, state, call)
 RANKSCOPE_TO_JSON(Training::Point, first_step, median_ns, max_ns)
 RANKSCOPE_TO_JSON(Training, steps, restarts, warm_up_steps, warm_up_ns, median_ns, p90_ns, p99_ns,

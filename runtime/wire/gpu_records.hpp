@@ -21,6 +21,7 @@ enum GpuKind : std::uint8_t {
   kGpuDevicesListed,  // after the driver's devices; value: the driver's version, or 0
   kGpuLost,           // value: how many; flags: GpuLoss
   kGpuProfiler,       // value: 1 for cudaProfilerStart, 0 for cudaProfilerStop
+  kGpuContext,        // a context was made, so the process may have GPU work from now on
 };
 
 // A name id holds for the thread that defined it, until it defines another in the same slot.
@@ -45,7 +46,27 @@ struct GpuSpan {
   std::int64_t start_ns, end_ns;
 };
 
-// Time that a host thread spent in CUDA.
+// The errors after which a context runs nothing more. Runtime and driver number them alike.
+struct GpuFault {
+  std::uint32_t error;
+  const char* what;
+};
+constexpr GpuFault kGpuFaults[] = {{214, "an uncorrectable ECC error"},
+                                   {220, "an uncorrectable NVLink error"},
+                                   {226, "a contained hardware error"},
+                                   {700, "an illegal memory access"},
+                                   {702, "a kernel that ran past the display's time limit"},
+                                   {710, "a device-side assertion"},
+                                   {714, "a corrupt or overflowing stack"},
+                                   {715, "an illegal instruction"},
+                                   {716, "a misaligned address"},
+                                   {717, "an invalid address space"},
+                                   {718, "an invalid program counter"},
+                                   {719, "an unspecified launch failure"},
+                                   {721, "a leak of tensor memory"}};
+
+// Time that a host thread spent in CUDA. Its flags are 0, or 1 more than the row in kGpuFaults of
+// the error that it returned.
 struct GpuCall {
   RecordHeader header;
   GpuSpan span;

@@ -10,6 +10,8 @@
 #include <time.h>
 #include <unistd.h>
 
+#include <thread>
+
 // As in cuda_profiler_api.h, which some installations lack.
 extern "C" cudaError_t cudaProfilerStart();
 extern "C" cudaError_t cudaProfilerStop();
@@ -36,6 +38,7 @@ __global__ void spin(unsigned long long ns) {
 
 __global__ void tick(unsigned long long) {}
 __global__ void node(unsigned long long) {}
+__global__ void stray(unsigned long long address) { *reinterpret_cast<int*>(address) = 0; }
 
 struct Range {
   explicit Range(const char* name) { nvtxRangePushA(name); }
@@ -96,13 +99,18 @@ static void spin_between_events(cudaStream_t stream) {
   printf("spin_ns %.0f\n", ms * 1e6);
 }
 
-static void replay_graph(cudaStream_t stream) {
+static cudaGraphExec_t capture_graph(cudaStream_t stream, int nodes) {
   cudaGraph_t graph;
   cudaGraphExec_t instance;
   CHECK(cudaStreamBeginCapture(stream, cudaStreamCaptureModeGlobal));
-  for (int index = 0; index < 3; ++index) node<<<1, 1, 0, stream>>>(0);
+  for (int index = 0; index < nodes; ++index) node<<<1, 1, 0, stream>>>(0);
   CHECK(cudaStreamEndCapture(stream, &graph));
   CHECK(cudaGraphInstantiate(&instance, graph, 0));
+  return instance;
+}
+
+static void replay_graph(cudaStream_t stream) {
+  const cudaGraphExec_t instance = capture_graph(stream, 3);
   const Range range("graph");
   for (int index = 0; index < 5; ++index) CHECK(cudaGraphLaunch(instance, stream));
 }
@@ -124,6 +132,49 @@ static void killed() {
   run_ticks(100);
   sleep(1);
   raise(SIGKILL);
+}
+
+// Its first calls are delivered in the pause. All the rest share a buffer with the stuck kernel.
+static void stuck() {
+  print_device();
+  sleep(1);
+  run_ticks(10);
+  spin<<<1, 1>>>(60000000000ULL);
+  alarm(1);
+  CHECK(cudaDeviceSynchronize());
+}
+
+static void fault() {
+  run_ticks(100);
+  stray<<<1, 1>>>(8);
+  CHECK(cudaDeviceSynchronize());
+}
+
+static void busy() {
+  spin<<<1, 1>>>(2000000000ULL);
+  CHECK(cudaDeviceSynchronize());
+}
+
+static void rounds() {
+  for (int round = 1; round <= 5; ++round) {
+    usleep(300000);
+    const Range range("round");
+    run_ticks(10 * round);
+  }
+}
+
+static void threads() {
+  std::thread workers[8];
+  for (std::thread& worker : workers) {
+    worker = std::thread([] {
+      const Range range("worker");
+      cudaStream_t stream;
+      CHECK(cudaStreamCreate(&stream));
+      for (int index = 0; index < 5000; ++index) tick<<<1, 1, 0, stream>>>(0);
+      CHECK(cudaStreamSynchronize(stream));
+    });
+  }
+  for (std::thread& worker : workers) worker.join();
 }
 
 static void unsynchronised() {
@@ -197,15 +248,28 @@ static void nccl() {
   call("ncclCommDestroy", comm);
 }
 
-static void launches() {
-  const int count = 20000;
-  run_ticks(1000);
+template <typename Work>
+static void print_time_each(const char* key, int count, const Work& work) {
   timespec start, end;
   clock_gettime(CLOCK_MONOTONIC, &start);
-  run_ticks(count);
+  work();
+  CHECK(cudaDeviceSynchronize());
   clock_gettime(CLOCK_MONOTONIC, &end);
-  printf("launch_ns %.0f\n",
+  printf("%s %.0f\n", key,
          ((end.tv_sec - start.tv_sec) * 1e9 + (end.tv_nsec - start.tv_nsec)) / count);
+}
+
+static void launches() {
+  run_ticks(1000);
+  print_time_each("launch_ns", 50000, [] { run_ticks(50000); });
+  cudaStream_t stream;
+  CHECK(cudaStreamCreate(&stream));
+  const cudaGraphExec_t graph = capture_graph(stream, 500);
+  CHECK(cudaGraphLaunch(graph, stream));
+  CHECK(cudaDeviceSynchronize());
+  print_time_each("node_ns", 500 * 100, [&] {
+    for (int index = 0; index < 100; ++index) CHECK(cudaGraphLaunch(graph, stream));
+  });
 }
 
 static void probe() {
@@ -219,10 +283,11 @@ int main(int argc, char** argv) {
   const struct {
     const char* name;
     void (*play)();
-  } scenes[] = {{"known", known},      {"killed", killed}, {"unsynchronised", unsynchronised},
-                {"reset", reset},      {"forks", forks},   {"window", window},
-                {"hang", hang},        {"nccl", nccl},     {"probe", probe},
-                {"launches", launches}};
+  } scenes[] = {{"known", known},       {"killed", killed}, {"unsynchronised", unsynchronised},
+                {"reset", reset},       {"forks", forks},   {"window", window},
+                {"hang", hang},         {"nccl", nccl},     {"probe", probe},
+                {"launches", launches}, {"stuck", stuck},   {"fault", fault},
+                {"busy", busy},         {"rounds", rounds}, {"threads", threads}};
   for (const auto& scene : scenes) {
     if (argc != 2 || strcmp(scene.name, argv[1]) != 0) continue;
     scene.play();

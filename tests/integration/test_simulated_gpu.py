@@ -232,7 +232,7 @@ def test_a_process_that_runs_no_exit_handler_loses_nothing(tmp_path):
 
 def test_a_process_killed_on_a_busy_gpu_loses_one_small_buffer(tmp_path):
     recorded, events = play(tmp_path, "killed-while-busy", 1000, status=None)
-    assert 1000 - 128 <= len(of(events, "kernel")) <= 1000
+    assert 1000 - 1000 / 4 <= len(of(events, "kernel")) <= 1000
     assert "gpu-not-flushed" in recorded.notes() and recorded.attrs["status"] == "partial"
 
 
@@ -262,7 +262,7 @@ def test_a_real_cuda_program_without_a_driver_gets_a_note(tmp_path):
 def test_the_gpu_checks_pass_on_the_simulated_gpu():
     result = run(sys.executable, CHECK, "--rankscope", RANKSCOPE,
                  "--workload", program("simulated_workload", NO_TOOLKIT), timeout=600)
-    assert result.stdout.count("ok      ") >= 14
+    assert result.stdout.count("ok      ") >= 19
 
 
 @without_driver

@@ -55,6 +55,13 @@ struct Consequence {
 // A call lies within its range, but their clocks may differ by a little.
 std::int64_t middle_of(const spool::Event& call) { return call.start_ns + call.duration_ns / 2; }
 
+// Every later call returns the same error, so the first is the one to know.
+struct Fault {
+  wire::GpuFault kind;
+  int call;
+  std::int64_t call_ns;
+};
+
 struct HostThread {
   Track* track = nullptr;
   CallNesting nesting;
@@ -109,6 +116,9 @@ class GpuDecoder final : public Decoder {
       case wire::kGpuProfiler:
         process_.window().set_cuda_profiler(header.value != 0, record.time_ns);
         return true;
+      case wire::kGpuContext:
+        has_context_ = true;
+        return true;
       case wire::kGpuStarted:
         start(header.value);
         return true;
@@ -136,9 +146,15 @@ class GpuDecoder final : public Decoder {
   void process_ended(std::int64_t /*end_ns*/) override {
     retry(INT64_MAX);
     // A helper that only asked about the GPUs has lost nothing of theirs.
-    const bool was_cut_off = is_running_ && (has_launched_ || !has_called_);
-    if (stall_.finish() || was_cut_off || stopped_early_)
+    const bool was_cut_off = is_running_ && has_context_;
+    if (stall_.finish(fault_.has_value()) || was_cut_off || stopped_early_)
       process_.row().gpu_until_ns = std::max(stall_.last_work_ns(), process_.row().start_ns);
+    if (fault_) {
+      process_.note("gpu-fault",
+                    fmt::format("{} returned CUDA error {}, {}{}",
+                                process_.recording().catalog().names[fault_->call].text,
+                                fault_->kind.error, fault_->kind.what, stall_.suspects()));
+    }
     if (has_nccl_kernels_ && !process_.has_category("nccl")) {
       process_.note("nccl-not-annotated",
                     "NCCL's kernels ran but no NCCL call was recorded, so a hang cannot be traced "
@@ -229,7 +245,13 @@ class GpuDecoder final : public Decoder {
   bool decode_call(const Track& sender, const RingRecord& record) {
     wire::GpuCall call;
     const GpuName* name = read_event(sender, record, call);
-    if (name == nullptr || name->category > GpuCategory::kOverhead) return false;
+    const std::size_t fault = record.header.flags;
+    if (name == nullptr || name->category > GpuCategory::kOverhead ||
+        fault > std::size(wire::kGpuFaults)) {
+      return false;
+    }
+    if (fault != 0 && (!fault_ || call.span.start_ns < fault_->call_ns))
+      fault_ = Fault{wire::kGpuFaults[fault - 1], name->row, call.span.start_ns};
     HostThread& thread = threads_[call.thread];
     if (thread.track == nullptr) {
       thread.track = call.thread == 0 ? &main_thread() : &process_.thread(call.thread);
@@ -262,7 +284,6 @@ class GpuDecoder final : public Decoder {
                   process_.recording().new_correlation(),
                   event.start_ns,
                   name.is_poll};
-    (name.is_launch ? has_launched_ : has_called_) = true;
     // PyTorch launches the backward pass from threads that open no range.
     if (call.phase == kNone && event.track != main_thread().index()) {
       call.work_phase = main_thread().phase_at(middle_of(event));
@@ -389,7 +410,8 @@ class GpuDecoder final : public Decoder {
   std::int64_t next_retry_ns_ = 0;
   std::int64_t without_launch_ = 0;
   bool is_running_ = false, stopped_early_ = false;
-  bool has_called_ = false, has_launched_ = false, has_nccl_kernels_ = false;
+  bool has_context_ = false, has_nccl_kernels_ = false;
+  std::optional<Fault> fault_;
 };
 
 }  // namespace

@@ -1,11 +1,15 @@
 #pragma once
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cstdint>
 #include <optional>
 #include <utility>
 
 #include "runtime/drain/process.hpp"
+#include "runtime/os/format.hpp"
+#include "runtime/os/text.hpp"
 
 namespace rankscope::drain {
 
@@ -22,6 +26,8 @@ class Stall {
   void add_unfinished(const spool::Event& work, std::int64_t flushed_ns) {
     flushed_ns_ = std::max(flushed_ns_, flushed_ns);
     oldest_start_ns_ = last_work_ns_;
+    unfinished_ = oldest_ ? unfinished_ + 1 : 1;
+    if (!oldest_ || work.start_ns >= newest_.start_ns) newest_ = work;
     if (!oldest_ || work.start_ns < oldest_->start_ns) {
       if (std::exchange(oldest_, work)) lose();
     } else {
@@ -52,13 +58,25 @@ class Stall {
     resumed_ns_ = INT64_MAX;
   }
 
-  // At the process's end. True if the GPU never went on.
-  bool finish() {
+  // At the process's end. True if the GPU never went on. A fault takes the times of earlier work
+  // with it, so then the oldest work need not be what the GPU was in.
+  bool finish(bool has_faulted) {
     settle();
     if (!oldest_) return false;
     lose();
-    process_.add_pending({.name = oldest_->name, .posted_ns = oldest_->start_ns});
+    if (!has_faulted) process_.add_pending({.name = oldest_->name, .posted_ns = oldest_->start_ns});
     return true;
+  }
+
+  // What is known of the work that caused a fault.
+  [[nodiscard]] std::string suspects() const {
+    if (!oldest_) return "";
+    const auto name = [&](const spool::Event& work) {
+      return os::without_parameters(process_.recording().catalog().names[work.name].text);
+    };
+    if (unfinished_ == 1) return "; it was in " + name(*oldest_);
+    return fmt::format("; it was in one of the last {} pieces of work, which end with {}",
+                       unfinished_, name(newest_));
   }
 
   [[nodiscard]] std::int64_t last_work_ns() const { return last_work_ns_; }
@@ -68,6 +86,8 @@ class Stall {
 
   Process& process_;
   std::optional<spool::Event> oldest_;
+  spool::Event newest_;
+  std::int64_t unfinished_ = 0;
   std::int64_t flushed_ns_ = 0, oldest_start_ns_ = 0, resumed_ns_ = INT64_MAX, last_work_ns_ = 0;
 };
 

@@ -46,7 +46,9 @@ __attribute__((destructor)) void explain_absence() {
   if (injection != nullptr && strstr(injection, "librankscope") == nullptr) return;
   const bool tried_driver = loaded_library("libcuda.so") != nullptr;
   const bool has_driver = access("/proc/driver/nvidia", F_OK) == 0;
-  if (tried_driver && injection == nullptr) {
+  if (tried_driver && is_under_nsight()) {
+    note_in_use();
+  } else if (tried_driver && injection == nullptr) {
     note("cuda-not-started",
          "no GPU data from a process: CUDA_INJECTION64_PATH was taken out of its environment");
   } else if (tried_driver && has_driver) {
@@ -60,6 +62,17 @@ __attribute__((destructor)) void explain_absence() {
 }
 
 }  // namespace
+
+// Nsight's launchers mark the processes that they start.
+bool is_under_nsight() {
+  return getenv("NSYS_PROFILING_SESSION_ID") != nullptr ||
+         getenv("NV_NSIGHT_INJECTION_TRANSPORT_TYPE") != nullptr;
+}
+
+void note_in_use() {
+  note("cupti-in-use",
+       "no GPU data: CUPTI is left to another profiler, such as torch.profiler or Nsight");
+}
 
 bool claim_injection() { return tracing(wire::kCuda) && !injected.exchange(true); }
 

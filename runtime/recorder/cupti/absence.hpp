@@ -11,6 +11,9 @@ namespace rankscope::recorder::cupti {
 // does, a process that could have used it leaves a note as it exits.
 bool claim_injection();
 
+bool is_under_nsight();
+void note_in_use();
+
 // The path of a loaded library whose file name starts so, or nullptr.
 const char* loaded_library(std::string_view prefix);
 

@@ -2,6 +2,7 @@
 
 #include <cupti_driver_cbid.h>
 #include <cupti_runtime_cbid.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include <algorithm>
@@ -25,6 +26,13 @@ using wire::GpuLoss;
 constexpr std::size_t kBufferStep = 32 << 10;
 constexpr std::size_t kLargestBuffer = 4 << 20;
 constinit std::atomic<std::size_t> buffer_bytes = kBufferStep;
+
+std::size_t size_for(std::size_t bytes_in_a_period) {
+  return std::min(bytes_in_a_period / 4, kLargestBuffer) / kBufferStep * kBufferStep;
+}
+
+// The thread on which CUPTI hands over its buffers.
+constinit std::atomic<std::uint32_t> worker_thread = 0;
 
 // CUPTI stamps by CLOCK_REALTIME, and giving it another clock zeroes kernel times in some releases.
 // The two clocks run at one rate, so their difference changes only when the date is set.
@@ -73,17 +81,21 @@ class WallClock {
 };
 constinit WallClock wall_clock;
 
-// These only read the thread's own state, and PyTorch makes several for each launch.
+// These never reach the GPU, and libraries make several for each launch.
 constexpr CUpti_CallbackId kTrivialRuntimeCalls[] = {
     CUPTI_RUNTIME_TRACE_CBID_cudaGetDevice_v3020,
+    CUPTI_RUNTIME_TRACE_CBID_cudaGetErrorString_v3020,
     CUPTI_RUNTIME_TRACE_CBID_cudaGetLastError_v3020,
     CUPTI_RUNTIME_TRACE_CBID_cudaPeekAtLastError_v3020,
+    CUPTI_RUNTIME_TRACE_CBID_cudaThreadExchangeStreamCaptureMode_v10010,
 };
 constexpr CUpti_CallbackId kTrivialDriverCalls[] = {
     CUPTI_DRIVER_TRACE_CBID_cuCtxGetCurrent,
     CUPTI_DRIVER_TRACE_CBID_cuCtxGetDevice,
     795,  // cuCtxGetDevice_v2, which CUDA 12's headers lack
     CUPTI_DRIVER_TRACE_CBID_cuDevicePrimaryCtxGetState,
+    CUPTI_DRIVER_TRACE_CBID_cuGetErrorString,
+    719,  // cuKernelGetName, which CUDA 13's runtime calls for every launch
 };
 
 bool is_trivial(const CUpti_ActivityAPI& call) {
@@ -92,6 +104,12 @@ bool is_trivial(const CUpti_ActivityAPI& call) {
   return call.kind == CUPTI_ACTIVITY_KIND_RUNTIME
              ? std::ranges::count(kTrivialRuntimeCalls, id) != 0
              : std::ranges::count(kTrivialDriverCalls, id) != 0;
+}
+
+std::uint8_t fault_flags(const CUpti_ActivityAPI& call) {
+  if (call.returnValue == 0) return 0;
+  const auto* fault = std::ranges::find(wire::kGpuFaults, call.returnValue, &wire::GpuFault::error);
+  return fault != std::end(wire::kGpuFaults) ? fault - wire::kGpuFaults + 1 : 0;
 }
 
 // These are in the order of CUPTI's enums, whose first value means "unknown".
@@ -243,6 +261,7 @@ class Translator {
                                      ? GpuCategory::kRuntimeCall
                                      : GpuCategory::kDriverCall;
     out.header = header(wire::kGpuCall, key, category, [&] { return name_of(call); });
+    out.header.flags = fault_flags(call);
     thread_.append(out);
   }
 
@@ -256,6 +275,7 @@ class Translator {
     if (activity.wants_unfinished && (record.start == 0 || record.end < record.start)) {
       work.span = {now_ns_, now_ns_};
       work.header.flags = wire::kGpuUnfinished;
+      ++activity.unfinished_delivered;
       return true;
     }
     ++work_;
@@ -307,10 +327,18 @@ class Translator {
     thread_.append(out);
   }
 
+  [[nodiscard]] bool is_beside_application(const CUpti_ActivityOverhead& overhead) const {
+    constexpr int kBufferFlush = 1, kBufferRequest = 7;
+    const std::uint32_t thread = overhead.objectId.pt.threadId;
+    const int kind = overhead.overheadKind >> 16;
+    return thread == flusher_thread_ ||
+           (thread == worker_thread && (kind == kBufferFlush || kind == kBufferRequest));
+  }
+
   void add_overhead(const CUpti_ActivityOverhead& overhead) {
     const bool has_thread = overhead.objectKind == CUPTI_ACTIVITY_OBJECT_THREAD;
     wire::GpuCall out{.thread = has_thread ? overhead.objectId.pt.threadId : 0};
-    if (has_thread && out.thread == flusher_thread_) return;  // It held up no application thread.
+    if (has_thread && is_beside_application(overhead)) return;
     if (!convert(overhead.start, overhead.end, out.span)) return;
     const OverheadName& name = overhead.overheadKind == CUPTI_ACTIVITY_OVERHEAD_DRIVER_COMPILER
                                    ? kJitCompilation
@@ -350,7 +378,9 @@ class Translator {
 
 void CUPTIAPI give_buffer(std::uint8_t** buffer, std::size_t* bytes, std::size_t* max_records) {
   const ErrnoGuard guard;
-  const std::size_t wanted = buffer_bytes.load(std::memory_order_relaxed);
+  // A burst of launches need not wait for the period's end: each buffer costs its thread some 90
+  // us.
+  const std::size_t wanted = std::max(buffer_bytes.load(), size_for(activity.bytes_delivered));
   *buffer = static_cast<std::uint8_t*>(std::malloc(wanted));
   *bytes = *buffer != nullptr ? wanted : 0;
   *max_records = 0;
@@ -378,6 +408,8 @@ void CUPTIAPI take_buffer(CUcontext context, std::uint32_t stream, std::uint8_t*
                           std::size_t /*bytes*/, std::size_t used_bytes) {
   const ErrnoGuard guard;
   if (getpid() == activity.pid) {  // A forked child's copy holds its parent's records.
+    const auto thread = static_cast<std::uint32_t>(syscall(SYS_gettid));
+    if (thread != activity.flusher_thread) worker_thread = thread;
     if (buffer != nullptr && used_bytes != 0) translate_buffer(buffer, used_bytes);
     activity.bytes_delivered += used_bytes;
     count_dropped_records(context, stream);
@@ -400,11 +432,10 @@ void disable_trivial_calls() {
 }
 
 void adapt_buffer_size() {
-  const std::size_t wanted = activity.bytes_delivered.exchange(0) / 4;
+  const std::size_t wanted = size_for(activity.bytes_delivered.exchange(0));
   constexpr std::int64_t kMostAsked = 64 << 20;
   const std::size_t asked = std::clamp<std::int64_t>(control().gpu.buffer_bytes, 0, kMostAsked);
-  buffer_bytes =
-      std::max({std::min(wanted, kLargestBuffer), asked, kBufferStep}) / kBufferStep * kBufferStep;
+  buffer_bytes = std::max({wanted, asked / kBufferStep * kBufferStep, kBufferStep});
 }
 
 void count_dropped_records(CUcontext context, std::uint32_t stream) {

@@ -16,7 +16,7 @@ struct Activity {
   std::atomic<std::uint32_t> flusher_thread = 0;
   std::atomic<std::size_t> bytes_delivered = 0;
   std::atomic<std::uint64_t> probes_delivered = 0;  // the flusher's calls of cuDriverGetVersion
-  std::atomic<std::uint64_t> work_delivered = 0;
+  std::atomic<std::uint64_t> work_delivered = 0, unfinished_delivered = 0;
   std::atomic<bool> has_dropped = false;
   std::atomic<bool> wants_unfinished = false;  // work without times is passed on, not only counted
 };

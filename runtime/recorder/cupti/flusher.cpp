@@ -165,9 +165,9 @@ class Flusher {
     const bool is_warned = std::exchange(aborts_, aborts) != aborts;
     const bool is_overdue = patience_ns_ > 0 && stalled_ns() >= patience_ns_;
     if (is_forced_ || !(is_overdue || (is_warned && stalled_ns() >= kStallBeforeAbortNs))) return;
-    const std::size_t bytes = activity.bytes_delivered;
+    const std::uint64_t unfinished = activity.unfinished_delivered;
     flush_unfinished();
-    if (activity.bytes_delivered != bytes && patience_ns_ < INT64_MAX / kPatienceFactor)
+    if (activity.unfinished_delivered != unfinished && patience_ns_ < INT64_MAX / kPatienceFactor)
       patience_ns_ *= kPatienceFactor;
     work_ = activity.work_delivered;
     is_forced_ = true;

@@ -3,8 +3,6 @@
 #include <cupti_runtime_cbid.h>
 #include <unistd.h>
 
-#include <cstdlib>
-
 #include "runtime/recorder/cupti/absence.hpp"
 #include "runtime/recorder/cupti/activity.hpp"
 #include "runtime/recorder/cupti/flusher.hpp"
@@ -37,6 +35,7 @@ void CUPTIAPI on_callback(void* /*user*/, CUpti_CallbackDomain domain, CUpti_Cal
   if (static_cast<int>(domain) == kStateDomain) {
     return on_fatal_error(*static_cast<const StateNotice*>(data));
   }
+  if (domain == CUPTI_CB_DOMAIN_RESOURCE) return send(wire::kGpuContext);
   const bool enters = static_cast<const CUpti_CallbackData*>(data)->callbackSite == CUPTI_API_ENTER;
   if (domain == CUPTI_CB_DOMAIN_DRIVER_API) {
     if (id == CUPTI_DRIVER_TRACE_CBID_cuProfilerStart && !enters) {
@@ -56,13 +55,8 @@ void enable_callbacks() {
   enable(CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuProfilerStart);
   enable(CUPTI_CB_DOMAIN_DRIVER_API, CUPTI_DRIVER_TRACE_CBID_cuProfilerStop);
   enable(CUPTI_CB_DOMAIN_RUNTIME_API, CUPTI_RUNTIME_TRACE_CBID_cudaDeviceReset_v3020);
+  enable(CUPTI_CB_DOMAIN_RESOURCE, CUPTI_CBID_RESOURCE_CONTEXT_CREATED);
   enable(kStateDomain, kFatalError);
-}
-
-// Nsight's launchers mark the processes that they start.
-bool is_under_nsight() {
-  return getenv("NSYS_PROFILING_SESSION_ID") != nullptr ||
-         getenv("NV_NSIGHT_INJECTION_TRANSPORT_TYPE") != nullptr;
 }
 
 void start() {

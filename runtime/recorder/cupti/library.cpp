@@ -124,11 +124,6 @@ bool attempt_major(Search& search, int major, const char* runtime) {
 
 }  // namespace
 
-void note_in_use() {
-  note("cupti-in-use",
-       "no GPU data: CUPTI is left to another profiler, such as torch.profiler or Nsight");
-}
-
 bool subscribe(CUpti_CallbackFunc callback) {
   Search search(callback);
   // Two copies in one process would fight over the driver, so the application's comes first.

@@ -49,8 +49,6 @@ extern Library library;
 // Loads CUPTI and becomes its one subscriber. If it cannot, a note says why.
 bool subscribe(CUpti_CallbackFunc callback);
 
-void note_in_use();
-
 const char* describe(CUptiResult result);
 
 // The time on the clock of CUPTI's records.

@@ -1,8 +1,10 @@
 #include <dlfcn.h>
 #include <unistd.h>
 
+#include <cerrno>
 #include <climits>
 #include <cstdio>
+#include <cstdlib>
 #include <cstring>
 
 #include "runtime/recorder/exec/exec.hpp"
@@ -20,6 +22,16 @@ struct Started {
 };
 constinit Started started{};
 
+// Nsight Compute refuses to start while the variable names another tool.
+void make_way_for_nsight() {
+  constexpr const char* kVariable = "CUDA_INJECTION64_PATH";
+  const char* library = value_in(environ, kVariable);
+  if (strcmp(program_invocation_short_name, "ncu") == 0 && library != nullptr &&
+      strstr(library, wire::kRecorderFile) != nullptr) {
+    unsetenv(kVariable);
+  }
+}
+
 }  // namespace
 
 void remember_environment() {
@@ -28,6 +40,7 @@ void remember_environment() {
   if (session == nullptr || dladdr(&started, &own) == 0) return;
   snprintf(started.session.data(), started.session.size(), "%s", session);
   snprintf(started.recorder.data(), started.recorder.size(), "%s", own.dli_fname);
+  make_way_for_nsight();
   for (std::size_t index = 0; index < started.injects.size(); ++index) {
     const char* library = value_in(environ, wire::kInjections[index].variable);
     started.injects[index] = library != nullptr && strstr(library, wire::kRecorderFile) != nullptr;

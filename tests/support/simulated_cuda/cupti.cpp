@@ -190,11 +190,12 @@ void add_record(const Activity& given) {
 }
 
 void call_back(Activity::Kind kind, std::uint32_t id, bool enters) {
-  const CUpti_CallbackDomain domain =
-      kind == Activity::kRuntimeCall ? CUPTI_CB_DOMAIN_RUNTIME_API : CUPTI_CB_DOMAIN_DRIVER_API;
+  const CUpti_CallbackDomain domain = kind == Activity::kContext       ? CUPTI_CB_DOMAIN_RESOURCE
+                                      : kind == Activity::kRuntimeCall ? CUPTI_CB_DOMAIN_RUNTIME_API
+                                                                       : CUPTI_CB_DOMAIN_DRIVER_API;
   if (!state().callbacks.contains({domain, id})) return;
   const CUpti_CallbackData data{.callbackSite = enters ? CUPTI_API_ENTER : CUPTI_API_EXIT};
-  run_callback(true, [&] { state().subscriber(nullptr, domain, id, &data); });
+  run_callback(kind != Activity::kContext, [&] { state().subscriber(nullptr, domain, id, &data); });
 }
 
 bool takes_signals() {

@@ -1,5 +1,6 @@
 // The stand-in for libcuda.
 #include <cuda.h>
+#include <cupti_callbacks.h>
 #include <cupti_driver_cbid.h>
 #include <dlfcn.h>
 #include <unistd.h>
@@ -86,6 +87,9 @@ void initialise() {
 }
 
 void record(const Activity& activity) {
+  static std::atomic<bool> has_context = false;
+  if (activity.runs_on_gpu() && hooks.call_back != nullptr && !has_context.exchange(true))
+    hooks.call_back(Activity::kContext, CUPTI_CBID_RESOURCE_CONTEXT_CREATED, false);
   if (hooks.record != nullptr) hooks.record(activity);
 }
 

@@ -130,6 +130,7 @@ void write_record(const Activity& activity, std::uint32_t thread, std::uint8_t* 
     case Activity::kDriverCall: {
       auto& call = timed<CUpti_ActivityAPI>(activity, place);
       call.cbid = activity.type;
+      call.returnValue = activity.error;
       call.processId = getpid();
       call.threadId = thread;
       return;
@@ -165,6 +166,8 @@ void write_record(const Activity& activity, std::uint32_t thread, std::uint8_t* 
     }
     case Activity::kDevice:
       return write_device(activity, *reinterpret_cast<DeviceRecord*>(place));
+    case Activity::kContext:
+      return;
   }
 }
 

@@ -1,6 +1,6 @@
 // The stand-in for libcudart: as much of it as the tests' programs use. No code runs and no byte
 // moves. A kernel lasts as many nanoseconds as its first argument says, and a program that was not
-// built by nvcc passes a kernel's name in place of its address.
+// built by nvcc passes a kernel's name in place of its address. A kernel called `stray` faults.
 #include <cuda_runtime_api.h>
 #include <cupti_activity.h>
 #include <cupti_driver_cbid.h>
@@ -20,7 +20,7 @@ using simulated::Activity;
 using simulated::Call;
 using simulated::now_ns;
 
-#define RUNTIME_CALL(name) const Call call(Activity::kRuntimeCall, CUPTI_RUNTIME_TRACE_CBID_##name)
+#define RUNTIME_CALL(name) Call call(Activity::kRuntimeCall, CUPTI_RUNTIME_TRACE_CBID_##name)
 
 // NOLINTBEGIN(readability-identifier-naming): CUDA's names for its handles
 struct CUgraph_st {
@@ -40,7 +40,7 @@ struct CUevent_st {
 
 namespace {
 
-constexpr std::uint64_t kLatencyNs = 5000;
+constexpr std::uint64_t kLatencyNs = 5000, kNeverNs = 1'000'000'000'000'000;
 constexpr std::uint32_t kFirstStreamId = 7;
 
 struct State {
@@ -50,7 +50,7 @@ struct State {
   std::array<CUstream_st, 64> streams;  // The first two are the devices' default streams.
   std::uint32_t stream_count = 2;
   std::uint64_t idle_at_ns = 0;
-  bool has_launched = false;
+  bool has_launched = false, has_faulted = false;
 };
 
 State& state() {
@@ -82,6 +82,10 @@ cudaError_t enqueue(Activity work, const Call& call, cudaStream_t handle) {
     if (stream.capture != nullptr) {
       stream.capture->nodes.push_back(work);
       return cudaSuccess;
+    }
+    if (work.name.find("stray") != std::string::npos) {
+      state().has_faulted = true;
+      work.end_ns = kNeverNs;
     }
     work.start_ns = std::max(now_ns() + kLatencyNs, stream.busy_until_ns);
     stream.busy_until_ns = work.end_ns += work.start_ns;
@@ -232,6 +236,10 @@ cudaError_t cudaStreamSynchronize(cudaStream_t stream) {
 
 cudaError_t cudaDeviceSynchronize() {
   RUNTIME_CALL(cudaDeviceSynchronize_v3020);
+  if (state().has_faulted) {
+    call.fail(cudaErrorIllegalAddress);
+    return cudaErrorIllegalAddress;
+  }
   spend(Activity::kWait, CUPTI_ACTIVITY_SYNCHRONIZATION_TYPE_CONTEXT_SYNCHRONIZE,
         read_locked(state().idle_at_ns), call);
   return cudaSuccess;

@@ -42,6 +42,7 @@ struct Activity {
     kRelease,
     kOverhead,
     kDevice,
+    kContext,  // which has a callback and no record
   };
 
   Kind kind = kKernel;
@@ -49,6 +50,7 @@ struct Activity {
   std::uint64_t start_ns = 0, end_ns = 0;
   std::uint32_t correlation = 0, device = 0, stream = 0, graph = 0;
   std::uint64_t bytes = 0;  // of a kernel: its dynamic shared memory
+  std::uint32_t error = 0;  // that a call returned
   std::string name;
   std::array<int, 3> grid{}, block{};
 
@@ -83,6 +85,7 @@ class Call {
   Call& operator=(const Call&) = delete;
   ~Call();
 
+  void fail(std::uint32_t error) { activity_.error = error; }
   [[nodiscard]] std::uint32_t correlation() const { return activity_.correlation; }
 
  private:
