@@ -15,8 +15,9 @@ namespace {
 // These take a few values in a repeating pattern, often -1 among them. Shuffling would make deflate
 // code the pattern once for each byte of the value, and a longer search finds more of it.
 constexpr std::string_view kUnshuffled[] = {"bytes", "tag", "comm", "kernel_config"};
-constexpr unsigned kUnshuffledLevel = 5;
-constexpr unsigned kShuffledLevel = 1;
+// These repeat a pattern too, which the quickest level codes poorly.
+constexpr std::string_view kPatterned[] = {"rank", "track", "name", "peer"};
+constexpr unsigned kUnshuffledLevel = 5, kPatternedLevel = 2, kQuickLevel = 1;
 constexpr blksize_t kMinStripeBytes = 256 << 10;
 
 }  // namespace
@@ -66,7 +67,10 @@ Handle ParallelFile::create(hid_t group, const schema::Column& column, hsize_t r
   check(H5Pset_chunk(creation, 1, &chunk), "chunk", name);
   const bool shuffled = std::ranges::count(kUnshuffled, column.name) == 0;
   if (shuffled) check(H5Pset_shuffle(creation), "shuffle", name);
-  check(H5Pset_deflate(creation, shuffled ? kShuffledLevel : kUnshuffledLevel), "compress", name);
+  const unsigned level = !shuffled                                         ? kUnshuffledLevel
+                         : std::ranges::count(kPatterned, column.name) > 0 ? kPatternedLevel
+                                                                           : kQuickLevel;
+  check(H5Pset_deflate(creation, level), "compress", name);
   check(H5Pset_fletcher32(creation), "checksum", name);
   // Whole chunks are written once, so a cache would only copy them and put off their errors.
   const Handle access(H5Pcreate(H5P_DATASET_ACCESS), "create", name);

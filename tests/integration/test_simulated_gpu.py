@@ -9,6 +9,7 @@ import sys
 import pytest
 
 from harness import LIBRARIES, RANKSCOPE, SOURCE, profile, program, run
+from reporting import report
 
 NO_TOOLKIT = "it needs the CUDA Toolkit"
 CHECK = SOURCE / "tests" / "gpu" / "check"
@@ -195,6 +196,13 @@ def test_cupti_is_left_to_nsight(tmp_path):
     assert "cupti-in-use" in recorded.notes() and set(events["category"]) == {"nvtx"}
 
 
+def test_nsight_compute_is_not_given_the_variable_that_it_refuses(tmp_path):
+    """A copy of env stands in for it."""
+    ncu = shutil.copy(shutil.which("env"), tmp_path / "ncu")
+    assert "CUDA_INJECTION64_PATH=" in profile(tmp_path, "env", "env")[1].stdout
+    assert "CUDA_INJECTION64_PATH=" not in profile(tmp_path, ncu, "env")[1].stdout
+
+
 def test_polls_are_not_waits(tmp_path):
     recorded, events = play(tmp_path, "queries", 50, faults="disorder")
     assert recorded.calls(0)["cudaStreamQuery"] == 50 and len(of(events, "sync")) == 1
@@ -223,6 +231,20 @@ def test_a_stall_names_its_kernel_before_the_process_is_killed(tmp_path):
                             options=["--gpu-stall", "1s"])
     assert list(recorded.named("pending")["text"]) == ["endless"]
     assert (len(of(events, "kernel")), lost(recorded)) == (1000, 1)
+
+
+def test_an_idle_gpu_does_not_lengthen_the_limit_of_a_stall(tmp_path):
+    recorded, _ = play(tmp_path, "hangs-after-a-pause", status=None, options=["--gpu-stall", "1s"])
+    assert list(recorded.named("pending")["text"]) == ["endless"]
+
+
+def test_a_fault_blames_no_kernel_that_only_lost_its_times(tmp_path):
+    recorded, _ = play(tmp_path, "faults", 3)
+    first = report(recorded.path)["findings"][0]
+    assert (first["kind"], first["ranks"]) == ("gpu-fault", [0])
+    assert first["text"].endswith("one of the last 4 pieces of work, which end with stray.")
+    assert "CUDA_LAUNCH_BLOCKING" in first["evidence"][0]
+    assert len(recorded.table("pending")) == 0 and lost(recorded) == 4
 
 
 def test_a_process_that_runs_no_exit_handler_loses_nothing(tmp_path):

@@ -253,7 +253,7 @@ class Synthetic:
             inner = row.setdefault("phase", stack[-1][1] if stack else -1)
             if "correlation" in row:
                 launched_in[row["correlation"]] = inner
-            if self.tables["names"][row["name"]]["category"] in ("nvtx", "nccl"):
+            if self.tables["names"][row["name"]]["category"] in ("nvtx", "nccl", "pytorch"):
                 inner = self._once("phases", name=row["name"], parent=inner)
             stack.append((end, inner, row))
         return pd.DataFrame(rows)

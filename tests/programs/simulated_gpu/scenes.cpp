@@ -154,6 +154,24 @@ void slow_kernel(int milliseconds) {
   cudaDeviceSynchronize();
 }
 
+void faults(int count) {
+  for (int index = 0; index < count; ++index) launch("innocent", 60'000'000'000);
+  launch("stray", 1000);
+  cudaDeviceSynchronize();
+}
+
+// Calls go on through several limits of gpu-stall, with nothing on the GPU.
+void hangs_after_a_pause(int /*count*/) {
+  for (int index = 0; index < 30; ++index) {
+    cudaSetDevice(0);
+    usleep(50'000);
+  }
+  launch("before", 1000);
+  cudaDeviceSynchronize();
+  usleep(500'000);
+  killed_while_busy(0);
+}
+
 void leaves_abruptly(int count) {
   many(count);
   std::puts("played leaves-abruptly");
@@ -191,6 +209,8 @@ constexpr Scene kScenes[] = {{"fields", fields},
                              {"queries", queries},
                              {"slow-kernel", slow_kernel},
                              {"leaves-abruptly", leaves_abruptly},
+                             {"faults", faults},
+                             {"hangs-after-a-pause", hangs_after_a_pause},
                              {"thirds", thirds}};
 
 }  // namespace
