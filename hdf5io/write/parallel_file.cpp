@@ -16,7 +16,7 @@ namespace {
 // code the pattern once for each byte of the value, and a longer search finds more of it.
 constexpr std::string_view kUnshuffled[] = {"bytes", "tag", "comm", "kernel_config"};
 // These repeat a pattern too, which the quickest level codes poorly.
-constexpr std::string_view kPatterned[] = {"rank", "track", "name", "peer"};
+constexpr std::string_view kPatterned[] = {"name", "peer"};
 constexpr unsigned kUnshuffledLevel = 5, kPatternedLevel = 2, kQuickLevel = 1;
 constexpr blksize_t kMinStripeBytes = 256 << 10;
 

@@ -79,7 +79,7 @@ bool Blocks::next_in_segment() {
   const std::string bytes = file_->read(block_end_, sizeof header_);
   if (bytes.size() < sizeof header_) return false;
   std::memcpy(&header_, bytes.data(), sizeof header_);
-  const bool sound = header_.checksum == header_.expected_checksum() &&
+  const bool sound = header_.checksum == header_.expected_checksum() && header_.version > 0 &&
                      header_.version <= kVersion && header_.stream == stream_ && header_.rows > 0 &&
                      header_.rows <= kMaxBlockRows && header_.packed_bytes <= kMaxPackedBytes &&
                      header_.rows_before >= survey_.known_rows && header_.rows_before < kMaxRows;

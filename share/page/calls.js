@@ -31,7 +31,8 @@ export class CallTree {
   constructor(data) {
     Object.assign(this, joinFrames(data), { samples: data.samples, phases: data.phases });
     [this.root] = this.nodes;
-    this.sampledGroups = new Set(data.samples.row).size;
+    this.sampledGroups = [...new Set(data.samples.row)];
+    this.ranks = data.ranks.node.length;
   }
 
   isInPhase(phase, path) {
@@ -46,13 +47,16 @@ export class CallTree {
     const { row, column, group, phases } = this.samples;
     const amounts = isCpuTime ? this.samples.first : this.samples.second;
     const wanted = [0, ...this.phases.path].map((_, at) => this.isInPhase(at, phase));
-    const shares =
-      rank === null ? [this.sampledGroups, 1] : [1, Math.max(this.sampledGroups - 1, 1)];
+    // The last group may have fewer ranks than the rest.
+    const ranksIn = (at) => Math.min(group, this.ranks - at * group);
+    const chosen = rank === null ? -1 : Math.floor(rank / group);
+    const others = this.sampledGroups.reduce((sum, at) => sum + (at !== chosen) * ranksIn(at), 0);
+    const shares = rank === null ? [others, 1] : [ranksIn(chosen), others];
     const own = this.rows.map(() => [0, 0]);
     column.forEach((key, cell) => {
-      const side = +(rank !== null && row[cell] !== Math.floor(rank / group));
+      const side = +(rank !== null && row[cell] !== chosen);
       if (wanted[key % phases])
-        own[Math.floor(key / phases)][side] += amounts[cell] / shares[side] / group;
+        own[Math.floor(key / phases)][side] += amounts[cell] / shares[side];
     });
 
     const add = (sum, more) => [sum[0] + more[0], sum[1] + more[1]];

@@ -205,7 +205,8 @@ def report_agent(null, workloads, rounds):
 
 
 def main():
-    usual_rounds = {"null": 45, "crowded": 11, "pingpong": 11, "hpcc": 15, "lammps": 15, "agent": 7}
+    usual_rounds = {"null": 45, "crowded": 11, "pingpong": 11, "hpcc": 15, "lammps": 15,
+                    "agent": 35}
     arguments = read_arguments(__doc__, usual_rounds, takes_rounds=True)
     scale = 20 if arguments.quick else 1
     cores = len(os.sched_getaffinity(0))

@@ -169,6 +169,18 @@ def test_the_flame_graph_compares_a_rank_with_its_peers(browser, show):
     assert "There is no rank 9: the run has ranks 0-3." in text and "Rank 3" not in text
 
 
+def test_the_last_group_of_a_large_flame_graph_has_its_own_mean(browser, show):
+    plan = Synthetic(1025, wall_ns=S)
+    for rank in range(1025):
+        for function in range(150):
+            plan.sample(rank, function * MS, [f"f{function}"], weight=MS)
+    show(plan)
+    assert "All ranks: 150 ms of" in browser.text("#calls")
+    browser.type("#calls input.rank", "1024")
+    text = browser.text("#calls")
+    assert "Rank 1024: 150 ms of" in text and "The other ranks: 150 ms of" in text
+
+
 def test_a_rate_is_never_taken_over_an_instant_and_a_flat_counter_has_its_total(browser, show):
     plan = Synthetic(1, wall_ns=500 * MS)
     times = [20 * MS, 20 * MS + 200 * US, 500 * MS - 10 * US, 500 * MS]
