@@ -35,9 +35,10 @@ Owner owner_of(const Profile& profile, std::int32_t frame) {
   const bool is_interpreter =
       name.category != Category("python") &&
       (name.domain.starts_with("python") || name.domain.starts_with("libpython"));
-  return file >= 0 && !is_interpreter && !is_others_source(profile.names[file].text)
-             ? Owner::kProgram
-             : Owner::kLibrary;
+  // NCCL's builds have source lines, with paths that say nothing of whose they are.
+  const bool is_library = is_interpreter || name.domain.starts_with("libnccl");
+  return file >= 0 && !is_library && !is_others_source(profile.names[file].text) ? Owner::kProgram
+                                                                                 : Owner::kLibrary;
 }
 
 // The key with the most time, if that is at least `least`.

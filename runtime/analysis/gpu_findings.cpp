@@ -58,6 +58,7 @@ std::string idle_reason(const Report& report, std::string_view call) {
 
 void find_gpu_idle(const Measurements& measured, Budget budget, Findings& findings) {
   const GpuUse& gpu = *measured.report.gpu;
+  constexpr double kNearlyAll = 0.9;
   const bool one_gpu = gpu.devices.size() == 1;
   // Idle time inside MPI is a symptom where a late rank has been named already.
   const bool mpi_explained = std::any_of(findings.list.begin(), findings.list.end(),
@@ -103,6 +104,8 @@ void find_gpu_idle(const Measurements& measured, Budget budget, Findings& findin
       finding.evidence.push_back(
           fmt::format("Much of that is in {}, {}.", place_text(spot), doing_text(spot)));
     }
+    if (measured.report.training && ratio(idle.before_steps_ns, idle.idle_ns) >= kNearlyAll)
+      finding.evidence.emplace_back("It is start-up, so a run of more steps would lose no more.");
   }
   if (raised > 0 || !findings.matters(between_ns, budget, kInherent)) return;
   Finding& finding = findings.add("gpu-idle", between_ns, budget);

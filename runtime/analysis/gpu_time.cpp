@@ -50,8 +50,9 @@ void GpuTime::Cover::add(const Event& event) {
   until_ns = event.end_ns;
 }
 
-void GpuTime::Gaps::add(std::int64_t more_ns, Interval within) {
+void GpuTime::Gaps::add(std::int64_t more_ns, Interval within, bool is_before_steps) {
   ns += more_ns;
+  before_steps_ns += is_before_steps ? more_ns : 0;
   span = {std::min(span.start_ns, within.start_ns), std::max(span.end_ns, within.end_ns)};
 }
 
@@ -138,6 +139,8 @@ void GpuTime::add_host_event(const Event& event) {
       devices_[device].transfers[kMpiCalls].with_compute.add(event);
     }
   } else if (kind == Activity::kRange) {
+    if (profile_.names[event.name].training == TrainingPhase("step"))
+      ranks_[event.rank].first_step_ns = std::min(ranks_[event.rank].first_step_ns, event.start_ns);
     doing = {Host::kPhase, phases_.fold(profile_.phase_opened_by(event))};
     if (doing.second < 0) return;
     thread.has_ranges = true;
@@ -172,15 +175,16 @@ void GpuTime::end_gap(std::size_t index, std::int32_t track, std::int64_t time_n
       threads_[track].gaps[std::find(devices.begin(), devices.end(), index) - devices.begin()];
   if (gap.start_ns != device.active.until_ns) return;
   const Interval span{gap.start_ns, time_ns};
+  const bool is_before_steps = gap.start_ns < ranks_[profile_.tracks[track].rank].first_step_ns;
   for (const auto& [doing, idle_ns] : gap.parts) {
     // A thread that opens no range, as PyTorch's backward pass does, works in its launches' phase.
     if (outside_phases == Host::kOther && doing.first == Host::kOther &&
         !threads_[track].has_ranges && work_phase >= 0) {
-      device.idle[{Host::kPhase, work_phase}].add(idle_ns, span);
+      device.idle[{Host::kPhase, work_phase}].add(idle_ns, span, is_before_steps);
       continue;
     }
     const bool by_itself = outside_phases == Host::kOther || doing.first == Host::kPhase;
-    device.idle[by_itself ? doing : Doing{outside_phases, -1}].add(idle_ns, span);
+    device.idle[by_itself ? doing : Doing{outside_phases, -1}].add(idle_ns, span, is_before_steps);
   }
   gap.parts.clear();
 }
@@ -223,6 +227,7 @@ std::vector<GpuUse::Idle> GpuTime::idle_causes(std::int64_t time_ns) const {
       }
       GpuUse::Idle& cause = causes[entry->second];
       cause.idle_ns += gaps.ns;
+      cause.before_steps_ns += gaps.before_steps_ns;
       if (ratio(gaps.ns, time_ns) < kNotableIdleShare) continue;
       if (cause.devices.empty()) cause.first = {gaps.ns, gaps.span};
       cause.devices.push_back(device);

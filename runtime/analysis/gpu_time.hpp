@@ -41,9 +41,9 @@ class GpuTime {
   enum TransferKind { kNcclKernels, kCopies, kMpiCalls, kTransferKinds };
 
   struct Gaps {
-    std::int64_t ns = 0;
+    std::int64_t ns = 0, before_steps_ns = 0;
     Interval span{std::numeric_limits<std::int64_t>::max(), 0};
-    void add(std::int64_t more_ns, Interval within);
+    void add(std::int64_t more_ns, Interval within, bool is_before_steps);
   };
 
   struct Device {
@@ -76,6 +76,7 @@ class GpuTime {
   struct RankState {
     std::vector<std::size_t> devices;
     std::vector<std::int32_t> threads;
+    std::int64_t first_step_ns = std::numeric_limits<std::int64_t>::max();
   };
 
   void advance(std::int32_t track, std::int64_t time_ns);

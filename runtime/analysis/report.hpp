@@ -132,7 +132,7 @@ struct GpuUse {
   struct Idle {
     std::string host, name;
     std::int32_t phase = kNone;
-    std::int64_t idle_ns = 0;
+    std::int64_t idle_ns = 0, before_steps_ns = 0;
     std::vector<std::size_t> devices;           // those that it keeps idle for a notable time
     std::pair<std::int64_t, Interval> first{};  // the first one's time, and the span of its gaps
   };

@@ -4,7 +4,7 @@ import { button, goTo, h } from "./elements.js";
 import { duration, percent } from "./format.js";
 import { WHOLE_RUN } from "./view.js";
 
-const ENDING_KINDS = ["deadlock", "hang", "mismatch", "ended-early", "no-data"];
+const ENDING_KINDS = ["gpu-fault", "deadlock", "hang", "mismatch", "ended-early", "no-data"];
 
 // The section that holds the figures behind each kind of finding, besides the timeline.
 const EVIDENCE = [

@@ -73,6 +73,17 @@ def test_an_idle_gpu_names_a_function_only_if_it_ran_in_the_gaps(tmp_path, busy_
     assert (first["kind"], first["function"]) == ("gpu-idle", function)
 
 
+def test_an_idle_gpu_before_the_first_step_is_called_start_up(tmp_path):
+    planted = Synthetic(1, gpus_per_node=1)
+    planted.kernel(0, "Memcpy HtoD", 2 * US, MS, launch=0, category="memcpy")
+    for number in range(STEPS):
+        start = S + number * 50 * MS
+        add_step(planted, 0, number, start, forward=30 * MS, other=20 * MS)
+        planted.kernel(0, "layer", start + 30 * MS, 20 * MS, launch=start + 29 * MS)
+    assert {finding["phase"]: len(finding["evidence"]) for finding in findings(planted, tmp_path)
+            } == {"": 1, "step/forward": 0}
+
+
 def test_kernels_that_are_shorter_than_their_launches_are_explained(tmp_path):
     planted = Synthetic(1, gpus_per_node=1)
     for start in range(0, 1000 * US, US):

@@ -284,6 +284,7 @@ class GpuDecoder final : public Decoder {
                   process_.recording().new_correlation(),
                   event.start_ns,
                   name.is_poll};
+    has_context_ |= name.is_launch;
     // PyTorch launches the backward pass from threads that open no range.
     if (call.phase == kNone && event.track != main_thread().index()) {
       call.work_phase = main_thread().phase_at(middle_of(event));

@@ -17,8 +17,7 @@ namespace {
 using python::Object;
 
 constexpr int kTestedMinors[] = {4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14};  // of PyTorch 2
-constexpr const char* kTested =
-    "2.4 to 2.10 and 2.12 to 2.14, on CPython 3.10 to 3.14 with the GIL";
+constexpr const char* kTested = "2.4 to 2.14, on CPython 3.10 to 3.14 with the GIL";
 
 // at::RecordFunctionCallback.
 struct Callback {
