@@ -128,7 +128,7 @@ def replace(file, name, values):
     (lambda file: replace(file, "timeline/name", [0]), "differ in length"),
     (lambda file: replace(file, "ranks/node", [b"a", b"b"]), "wrong type"),
     (lambda file: replace(file, "ranks/node", [0, 7]), "/ranks/node names a row"),
-    (lambda file: replace(file, "phases/parent", [0]), "cycle"),
+    (lambda file: replace(file, "phases/parent", [0] * len(file["phases/name"])), "cycle"),
     (lambda file: file["timeline/start_ns"].id.write_direct_chunk((4,), b"junk"), "corrupted"),
 ])
 def test_a_file_with_wrong_contents_gets_one_line(good, tmp_path, damage, words):
