@@ -3,6 +3,9 @@
 namespace rankscope::model {
 namespace {
 
+// Each is read on its own.
+constexpr std::size_t kMaxExcerpts = 32;
+
 template <typename Row, typename Item>
 void load(const Reader& reader, Rows<Item>& items) {
   for (Row& row : read_rows<Row>(reader)) items.add({std::move(row)});
@@ -65,6 +68,7 @@ Profile::Profile(const Reader& reader) : reader(reader) {
 Profile Profile::narrowed_to(std::int32_t world_comm) const {
   Profile part = *this;
   part.world = world_comm;
+  part.is_narrowed = true;
   part.span = {span.end_ns, 0};
   part.traced_ranks = part.member_ranks = 0;
   for (Rank& rank : part.ranks) rank.is_member = false;
@@ -87,6 +91,19 @@ Profile Profile::narrowed_to(std::int32_t world_comm) const {
   }
   for (Track& track : part.tracks) {
     if (processes[track.process].world != world_comm) track.rank = kNone;
+  }
+  return part;
+}
+
+Profile Profile::narrowed_to(Interval period) const {
+  Profile part = *this;
+  part.span = period;
+  part.is_narrowed = true;
+  for (Rank& rank : part.ranks) {
+    for (Interval& window : rank.windows) {
+      window = {std::max(window.start_ns, period.start_ns), std::min(window.end_ns, period.end_ns)};
+    }
+    normalise_windows(rank);
   }
   return part;
 }
@@ -119,8 +136,14 @@ void Profile::link_ranks() {
 
 void Profile::find_windows() {
   const std::vector<WindowRow> windows = read_rows<WindowRow>(reader);
-  for (const WindowRow& window : windows)
+  for (const WindowRow& window : windows) {
     ranks[window.rank].windows.push_back({window.start_ns, window.end_ns});
+    // Every rank has the same ones.
+    if (window.excerpt == 1 && window.end_ns > window.start_ns && excerpts.size() < kMaxExcerpts &&
+        window.start_ns >= (excerpts.empty() ? 0 : excerpts.back().end_ns)) {
+      excerpts.push_back({window.start_ns, window.end_ns});
+    }
+  }
   const std::vector<Interval>& of_all = ranks[kNone].windows;
   for (Rank& rank : ranks) {
     rank.life.start_ns = std::max<std::int64_t>(rank.start_ns, 0);

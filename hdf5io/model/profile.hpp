@@ -105,11 +105,15 @@ class Profile {
   std::size_t traced_ranks = 0;
   std::int64_t clock_error_ns = 0;  // between any two nodes
   std::int32_t world = kNone;       // the one that it has been narrowed to
-  Interval span;                    // of that world, or of the run
+  Interval span;                    // of that world or period, or of the run
   std::size_t member_ranks = 0;
+  bool is_narrowed = false;        // Whole-run totals then say nothing of it.
+  std::vector<Interval> excerpts;  // of a thinned middle, ascending
 
   // The same, with the tracks of other worlds given to no rank.
   [[nodiscard]] Profile narrowed_to(std::int32_t world_comm) const;
+  // The same, as if nothing else had been kept.
+  [[nodiscard]] Profile narrowed_to(Interval period) const;
   // Those columns, within `span`.
   [[nodiscard]] Selection select(std::vector<std::string> columns) const;
 

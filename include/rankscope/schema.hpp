@@ -243,7 +243,8 @@ inline constexpr Column kKernelConfigs[] = {
     bytes("dynamic_shared_bytes", "Dynamic shared memory per block"),
     int32("graph_id", "The CUDA graph that launched it, if above 0"),
 };
-inline constexpr Column kWindows[] = {kStart, kEnd, kRank};
+inline constexpr Column kWindows[] = {
+    kStart, kEnd, kRank, int32("excerpt", "1 if it is an excerpt of a middle that was thinned", 0)};
 inline constexpr Column kSummary[] = {
     kRank,
     kName,
@@ -557,8 +558,8 @@ struct KernelConfigRow {
 
 struct WindowRow {
   std::int64_t start_ns = 0, end_ns = 0;
-  std::int32_t rank = kNone;
-  RANKSCOPE_ROW("windows", start_ns, end_ns, rank)
+  std::int32_t rank = kNone, excerpt = 0;
+  RANKSCOPE_ROW("windows", start_ns, end_ns, rank, excerpt)
 };
 
 struct SummaryRow {

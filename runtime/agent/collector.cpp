@@ -111,6 +111,7 @@ void Collector::run(const placement::CpuSet& step_cpus, const sampling::GpuChoic
     const std::int64_t began_ns = wire::clock_ns();
     const std::int64_t poll_ns = session_->pass();
     writer_.set_drained(began_ns);
+    writer_.take_excerpts(catalog().node);
     const std::int64_t now_ns = wire::clock_ns();
     enforce_limits(now_ns);
     const std::int64_t snapshot_ns =

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "runtime/analysis/critical_path.hpp"
+#include "runtime/analysis/excerpts.hpp"
 #include "runtime/analysis/files.hpp"
 #include "runtime/analysis/gpu_time.hpp"
 #include "runtime/analysis/ranks.hpp"
@@ -132,12 +133,12 @@ Measured measure(const Setting& setting, const std::vector<Change>& what_if,
   samples.describe(report);
   describe_replay(setting, replay, samples, report);
   report.training = training.describe(samples);
-  if (profile.world < 0) {
+  if (!profile.is_narrowed) {
     report.io = measure_io(profile, report.ranks_with_data());
     report.openmp = measure_openmp(profile, report);
   }
   const Measurements measurements{setting, host, replay, samples, training, report};
-  explain_ending(measurements, report);
+  if (!profile.is_narrowed || profile.world >= 0) explain_ending(measurements, report);
   Measured measured{find_losses(measurements)};
   if (!what_if.empty()) measured.what_if = plan_what_if(what_if, setting, replay);
   return measured;
@@ -169,32 +170,47 @@ Report analyse(const Profile& profile, const std::vector<Change>& what_if,
 
   const Setting setting{profile, FoldedPhases(profile), find_roles(profile, report.ranks)};
   const Worlds worlds(profile);
-  const std::size_t passes = 2 + 2 * worlds.analysed().size();
-  const Report unmeasured = worlds.analysed().empty() ? Report() : report;
+  // Ranks of the same number in different worlds cannot be compared, even in an excerpt.
+  const std::size_t excerpts = worlds.analysed().empty() ? profile.excerpts.size() : 0;
+  const std::size_t passes = 2 + 2 * (worlds.analysed().size() + excerpts);
+  const Report unmeasured = passes == 2 ? Report() : report;
   Measured measured = measure(setting, what_if, part_of(progress, 0, passes), report);
   std::erase_if(measured.losses, [&](const Loss& loss) { return worlds.replace(loss); });
-  Savings savings = predict_savings(setting, std::move(measured.losses), measured.what_if,
-                                    part_of(progress, 1, passes));
+  const std::int64_t what_if_ns =
+      predict_savings(setting, measured.losses, measured.what_if, part_of(progress, 1, passes));
   if (measured.what_if) {
-    WhatIf answer = describe_what_if(what_if, savings.what_if_ns, report.run.wall_ns);
+    WhatIf answer = describe_what_if(what_if, what_if_ns, report.run.wall_ns);
     if (const std::string caveat = saving_caveat(profile); !caveat.empty())
       answer.text += " " + caveat;
     report.what_if = std::move(answer);
   }
 
+  std::size_t pass = 2;
+  const auto losses_of = [&](const Profile& narrowed, Report& part, const auto& cannot_judge) {
+    const Setting its{narrowed, setting.phases, setting.roles};
+    std::vector<Loss> losses = measure(its, {}, part_of(progress, pass++, passes), part).losses;
+    std::erase_if(losses, cannot_judge);
+    predict_savings(its, losses, {}, part_of(progress, pass++, passes));
+    return losses;
+  };
   std::vector<Report> parts;
   for (const std::int32_t world : worlds.analysed()) {
     const Profile narrowed = profile.narrowed_to(world);
-    const Setting its{narrowed, setting.phases, setting.roles};
-    const std::size_t pass = 2 + 2 * parts.size();
     Report& part = parts.emplace_back(unmeasured);
     part.ranks_without_data.clear();
-    std::vector<Loss> losses = measure(its, {}, part_of(progress, pass, passes), part).losses;
-    std::erase_if(losses, [&](const Loss& loss) { return worlds.cannot_judge(loss); });
-    std::ranges::move(
-        predict_savings(its, std::move(losses), {}, part_of(progress, pass + 1, passes)).findings,
-        std::back_inserter(part.findings));
+    std::vector<Loss> losses =
+        losses_of(narrowed, part, [&](const Loss& loss) { return worlds.cannot_judge(loss); });
+    std::ranges::move(state_savings(narrowed, std::move(losses)),
+                      std::back_inserter(part.findings));
   }
+  std::vector<std::vector<Loss>> in_excerpts(excerpts);
+  for (std::size_t index = 0; index < excerpts; ++index) {
+    Report part = unmeasured;
+    in_excerpts[index] =
+        losses_of(profile.narrowed_to(profile.excerpts[index]), part, std::not_fn(rests_on_events));
+  }
+  if (excerpts > 0) add_recurring_losses(profile, report, std::move(in_excerpts), measured.losses);
+  std::vector<Finding> findings = state_savings(profile, std::move(measured.losses));
 
   if (const std::vector<std::int32_t>& ranks = report.ranks_without_data; !ranks.empty()) {
     report.findings.push_back(
@@ -205,8 +221,8 @@ Report analyse(const Profile& profile, const std::vector<Change>& what_if,
                       "for it. The notes say why it is missing."},
          .ranks = ranks});
   }
-  worlds.combine(std::move(parts), report, savings.findings);
-  std::ranges::move(savings.findings, std::back_inserter(report.findings));
+  worlds.combine(std::move(parts), report, findings);
+  std::ranges::move(findings, std::back_inserter(report.findings));
   return report;
 }
 

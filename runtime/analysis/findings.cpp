@@ -13,7 +13,6 @@ namespace rankscope::analysis {
 namespace {
 
 constexpr std::int64_t kLongStartupNs = 2'000'000'000;
-constexpr double kOfWallTime = 0.01;
 
 class Finder {
  public:
@@ -37,7 +36,7 @@ class Finder {
     if (report_.cpu_efficiency) find_communication(*report_.cpu_efficiency);
     if (report_.gpu) find_gpu_losses(measured_, findings_);
     // These go by totals, which add up a rank's worlds.
-    if (profile_.world < 0 && !report_.ending) {
+    if (!profile_.is_narrowed && !report_.ending) {
       find_thread_losses(measured_, findings_);
       find_io_losses(measured_, workloads_, findings_);
     }
@@ -146,7 +145,7 @@ class Finder {
   // Ranks that queue for a CPU look late or slow through no fault of the program.
   void mention_shared_cpus() {
     // Metrics add up a rank's worlds.
-    if (findings_.list.empty() || profile_.world >= 0) return;
+    if (findings_.list.empty() || profile_.is_narrowed) return;
     Finding& first = findings_.list.front();
     SpreadBuilder queued;
     for (std::int32_t rank = 0; profile_.ranks.has(rank); ++rank) {
@@ -214,6 +213,12 @@ Loss& Findings::add(std::string kind, std::int64_t cost_ns, Budget budget) {
                                  .share = budget.share(cost_ns),
                                  .saving_ns = std::llround(ratio(cost_ns, budget.count)),
                                  .saving_is_bound = true}});
+}
+
+bool rests_on_events(const Finding& loss) {
+  return loss.kind.starts_with("late-") || loss.kind.starts_with("gpu-") ||
+         loss.kind == "scattered-waits" || loss.kind == "garbage-collection" ||
+         loss.kind == "slow-link" || loss.kind == "data-starved";
 }
 
 std::vector<Loss> find_losses(const Measurements& measured) { return Finder(measured).find(); }

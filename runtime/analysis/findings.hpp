@@ -26,10 +26,14 @@ struct Measurements {
 struct Loss : Finding {
   std::optional<Scenario> fix;
   std::optional<StepWatch> watch;
+  std::vector<std::string> closing_evidence;  // It follows that on the saving.
   bool levels_to_peers = false;
   double share_of_ranks = 0;  // that it names
   std::int64_t extra_ns = 0;  // the work that the fix takes off each of its ranks
 };
+
+// Whether its cost is of the timeline's events alone, so that a part of the timeline can show it.
+bool rests_on_events(const Finding& loss);
 
 // One lane is the run itself, and one is for the user's own question.
 constexpr std::size_t kMaxFindings = kLanes - 2;
@@ -41,6 +45,7 @@ std::vector<Loss> find_losses(const Measurements& measured);
 
 // The shares of a run from which a loss is raised. share/docs/reports.md lists them.
 constexpr double kWithOneCause = 0.05, kDiffuse = 0.10, kInherent = 0.20;
+constexpr double kOfWallTime = 0.01;
 constexpr std::size_t kMaxPerKind = 3;
 
 // The time there was to lose: so many ranks or GPUs, for so long.

@@ -76,7 +76,7 @@ void HostTime::add_mpi_call(const Event& event) {
   const std::int64_t length_ns = event.end_ns - event.start_ns;
   if (event.phase >= 0) in_phase(event, event.phase).mpi_ns += length_ns;
   if (event.site >= 0) add_to_site(event);
-  if (profile_.world >= 0) {
+  if (profile_.is_narrowed) {
     SummaryRow& total = totals_[pair_key(event.rank, event.name)];
     total = {event.rank, event.name, total.calls + event.calls, total.total_ns + length_ns,
              total.self_ns + length_ns};
@@ -132,7 +132,7 @@ std::vector<NameTime> HostTime::read_summary(std::size_t ranks) {
                                    : state.mpi_ns) += row->total_ns;
   };
   for (const auto& [key, total] : totals_) add(&total);
-  if (profile_.world < 0) {
+  if (!profile_.is_narrowed) {
     for (Scan<SummaryRow> rows(profile_.reader); const SummaryRow* row = rows.next();) add(row);
   }
   std::vector<NameTime> names;
@@ -208,7 +208,7 @@ std::vector<PhaseTime> HostTime::phase_times() const {
 
 void HostTime::finish(Report& report) {
   report.names =
-      read_summary(profile_.world < 0 ? report.ranks_with_data() : profile_.member_ranks);
+      read_summary(profile_.is_narrowed ? profile_.member_ranks : report.ranks_with_data());
   report.phases = phase_times();
   report.sites = site_times();
   const auto calls = std::ranges::find(report.names, Activity::kMpi, &NameTime::activity);
@@ -229,7 +229,7 @@ void HostTime::finish(Report& report) {
       summary.time_ns += std::max<std::int64_t>(span.end_ns - span.start_ns, 0);
       recorded_ns += profile_.recorded_ns(rank, span);
     }
-    if (profile_.world >= 0) summary.time_ns = recorded_ns;
+    if (profile_.is_narrowed) summary.time_ns = recorded_ns;
     summary.mpi_ns = std::clamp<std::int64_t>(
         std::llround(shares[rank] * state.mpi_ns) + state.polling_ns, 0, summary.time_ns);
     recorded_span_ns_ = std::max(recorded_span_ns_, recorded_ns);
@@ -241,7 +241,7 @@ void HostTime::finish(Report& report) {
   }
   startup_ns_ = startup.over(0).mean_ns;
   // The rank that is missing may be the very one that the others waited for.
-  const bool is_known = profile_.world < 0 || profile_.traced_ranks == profile_.member_ranks;
+  const bool is_known = !profile_.is_narrowed || profile_.traced_ranks == profile_.member_ranks;
   if (time_ns == 0 || !report.ranks_without_data.empty() || !is_known) return;
   const Spread useful = work.over(0);
   report.cpu_efficiency = {

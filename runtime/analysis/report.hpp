@@ -45,7 +45,8 @@ struct Finding {
   std::int32_t world = kNone;  // an index in Report::worlds
   std::string file, state;
   std::int32_t line = 0;
-  Interval example;  // a typical wait, or empty
+  Interval example;                 // a typical wait, or empty
+  bool saving_is_estimate = false;  // from the excerpts of a thinned middle
 
   [[nodiscard]] Spot spot() const { return {function, file, line, state}; }
   void set_spot(const Spot& spot) {

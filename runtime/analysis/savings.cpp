@@ -12,12 +12,13 @@ void state_saving(Loss& loss, std::int64_t length_ns) {
   loss.saving_ns = std::clamp<std::int64_t>(loss.saving_ns, 0, std::max(length_ns, 0L));
   const std::string amount =
       os::format_duration(loss.saving_ns) + " of " + os::format_duration(length_ns);
+  const char* const proviso = loss.saving_is_estimate ? ", if the excerpts are typical" : "";
   if (loss.saving_is_bound) {
-    loss.text += fmt::format(" Fixing this would save about {}, at most.", amount);
+    loss.text += fmt::format(" Fixing this would save about {}, at most{}.", amount, proviso);
   } else if (ratio(loss.saving_ns, length_ns) < kNextToNothing) {
     loss.text += " Fixing this alone would save next to nothing: other work sets the run's length.";
   } else {
-    loss.text += fmt::format(" Fixing this would save about {}.", amount);
+    loss.text += fmt::format(" Fixing this would save about {}{}.", amount, proviso);
     if (loss.saving_ns < kMostOfIt * loss.extra_ns) {
       loss.evidence.emplace_back(
           "That is less than the extra work, since other work would then set the pace.");
@@ -70,8 +71,8 @@ std::string saving_caveat(const Profile& profile) {
                      os::format_duration(recorded_ns(*most)));
 }
 
-Savings predict_savings(const Setting& setting, std::vector<Loss> losses,
-                        const std::optional<Loss>& what_if, const Progress& progress) {
+std::int64_t predict_savings(const Setting& setting, std::vector<Loss>& losses,
+                             const std::optional<Loss>& what_if, const Progress& progress) {
   if (what_if) losses.push_back(*what_if);
   std::vector<Loss*> fixed;
   for (Loss& loss : losses) {
@@ -83,24 +84,37 @@ Savings predict_savings(const Setting& setting, std::vector<Loss> losses,
   });
   replay_fixes(setting, fixed, true, [&](double) { progress(1); });
 
-  const std::string caveat = saving_caveat(setting.profile);
-  Savings savings;
-  if (what_if) {
-    savings.what_if_ns = losses.back().saving_ns;
-    losses.pop_back();
-  }
+  const std::int64_t what_if_ns = what_if ? losses.back().saving_ns : 0;
+  if (what_if) losses.pop_back();
   for (Loss& loss : losses) {
-    state_saving(loss, setting.profile.span.end_ns - setting.profile.span.start_ns);
-    if (!caveat.empty() && loss.fix) loss.evidence.push_back(caveat);
     if (loss.watch) {
       const auto [pattern, sentence] = loss.watch->course();
       loss.pattern = pattern;
-      if (!pattern.empty()) loss.evidence.push_back(sentence);
+      if (!pattern.empty()) loss.closing_evidence.push_back(sentence);
     }
-    savings.findings.push_back(std::move(loss));
+    // They refer to the setting, which the loss may outlive.
+    loss.watch.reset();
+    loss.fix.reset();
   }
-  std::ranges::stable_sort(savings.findings, std::greater(), &Finding::saving_ns);
-  return savings;
+  return what_if_ns;
+}
+
+std::vector<Finding> state_savings(const Profile& profile, std::vector<Loss> losses) {
+  constexpr std::string_view kOfRun = "% of the run";
+  const std::string caveat = saving_caveat(profile);
+  std::vector<Finding> findings;
+  for (Loss& loss : losses) {
+    const std::size_t share_at = loss.text.find(kOfRun);
+    if (!caveat.empty() && rests_on_events(loss) && share_at != std::string::npos)
+      loss.text.replace(share_at, kOfRun.size(), "% of the time kept");
+    state_saving(loss, profile.span.end_ns - profile.span.start_ns);
+    if (!caveat.empty() && !loss.saving_is_bound && !loss.saving_is_estimate)
+      loss.evidence.push_back(caveat);
+    std::ranges::move(loss.closing_evidence, std::back_inserter(loss.evidence));
+    findings.push_back(std::move(loss));
+  }
+  std::ranges::stable_sort(findings, std::greater(), &Finding::saving_ns);
+  return findings;
 }
 
 }  // namespace rankscope::analysis

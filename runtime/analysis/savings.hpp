@@ -7,15 +7,14 @@
 
 namespace rankscope::analysis {
 
-struct Savings {
-  std::vector<Finding> findings;  // largest saving first
-  std::int64_t what_if_ns = 0;
-};
-
 // A sentence for a profile whose timeline lacks much of the run, or nothing.
 std::string saving_caveat(const Profile& profile);
 
-Savings predict_savings(const Setting& setting, std::vector<Loss> losses,
-                        const std::optional<Loss>& what_if, const Progress& progress);
+// Sets each loss's saving and pattern. Gives the saving of `what_if`.
+std::int64_t predict_savings(const Setting& setting, std::vector<Loss>& losses,
+                             const std::optional<Loss>& what_if, const Progress& progress);
+
+// Puts the savings into words. The largest comes first.
+std::vector<Finding> state_savings(const Profile& profile, std::vector<Loss> losses);
 
 }  // namespace rankscope::analysis

@@ -18,15 +18,17 @@ constexpr std::int64_t plausible(std::int64_t time_ns) {
 // The period that `delay`, `duration` and `last` keep. What overlaps it is kept whole.
 struct Cut {
   std::int64_t from_ns = -4 * kLatestTime, to_ns = 4 * kLatestTime;
-  // What any node lacks for want of space. All lose it, or the missing ranks would seem innocent of
-  // the others' waits.
-  std::int64_t gap_from_ns = 4 * kLatestTime, gap_to_ns = -4 * kLatestTime;
+  // What any node lacks for want of space, ascending and apart. All lose it, or the missing ranks
+  // would seem innocent of the others' waits.
+  std::vector<spool::Period> gaps;
 
-  [[nodiscard]] bool has_gap() const {
-    return gap_from_ns < to_ns && gap_to_ns > std::max(from_ns, gap_from_ns);
-  }
   [[nodiscard]] bool is_in_gap(std::int64_t start_ns, std::int64_t end_ns) const {
-    return start_ns > gap_from_ns && end_ns <= gap_to_ns;
+    return std::ranges::any_of(
+        gaps, [&](spool::Period gap) { return start_ns > gap.start_ns && end_ns <= gap.end_ns; });
+  }
+  [[nodiscard]] bool has_gap() const {
+    return std::ranges::any_of(
+        gaps, [&](spool::Period gap) { return gap.start_ns < to_ns && gap.end_ns > from_ns; });
   }
   [[nodiscard]] bool keeps(std::int64_t start_ns, std::int64_t end_ns) const {
     return end_ns >= from_ns && start_ns <= to_ns && !is_in_gap(start_ns, end_ns);

@@ -214,13 +214,15 @@ class Merge {
       if (cause.empty() && !part.node.gap.cause.empty())
         cause = fmt::format("the spool on {} {}", part.node.hostname, part.node.gap.cause);
     }
+    const std::int64_t excerpts = std::ssize(cut.gaps) - 1;
     notes_.add(spool::make_note(
         "max-size-reached",
-        fmt::format("{}, so the timeline lacks {}, from {} to {}; totals, traffic and pending "
+        fmt::format("{}, so the timeline lacks {}, from {} to {}{}; totals, traffic and pending "
                     "calls cover the whole run",
                     cause, os::counted(events, "event"),
-                    os::format_duration(std::max<std::int64_t>(cut.gap_from_ns, 0)),
-                    os::format_duration(cut.gap_to_ns))));
+                    os::format_duration(std::max<std::int64_t>(cut.gaps.front().start_ns, 0)),
+                    os::format_duration(cut.gaps.back().end_ns),
+                    excerpts > 0 ? " but for " + os::counted(excerpts, "excerpt") : "")));
   }
 
   void note_losses(const Written& written) {

@@ -146,13 +146,25 @@ void settle_window(Overview& overview, Notes& notes) {
   }
 }
 
-void settle_gap(Overview& overview) {
-  Cut& cut = overview.cut;
+void settle_gaps(Overview& overview) {
+  std::vector<spool::Period> lacking;
   for (const Part& part : overview.parts) {
-    if (part.node.gap.cause.empty()) continue;
+    const spool::Gap& gap = part.node.gap;
+    if (gap.cause.empty()) continue;
     Clock clock(part.node.bursts, overview.zero_ns);
-    cut.gap_from_ns = std::min(cut.gap_from_ns, clock(part.node.gap.start_ns));
-    cut.gap_to_ns = std::max(cut.gap_to_ns, clock(part.node.gap.end_ns));
+    std::int64_t from_ns = gap.start_ns;
+    for (const spool::Period excerpt : gap.excerpts) {
+      lacking.push_back({clock(from_ns), clock(excerpt.start_ns)});
+      from_ns = excerpt.end_ns;
+    }
+    lacking.push_back({clock(from_ns), clock(gap.end_ns)});
+  }
+  std::ranges::sort(lacking, {}, &spool::Period::start_ns);
+  std::vector<spool::Period>& gaps = overview.cut.gaps;
+  for (const spool::Period gap : lacking) {
+    if (gap.end_ns <= gap.start_ns) continue;
+    if (gaps.empty() || gap.start_ns > gaps.back().end_ns) gaps.push_back(gap);
+    gaps.back().end_ns = std::max(gaps.back().end_ns, gap.end_ns);
   }
 }
 
@@ -206,9 +218,11 @@ PartHeader read_header(const Partition& partition) {
       header.rows += surveys[stream].rows + std::max<std::int64_t>(missing, 0);
     }
     // An agent that died went on deleting after its last checkpoint.
-    if (!node.finished)
+    if (!node.finished) {
       node.gap.end_ns =
           std::max(node.gap.end_ns, surveys[spool::Layout<spool::Event>::kStream].resumes_ns);
+      node.gap.excerpts.clear();
+    }
     node.hwloc_xml.clear();
     node.cpus.clear();
     header.catalog = spool::pack(spool::Catalog{.run = catalog.run, .node = node});
@@ -224,7 +238,7 @@ Overview make_overview(const std::vector<std::vector<PartHeader>>& headers, Note
   settle_clocks(overview, notes);
   settle_ending(overview);
   settle_window(overview, notes);
-  settle_gap(overview);
+  settle_gaps(overview);
   check_nodes(overview, notes);
   return overview;
 }

@@ -133,12 +133,15 @@ void Tables::add_windows(const spool::Catalog& catalog, Clock& clock) {
     const WindowRow kept{.start_ns = std::max(clock(window.start_ns), overview_.cut.from_ns),
                          .end_ns = std::min(clock(window.end_ns), overview_.cut.to_ns),
                          .rank = checked_rank(window.rank)};
-    const Cut& cut = overview_.cut;
-    WindowRow before = kept;
-    WindowRow after = kept;
-    before.end_ns = std::min(kept.end_ns, cut.gap_from_ns);
-    after.start_ns = std::max(kept.start_ns, cut.gap_to_ns);
-    for (const WindowRow& part : cut.has_gap() ? std::vector{before, after} : std::vector{kept}) {
+    const std::vector<spool::Period>& gaps = overview_.cut.gaps;
+    // Between the gaps of a shorter window, it would not stand for the time around it.
+    const bool has_excerpts = !gaps.empty() && kept.start_ns <= gaps.front().start_ns &&
+                              kept.end_ns >= gaps.back().end_ns;
+    for (std::size_t next = 0; next <= gaps.size(); ++next) {
+      WindowRow part = kept;
+      if (next > 0) part.start_ns = std::max(kept.start_ns, gaps[next - 1].end_ns);
+      if (next < gaps.size()) part.end_ns = std::min(kept.end_ns, gaps[next].start_ns);
+      part.excerpt = has_excerpts && next > 0 && next < gaps.size() ? 1 : 0;
       if (part.start_ns <= part.end_ns) rows_.add(part);
     }
   }

@@ -37,9 +37,9 @@ struct Mapping {
 };
 
 void fields(auto& io, Mapping& it) {
-  io(it.node, it.node_count, it.bursts, it.zero_ns, it.cut.from_ns, it.cut.to_ns,
-     it.cut.gap_from_ns, it.cut.gap_to_ns, it.names, it.phases, it.stacks, it.kernel_configs,
-     it.comms, it.tracks, it.cpus, it.gpus, it.process_ranks, it.track_ranks);
+  io(it.node, it.node_count, it.bursts, it.zero_ns, it.cut.from_ns, it.cut.to_ns, it.cut.gaps,
+     it.names, it.phases, it.stacks, it.kernel_configs, it.comms, it.tracks, it.cpus, it.gpus,
+     it.process_ranks, it.track_ranks);
 }
 
 constexpr auto kMemberOrder = [](const CommMemberRow& member) {

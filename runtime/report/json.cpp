@@ -17,7 +17,8 @@ namespace analysis {
 
 RANKSCOPE_TO_JSON(Spread, mean_ns, min_ns, max_ns, max_rank)
 RANKSCOPE_TO_JSON(Finding, kind, text, evidence, cost_ns, share, ranks, name, phase, function,
-                  saving_ns, saving_is_bound, pattern, world, file, line, state, example)
+                  saving_ns, saving_is_bound, pattern, world, file, line, state, example,
+                  saving_is_estimate)
 RANKSCOPE_TO_JSON(PathTime, rank, phase, name, category, function, time_ns, share)
 RANKSCOPE_TO_JSON(Replayed, length_ns, error_ns, servers, unseen)
 RANKSCOPE_TO_JSON(WhatIf, changes, saving_ns, length_ns, text)

@@ -17,15 +17,16 @@ constexpr std::size_t kMaxStrandBytes = codec::kStreamBytes + Strand::kMaxBytes;
 // Rows on their way to a segment. It is filled, packed, stored by a Stream, and begun again.
 template <typename Row>
 struct Block {
-  void begin(std::int64_t now_drained_ns) {
+  void begin() {
     header = {.stream = Layout<Row>::kStream, .latest_ns = kNever};
     message_only_rows = 0;
-    drained_ns = now_drained_ns;
+    earliest_ns = INT64_MAX;
   }
 
   // The encoder must not be full.
   void add(const Row& row) {
     count(row, 1, Layout<Row>::end_ns(row));
+    earliest_ns = std::min(earliest_ns, row.*Layout<Row>::kTime);
     encoder.add(row);
   }
 
@@ -47,7 +48,7 @@ struct Block {
 
   BlockHeader header{.stream = Layout<Row>::kStream, .latest_ns = kNever};
   std::int64_t message_only_rows = 0;
-  std::int64_t drained_ns = kNever;  // no row in it ended earlier
+  std::int64_t earliest_ns = INT64_MAX;  // the first start; a strand's is that of its row
   std::string packed;
   Encoder<Row> encoder;
 };

@@ -46,11 +46,17 @@ struct ClockBurst {
   std::int64_t error_ns = 0;
 };
 
-// The middle of a timeline that outgrew its budget. Events that reach outside it are all there.
+struct Period {
+  std::int64_t start_ns = 0, end_ns = 0;
+};
+
+// The middle of a timeline that outgrew its budget. Events that reach outside it, or into one of
+// its excerpts, are all there.
 struct Gap {
   std::int64_t start_ns = 0, end_ns = 0;
   std::int64_t events = 0;
-  std::string cause;  // empty if there is no gap
+  std::string cause;             // empty if there is no gap
+  std::vector<Period> excerpts;  // ascending
 };
 
 struct Node {
@@ -156,7 +162,8 @@ void fields(auto& io, Run& it) {
      it.duration_ns);
 }
 void fields(auto& io, Ending& it) { io(it.outcome, it.at_ns, it.from_controller); }
-void fields(auto& io, Gap& it) { io(it.start_ns, it.end_ns, it.events, it.cause); }
+void fields(auto& io, Period& it) { io(it.start_ns, it.end_ns); }
+void fields(auto& io, Gap& it) { io(it.start_ns, it.end_ns, it.events, it.cause, it.excerpts); }
 void fields(auto& io, CpuRow& it) { io(it.os_index, it.core, it.socket, it.numa); }
 void fields(auto& io, GpuRow& it) { io(it.uuid, it.pci, it.model, it.numa); }
 void fields(auto& io, NicRow& it) { io(it.device, it.pci, it.numa); }

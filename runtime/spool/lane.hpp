@@ -64,7 +64,8 @@ class Lane {
 
   // Stores the block, which is packed. After the `last` of a flush, the lane may change streams.
   virtual void store(Block<Event>& block, bool is_last) = 0;
-  // Events that began by this time belong to the run's start, which is kept apart.
+  // Events that began by this time may belong to the run's start or an excerpt, which are kept
+  // apart.
   virtual void add_straggler(const Event& event) = 0;
   std::int64_t stragglers_end_ns_ = kNever;
 

@@ -22,7 +22,7 @@ struct Folder {
 
 struct Segment {
   std::filesystem::path path;
-  std::int64_t drained_ns = 0;  // no row in it ended earlier
+  std::int64_t earliest_ns = 0;  // no row in it began earlier
   std::int64_t first_block_ns = 0, latest_ns = 0, bytes = 0, rows = 0, events = 0;
 };
 
@@ -56,7 +56,7 @@ class Stream {
       std::memcpy(block.packed.data(), &header, sizeof header);
       if (!folder_.failure.empty() || !write(block)) count_lost(block);
     }
-    block.begin(folder_.drained_ns);
+    block.begin();
   }
 
   // Deletes the segments that ended earlier. Gives how many events they had.
@@ -71,9 +71,29 @@ class Stream {
     return events;
   }
 
+  // Later rows go to a new segment.
+  void end_segment() {
+    flush();
+    file_.reset();
+  }
+
+  // Takes over the other's segments, each in its place by when it ends.
+  void adopt(Stream& other) {
+    other.flush();
+    if (other.segments_.empty()) return;
+    file_.reset();
+    std::ranges::move(std::exchange(other.segments_, {}), std::back_inserter(segments_));
+    std::ranges::stable_sort(segments_, {}, &Segment::latest_ns);
+    bytes_ += std::exchange(other.bytes_, 0);
+    rows_kept_ += std::exchange(other.rows_kept_, 0);
+    latest_ns_ = std::max(latest_ns_, other.latest_ns_);
+  }
+
+  // Deletes the segment whose rows reach least far back.
   Segment forget_newest() {
-    Segment newest = remove(segments_.back());
-    segments_.pop_back();
+    const auto place = std::ranges::max_element(segments_, {}, &Segment::earliest_ns);
+    Segment newest = remove(*place);
+    segments_.erase(place);
     file_.reset();
     return newest;
   }
@@ -100,12 +120,11 @@ class Stream {
     for (const Segment& segment : std::exchange(segments_, {})) {
       std::optional<File> copy;
       std::int64_t copied_bytes = 0;
-      if (segment.latest_ns < since_ns) rows_forgotten_ += segment.rows;
+      if (segment.latest_ns < since_ns) rows_kept_ -= segment.rows;
       for_each_block(
           held, segment, segment.latest_ns >= since_ns,
           [&](const BlockHeader& header, const File& file, std::int64_t offset) {
-            if (header.latest_ns < since_ns)
-              return static_cast<void>(rows_forgotten_ += header.rows);
+            if (header.latest_ns < since_ns) return static_cast<void>(rows_kept_ -= header.rows);
             if (!copy) copy = File::create(folder_.path / segment.path.filename());
             const std::string block = file.read(offset, sizeof header + header.packed_bytes);
             copy->write(std::exchange(copied_bytes, copied_bytes + std::ssize(block)), block);
@@ -116,7 +135,9 @@ class Stream {
   [[nodiscard]] const std::deque<Segment>& segments() const { return segments_; }
   [[nodiscard]] std::int64_t bytes() const { return bytes_; }
   [[nodiscard]] std::int64_t rows_written() const { return rows_written_; }
-  [[nodiscard]] std::int64_t rows_forgotten() const { return rows_forgotten_; }
+  [[nodiscard]] std::int64_t rows_kept() const { return rows_kept_; }
+  // The latest end of any row that was written.
+  [[nodiscard]] std::int64_t latest_ns() const { return latest_ns_; }
 
  private:
   static void for_each_block(const auto& held, const Segment& segment, bool is_wanted, auto visit) {
@@ -134,7 +155,7 @@ class Stream {
   const Segment& remove(const Segment& segment) {
     os::remove_tree(segment.path);
     bytes_ -= segment.bytes;
-    rows_forgotten_ += segment.rows;
+    rows_kept_ -= segment.rows;
     return segment;
   }
 
@@ -148,13 +169,15 @@ class Stream {
       return false;
     }
     Segment& segment = segments_.back();
-    segment.drained_ns = std::min(segment.drained_ns, block.drained_ns);
+    segment.earliest_ns = std::min(segment.earliest_ns, block.earliest_ns);
     segment.latest_ns = std::max(segment.latest_ns, header.latest_ns);
     segment.bytes += std::ssize(block.packed);
     segment.rows += header.rows;
     segment.events += header.rows - block.message_only_rows;
     bytes_ += std::ssize(block.packed);
     rows_written_ += header.rows;
+    rows_kept_ += header.rows;
+    latest_ns_ = std::max(latest_ns_, header.latest_ns);
     return true;
   }
 
@@ -162,7 +185,7 @@ class Stream {
     const std::string prefix(kSegmentPrefixes[Layout<Row>::kStream]);
     const std::filesystem::path path = folder_.path / (prefix + std::to_string(next_segment_++));
     file_ = File::create(path);
-    segments_.push_back({path, first.drained_ns, first.header.latest_ns, first.header.latest_ns});
+    segments_.push_back({path, first.earliest_ns, first.header.latest_ns, first.header.latest_ns});
   }
 
   // Half a block would be counted as lost a second time, by the reader.
@@ -193,7 +216,7 @@ class Stream {
   std::optional<File> file_;  // the last segment, while it takes more
   std::deque<Segment> segments_;
   std::int64_t next_segment_, rows_written_;
-  std::int64_t rows_forgotten_ = 0, bytes_ = 0;
+  std::int64_t rows_kept_ = 0, bytes_ = 0, latest_ns_ = kNever;
 };
 
 }  // namespace rankscope::spool

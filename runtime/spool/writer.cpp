@@ -4,15 +4,12 @@
 #include <sys/stat.h>
 
 #include <deque>
-#include <limits>
 #include <mutex>
-#include <optional>
 #include <system_error>
-#include <unordered_map>
 
 #include "runtime/spool/archive.hpp"
 #include "runtime/spool/lane.hpp"
-#include "runtime/spool/stream.hpp"
+#include "runtime/spool/timeline.hpp"
 
 namespace rankscope::spool {
 namespace {
@@ -22,59 +19,10 @@ constexpr std::string_view kBallastFile = "ballast";
 // Fewer than this would not hold a few blocks.
 constexpr std::int64_t kMinTimelineBytes = 256 << 10;
 
-// Rows that a budget may thin: the run's start in one stream, and the rest in another whose oldest
-// segments go. To a reader they are one stream, with some row numbers left out.
-template <typename Row>
-struct Timeline {
-  // A range that opened at the start may close much later, and still belongs to the start.
-  static constexpr std::int64_t kMaxStragglers = 1 << 18;
-
-  explicit Timeline(Folder& folder) : start(folder) {}
-
-  bool append(const Row& row) {
-    if (!rest) return start.append(row);
-    if (row.*Layout<Row>::kTime > start_ends_ns || stragglers_left == 0) return rest->append(row);
-    --stragglers_left;
-    return start.append(row);
-  }
-
-  void flush() {
-    start.flush();
-    if (rest) rest->flush();
-  }
-
-  void end_start(Folder& folder) {
-    constexpr std::int64_t kFirstSegment = 1'000'000;
-    start.flush();
-    start_ends_ns = folder.drained_ns;
-    // Each lane may yet store what it holds in the start.
-    first_row_of_rest = start.rows_written() + kMaxStragglers +
-                        static_cast<std::int64_t>(kMaxLanes * Lane::kMaxHeldRows);
-    rest.emplace(folder, kFirstSegment, first_row_of_rest);
-  }
-
-  Stream<Row>& newest() { return rest ? *rest : start; }
-  [[nodiscard]] std::int64_t bytes() const { return start.bytes() + (rest ? rest->bytes() : 0); }
-  [[nodiscard]] std::int64_t rows_skipped() const {
-    if (!rest) return 0;
-    return first_row_of_rest - start.rows_written() + start.rows_forgotten() +
-           rest->rows_forgotten();
-  }
-
-  Stream<Row> start;
-  std::optional<Stream<Row>> rest;
-  std::int64_t start_ends_ns = kNever, first_row_of_rest = 0, stragglers_left = kMaxStragglers;
-};
-
-// When its oldest segment ends, unless that is its only one.
-std::int64_t next_to_go_ns(const auto& stream) {
-  return stream.segments().size() > 1 ? stream.segments().front().latest_ns : INT64_MAX;
-}
-
 }  // namespace
 
 struct Writer::State {
-  // Rows go to the stream that was the newest when the lane was last empty.
+  // Rows go to the stretch that was the newest when the lane was last empty.
   class EventLane final : public Lane {
    public:
     explicit EventLane(State& state) : state_(state) { flush(); }
@@ -83,39 +31,37 @@ struct Writer::State {
     void store(Block<Event>& block, bool is_last) override {
       const std::scoped_lock lock(state_.mutex);
       const bool has_rows = block.header.rows != 0;
-      stream_->store(block);
+      state_.timeline.numbered(stretch_).events.store(block);
       if (has_rows) state_.keep_to_budget();
       if (!is_last) return;
-      stream_ = &state_.events.newest();
-      stragglers_end_ns_ = state_.events.start_ends_ns;
+      stretch_ = state_.timeline.newest().number;
+      stragglers_end_ns_ = state_.timeline.stragglers_end_ns();
     }
 
     void add_straggler(const Event& event) override {
       const std::scoped_lock lock(state_.mutex);
-      if (state_.events.append(event)) state_.keep_to_budget();
+      if (state_.timeline.append(event)) state_.keep_to_budget();
     }
 
     State& state_;
-    Stream<Event>* stream_ = &state_.events.start;
+    std::int64_t stretch_ = 0;
   };
 
   std::mutex mutex;  // for all the rest, while several lanes are filled
   std::deque<EventLane> lanes;
   Folder folder;
-  Timeline<Event> events{folder};
+  Timeline timeline{folder};
   Stream<Metric> metrics{folder};
-  Timeline<Sample> samples{folder};
   Budget budget;
-  Gap gap{kNever, kNever};
   std::int64_t catalog_bytes = 0;
   std::int64_t ballast_bytes = 0;
 
   void each_stream(auto visit) {
-    visit(events.start);
-    if (events.rest) visit(*events.rest);
+    timeline.each_stretch([&](Stretch& stretch) {
+      visit(stretch.events);
+      visit(stretch.samples);
+    });
     visit(metrics);
-    visit(samples.start);
-    if (samples.rest) visit(*samples.rest);
   }
 
   void keep_to_budget() {
@@ -123,39 +69,7 @@ struct Writer::State {
     const std::int64_t room =
         std::max({budget.bytes - others, budget.bytes / 4, kMinTimelineBytes});
     folder.max_segment_bytes = std::min(room / 16, Folder().max_segment_bytes);
-    const auto start_bytes = [this] { return events.start.bytes() + samples.start.bytes(); };
-    if (budget.keeps_start && !events.rest && start_bytes() > room / 4) {
-      events.end_start(folder);
-      samples.end_start(folder);
-    }
-    while (events.bytes() + samples.bytes() > room) {
-      if (events.rest && start_bytes() > room / 2) {
-        shorten_start();
-        continue;
-      }
-      const std::int64_t end_ns =
-          std::min(next_to_go_ns(events.newest()), next_to_go_ns(samples.newest()));
-      if (end_ns == INT64_MAX) return;
-      gap.events += events.newest().forget_before(end_ns + 1);
-      samples.newest().forget_before(end_ns + 1);
-      widen_gap(end_ns);
-    }
-  }
-
-  // The budget has fallen, since others want the disk.
-  void shorten_start() {
-    const Segment gone = events.start.bytes() > samples.start.bytes()
-                             ? events.start.forget_newest()
-                             : samples.start.forget_newest();
-    events.start_ends_ns = samples.start_ends_ns = std::min(events.start_ends_ns, gone.drained_ns);
-    gap.events += gone.events;
-    widen_gap(gone.latest_ns);
-  }
-
-  void widen_gap(std::int64_t end_ns) {
-    gap.start_ns = events.start_ends_ns;
-    gap.end_ns = std::max(gap.end_ns, end_ns);
-    gap.cause = budget.cause;
+    timeline.keep_to(room, budget.keeps_start, budget.cause);
   }
 
   // Sets aside room for a later, larger catalog, or as much of that as there is.
@@ -202,7 +116,7 @@ void Writer::append(const Metric& metric) {
 
 void Writer::append(const Sample& sample) {
   const std::scoped_lock lock(state_->mutex);
-  if (state_->samples.append(sample)) state_->keep_to_budget();
+  if (state_->timeline.append(sample)) state_->keep_to_budget();
 }
 
 Lane* Writer::lane(std::size_t number) {
@@ -231,9 +145,11 @@ std::int64_t Writer::go_on_in(const std::filesystem::path& folder, const Held& h
   state.folder.path = folder;
   state.folder.failure.clear();
   state.budget = {.keeps_start = false};
-  if (state.events.bytes() > bytes)
-    since_ns = std::max(since_ns, state.events.newest().reach_of(held, bytes));
-  if (state.gap.end_ns <= since_ns) state.gap = {kNever, kNever};
+  state.timeline.each_stretch([&](const Stretch& stretch) {
+    if (stretch.events.bytes() > bytes)
+      since_ns = std::max(since_ns, stretch.events.reach_of(held, bytes));
+  });
+  state.timeline.forget_gap_before(since_ns);
   state.each_stream([&](auto& stream) { stream.move_to_folder(held, since_ns); });
   return since_ns;
 }
@@ -245,25 +161,33 @@ void Writer::set_budget(Budget budget) {
   state_->keep_to_budget();
 }
 
+void Writer::take_excerpts(const Node& node) {
+  const std::int64_t offset_ns = node.bursts.empty() ? 0 : node.bursts.back().offset_ns;
+  const auto level = state_->timeline.excerpt_due(node.start_ns, offset_ns);
+  if (!level) return;
+  flush();
+  state_->timeline.begin_excerpt(*level);
+  for (Lane& lane : state_->lanes) lane.flush();  // They change streams only then.
+}
+
 void Writer::describe_gap(Node& node) const {
-  node.gap = state_->gap.end_ns != kNever ? state_->gap : Gap();
-  node.rows_skipped = {state_->events.rows_skipped(), state_->metrics.rows_forgotten(),
-                       state_->samples.rows_skipped()};
+  node.gap = state_->timeline.gap();
+  node.rows_skipped = {state_->timeline.rows_skipped<Event>(),
+                       state_->metrics.rows_written() - state_->metrics.rows_kept(),
+                       state_->timeline.rows_skipped<Sample>()};
 }
 
 void Writer::flush() {
   for (Lane& lane : state_->lanes) lane.flush();
-  state_->events.flush();
-  state_->metrics.flush();
-  state_->samples.flush();
+  state_->each_stream([](auto& stream) { stream.flush(); });
 }
 
 void Writer::checkpoint(const Catalog& catalog) {
   flush();
   State& state = *state_;
-  const decltype(Checkpoint::rows_written) rows_written = {state.events.newest().rows_written(),
-                                                           state.metrics.rows_written(),
-                                                           state.samples.newest().rows_written()};
+  const Stretch& last = state.timeline.last();
+  const decltype(Checkpoint::rows_written) rows_written = {
+      last.events.rows_written(), state.metrics.rows_written(), last.samples.rows_written()};
   std::string bytes = std::string(kCatalogMagic) + pack(kVersion);
   append_frame(bytes, pack(rows_written), Content::kRepetitive);
   append_frame(bytes, pack(catalog), Content::kRepetitive);
@@ -286,12 +210,12 @@ void Writer::checkpoint(const Catalog& catalog) {
 }
 
 void Writer::forget_before(std::int64_t time_ns) {
-  state_->events.newest().forget_before(time_ns);
-  state_->samples.newest().forget_before(time_ns);
+  state_->timeline.last().events.forget_before(time_ns);
+  state_->timeline.last().samples.forget_before(time_ns);
 }
 
 std::int64_t Writer::bytes() const {
-  return state_->events.bytes() + state_->samples.bytes() + metric_bytes() + state_->catalog_bytes;
+  return state_->timeline.bytes() + metric_bytes() + state_->catalog_bytes;
 }
 std::int64_t Writer::metric_bytes() const { return state_->metrics.bytes(); }
 

@@ -12,7 +12,7 @@
 
 namespace rankscope::spool {
 
-// What a part may take on disk. Past it, the middle of the timeline goes.
+// What a part may take on disk. Past it, the middle of the timeline goes, but for excerpts.
 struct Budget {
   std::int64_t bytes = std::int64_t{1} << 60;
   bool keeps_start = true;  // It must not change, and must be false if forget_before() is used.
@@ -52,6 +52,8 @@ class Writer final : public Sink {
   void set_budget(Budget budget);
   // All events that ended by this time have been appended.
   void set_drained(std::int64_t time_ns);
+  // Call it after set_drained(). The node gives the run's start, and the clock that all share.
+  void take_excerpts(const Node& node);
   // Call it between flush() and checkpoint().
   void describe_gap(Node& node) const;
 

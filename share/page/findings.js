@@ -38,11 +38,16 @@ function evidenceButtons(finding, { timeline, calls }) {
   return buttons.length > 0 ? buttons : button("Show the figures", () => goTo("time"));
 }
 
+function savingQualifier(finding) {
+  if (finding.saving_is_estimate) return ", estimated";
+  return finding.saving_is_bound ? ", at most" : "";
+}
+
 function findingCard(finding, views) {
   const hasEnded = ENDING_KINDS.includes(finding.kind);
   const saving = [
     duration(finding.saving_ns),
-    h(".hint", {}, finding.saving_is_bound ? "to save, at most" : "to save"),
+    h(".hint", {}, `to save${savingQualifier(finding)}`),
     h(".hint", {}, `${percent(finding.share)} is lost`),
   ];
   return h(

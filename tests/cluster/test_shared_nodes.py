@@ -4,6 +4,7 @@ import pytest
 
 from cluster import Cluster
 from harness import LIBRARIES
+from reporting import report
 from steps import SCENARIO, Step
 
 
@@ -22,12 +23,29 @@ def test_only_the_steps_own_gpus_are_sampled(cluster, request_, models):
     assert set(profile.table("metrics").query("gpu >= 0")["gpu"]) == set(gpus.index)
 
 
+def gaps(profile, rank):
+    windows = profile.table("windows").query("rank == @rank")
+    return list(zip(windows["end_ns"][:-1], windows["start_ns"][1:]))
+
+
+def test_nodes_whose_clocks_differ_keep_the_same_excerpts(cluster):
+    profile = Step(cluster, "--profile-max-size=1M", SCENARIO, "0@rounds=4000,1",
+                   "1@rounds=4000,3").finish().profile()
+    assert gaps(profile, 0) == gaps(profile, 1) and len(gaps(profile, 0)) >= 3
+    finding = report(profile.path)["findings"][0]
+    assert (finding["ranks"], finding["phase"], finding["saving_is_estimate"]) == (
+        [1], "work", True)
+
+
 def test_what_one_node_has_no_room_for_is_left_out_on_all(cluster):
     profile = Step(cluster, "--profile-max-size=1M", SCENARIO, "steps=2", "sleep=600",
                    "1@flood=500000", "steps=2", "1@flood=500000", "allreduce=1", "sleep=600",
                    "steps=2").finish().profile()
     assert "the spool on node2" in profile.notes()["max-size-reached"]
     exchanges = profile.named("timeline").query("text == 'MPI_Sendrecv'")
-    assert list(exchanges.query("rank == 1")["tag"]) == [0, 1, 4, 5]
-    assert 3 not in list(exchanges["tag"]) and len(profile.table("windows")) == 4
+    assert {0, 1, 4, 5} <= set(exchanges.query("rank == 1")["tag"])
+    windows = profile.table("windows")
+    assert gaps(profile, 0) == gaps(profile, 1) != []
+    assert all(((windows["start_ns"] < call.start_ns + call.duration_ns)
+                & (windows["end_ns"] >= call.start_ns)).any() for call in exchanges.itertuples())
     assert [profile.calls(rank, "summary")["MPI_Sendrecv"] for rank in (0, 1)] == [6, 6]

@@ -55,17 +55,20 @@ def test_the_windows_say_exactly_what_the_timeline_has(tmp_path):
                         options=["--max-size=1M"])
     events = result.named("timeline")
     windows = result.table("windows")
-    assert len(windows) == 4 and windows.groupby("rank").agg(tuple).nunique().max() <= 2
-    gap_start, gap_end = windows["end_ns"].min(), windows["start_ns"].max()
+    assert windows.groupby("rank").agg(tuple).nunique().max() == 1
+    windows = windows.query("rank == 0")
+    assert list(windows["excerpt"]) == [0, *[1] * (len(windows) - 2), 0]
     for rank in (0, 1):
         calls = events.query("rank == @rank and text == 'MPI_Sendrecv'")
-        first = list(calls[calls["start_ns"] <= gap_start]["tag"])
-        last = list(calls[calls.eval("start_ns + duration_ns") > gap_end]["tag"])
-        assert first == list(range(len(first))) and last == list(range(100000 - len(last), 100000))
-        assert first and last and len(calls) == len(first) + len(last)
+        ends = calls.eval("start_ns + duration_ns")
+        tags = [list(calls[(calls["start_ns"] <= window.end_ns) & (ends > window.start_ns)]["tag"])
+                for window in windows.itertuples()]
+        assert all(kept == list(range(kept[0], kept[-1] + 1)) for kept in tags if kept)
+        assert (tags[0][0], tags[-1][-1]) == (0, 99999)
+        assert sorted({tag for kept in tags for tag in kept}) == list(calls["tag"])
     assert list(events.query("text == 'whole'")["rank"].sort_values()) == [0, 1]
     assert list(result.table("traffic")["messages"]) == [100000] * 2
-    assert len(result.table("messages")) > len(events.query("text == 'MPI_Sendrecv'")) - 10
+    assert len(result.table("messages")) > len(events.query("text == 'MPI_Sendrecv'")) - 50
 
 
 def test_a_run_ten_times_longer_ends_with_the_same_spool_and_memory(tmp_path):
@@ -99,9 +102,10 @@ def test_a_rank_that_was_slow_only_in_the_lost_middle_still_shows(tmp_path):
     result, _ = profile(tmp_path, *mpirun(
         2, SCENARIO, "flood=500000", "1@sleep=3000", "allreduce=1", "flood=1000000"),
         options=["--max-size=1M"])
-    assert "MPI_Allreduce" not in result.calls(0)
-    finding = report(result.path)["findings"][0]
-    assert (finding["kind"], finding["ranks"]) == ("imbalance", [1])
+    finding, = report(result.path)["findings"]
+    # An excerpt may happen to hold both ends of the wait.
+    is_seen = "MPI_Allreduce" in result.calls(1)
+    assert finding["ranks"] == [1] and (is_seen or finding["kind"] == "imbalance")
 
 
 def crowded(tmp_path, ranks, *arguments):

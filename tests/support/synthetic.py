@@ -42,7 +42,7 @@ COLUMNS = {
     "timeline_index": "row:L start_ns max_end_ns block_end_ns",
     "kernel_configs": "grid_x grid_y grid_z block_x block_y block_z registers "
                       "static_shared_bytes dynamic_shared_bytes graph_id:L",
-    "windows": "start_ns end_ns rank",
+    "windows": "start_ns end_ns rank excerpt",
     "summary": "rank name calls:L total_ns self_ns min_ns max_ns bytes",
     "metrics": "time_ns node rank name cpu gpu value:F",
     "comms": "label:T member_count",
@@ -57,7 +57,7 @@ COLUMNS = {
 }
 DEFAULTS = {"calls": 1, "flag_bits": 0, "exit_code": 0, "signal": 0, "traced": 1, "lost_events": 0,
             "clock_offset_ns": 0, "clock_error_ns": 0, "payload": np.nan, "wait_ns": 0, "state": 0,
-            "line": 0}
+            "line": 0, "excerpt": 0}
 TEXT = h5py.string_dtype()
 
 

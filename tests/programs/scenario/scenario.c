@@ -46,6 +46,17 @@ static void steps(long count, long pause_ms) {
   }
 }
 
+// Each round has many calls, some work and a collective.
+static void rounds(long count, long work_ms) {
+  for (long round = 0; round < count; ++round) {
+    flood(200);
+    nvtxRangePushA("work");
+    usleep(work_ms * 1000);
+    nvtxRangePop();
+    allreduce(1);
+  }
+}
+
 static void receive_for_ever(void) {
   int nothing = 0;
   MPI_Recv(&nothing, 1, MPI_INT, (rank + 1) % size, 42, MPI_COMM_WORLD, MPI_STATUS_IGNORE);
@@ -72,6 +83,7 @@ static void act(const char* action) {
   if (IS("allreduce=")) allreduce(number);
   if (IS("flood=")) flood(number);
   if (IS("steps=")) steps(number, *rest == ',' ? strtol(rest + 1, NULL, 10) : 0);
+  if (IS("rounds=")) rounds(number, strtol(rest + 1, NULL, 10));
   if (IS("sleep=")) usleep(number * 1000);
   if (IS("say=")) printf("%s\n", value);
   while (IS("await=") && access(value, F_OK) != 0) usleep(10000);

@@ -194,6 +194,119 @@ TEST_F(Part, LanesLoseNothingOutsideTheGapThatABudgetMakes) {
             kLanes * (kPasses * kPerPass - (gap.end_ns - gap.start_ns)));
 }
 
+// Some events are long, and some are reported late, as a GPU's are. `bytes` numbers them.
+class LongRun {
+ public:
+  static constexpr std::int64_t kPassNs = 1'000'000;
+
+  LongRun(const fs::path& folder, std::int64_t offset_ns, int events_per_pass)
+      : writer(folder), events_per_pass_(events_per_pass), random_(events_per_pass) {
+    now_ns_ = catalog.node.start_ns = 77'777'777'777 + offset_ns;
+  }
+
+  void run(int passes, std::int64_t budget_bytes) {
+    writer.set_budget({.bytes = budget_bytes, .cause = "reached its budget"});
+    for (int pass = 0; pass < passes; ++pass) {
+      for (int index = 0; index < events_per_pass_; ++index)
+        add(now_ns_ + kPassNs * (index + 1) / events_per_pass_);
+      writer.set_drained(now_ns_ += kPassNs);
+      writer.take_excerpts(catalog.node);
+      if (pass % 20 == 0) writer.flush();
+    }
+    writer.flush();
+    writer.describe_gap(catalog.node);
+    writer.checkpoint(catalog);
+  }
+
+  Writer writer;
+  Catalog catalog;
+  std::vector<Period> made;
+
+ private:
+  void add(std::int64_t end_ns) {
+    const std::int64_t age_ns = end_ns - catalog.node.start_ns;
+    const auto up_to = [&](std::int64_t most) {
+      return static_cast<std::int64_t>(random_() % (std::min(most, age_ns) / 2 + 1));
+    };
+    if (random_() % 50 == 0) end_ns -= up_to(10 * kPassNs);
+    const std::int64_t length_ns = random_() % 2000 == 0 ? 2 * up_to(age_ns) : up_to(10'000);
+    const auto track = static_cast<std::int32_t>(random_() % 3);
+    writer.lane(track)->add<Numbering::kNone>({{.track = track}, 1},
+                                              {end_ns - length_ns, length_ns, std::ssize(made)});
+    if (made.size() % 20 == 0) writer.append(Sample{end_ns, std::ssize(made)});
+    made.push_back({end_ns - length_ns, end_ns});
+  }
+
+  std::int64_t now_ns_;
+  int events_per_pass_;
+  std::mt19937_64 random_;
+};
+
+void expect_all_but_the_gap(const LongRun& run, const fs::path& folder) {
+  const Gap& gap = run.catalog.node.gap;
+  const auto is_due = [&](Period row) {
+    return row.start_ns <= gap.start_ns || row.end_ns > gap.end_ns ||
+           std::ranges::any_of(gap.excerpts, [&](Period excerpt) {
+             return row.start_ns <= excerpt.end_ns && row.end_ns >= excerpt.start_ns;
+           });
+  };
+  const Stored<Event> events = read_all<Event>(folder);
+  const Stored<Sample> samples = read_all<Sample>(folder);
+  EXPECT_EQ(events.lost, run.catalog.node.rows_skipped[0]);
+  EXPECT_EQ(samples.lost, run.catalog.node.rows_skipped[2]);
+  EXPECT_EQ(std::ssize(events.rows) + gap.events, std::ssize(run.made));
+  std::vector<bool> has_event(run.made.size());
+  std::vector<bool> has_sample(run.made.size());
+  for (const Event& event : events.rows) has_event.at(event.bytes) = true;
+  for (const Sample& sample : samples.rows) has_sample.at(sample.weight_ns) = true;
+  int missing = 0;
+  for (std::size_t index = 0; index < run.made.size(); ++index) {
+    const Period row = run.made[index];
+    missing += is_due(row) && !has_event[index] ? 1 : 0;
+    missing += index % 20 == 0 && is_due({row.end_ns, row.end_ns}) && !has_sample[index] ? 1 : 0;
+  }
+  EXPECT_EQ(missing, 0);
+}
+
+TEST_F(Part, ExcerptsAreWholeAndSpreadOverTheRunAtEveryLength) {
+  LongRun run(folder, 0, 300);
+  for (const int passes : {3000, 1000, 2500, 4000}) {
+    run.run(passes, 3 << 20);
+    expect_all_but_the_gap(run, folder);
+    EXPECT_LE(run.writer.bytes(), 3 << 20);
+    const Gap& gap = run.catalog.node.gap;
+    ASSERT_GE(gap.excerpts.size(), 2);
+    std::int64_t last_ns = gap.start_ns;
+    const std::int64_t age_ns = run.made.back().end_ns - run.catalog.node.start_ns;
+    for (const Period excerpt : gap.excerpts)
+      EXPECT_LT(excerpt.start_ns - std::exchange(last_ns, excerpt.end_ns), age_ns / 4);
+    EXPECT_LT(gap.end_ns - last_ns, age_ns / 4);
+  }
+  // The application fills the disk.
+  for (const int budget_bytes : {2 << 20, 1 << 20, 600 << 10}) {
+    run.run(300, budget_bytes);
+    expect_all_but_the_gap(run, folder);
+    EXPECT_LE(run.writer.bytes(), budget_bytes);
+  }
+}
+
+TEST_F(Part, NodesWithDifferentClocksAndRatesTakeTheSameExcerpts) {
+  constexpr std::int64_t kOffsetNs = 1'000'000'123'456;
+  fs::create_directory(folder / "other");
+  LongRun first(folder, 0, 300);
+  LongRun other(folder / "other", kOffsetNs, 200);
+  first.run(6000, 3 << 20);
+  other.run(10, 3 << 20);
+  other.catalog.node.bursts = {{.offset_ns = kOffsetNs}};
+  other.run(5990, 3 << 20);
+  ASSERT_GE(other.catalog.node.gap.excerpts.size(), 3);
+  for (const Period excerpt : other.catalog.node.gap.excerpts) {
+    EXPECT_TRUE(std::ranges::any_of(first.catalog.node.gap.excerpts, [&](Period same) {
+      return std::abs(excerpt.start_ns - kOffsetNs - same.start_ns) < LongRun::kPassNs;
+    }));
+  }
+}
+
 TEST_F(Part, AnyDamageGivesOnlyTrueRowsAndCountsTheRest) {
   std::mt19937_64 random(1);
   const std::vector<Event> events = random_events(random, 12'000);
