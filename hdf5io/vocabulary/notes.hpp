@@ -100,7 +100,8 @@ inline constexpr NoteInfo kNoteCodes[] = {
      "Some I/O is only in the totals, is under `(other files)`, or came after a seccomp filter",
      "Keep fewer files open, or leave the agent a core"},
     {"max-size-reached", "warning",
-     "A spool reached its budget, so the middle of the timeline is thinned; `/windows` has what is kept",
+     "A spool reached its budget, so the middle of the timeline is thinned; `/windows` has what is "
+     "kept",
      "Raise `max-size`, name a larger `spool-dir`, or choose a window"},
     {"messages-unmatched", "warning",
      "Messages have no other end; only `info` where a window or `ranks` explains it",
