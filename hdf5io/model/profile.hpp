@@ -114,6 +114,7 @@ class Profile {
   [[nodiscard]] Profile narrowed_to(std::int32_t world_comm) const;
   // The same, as if nothing else had been kept.
   [[nodiscard]] Profile narrowed_to(Interval period) const;
+  [[nodiscard]] bool is_excerpt() const { return is_narrowed && world < 0; }
   // Those columns, within `span`.
   [[nodiscard]] Selection select(std::vector<std::string> columns) const;
 

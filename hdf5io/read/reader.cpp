@@ -78,9 +78,12 @@ RunInfo read_run(hid_t file, const std::string& path) {
 }
 
 // Tools copy a file in the order of its names, and one that is stopped can leave valid HDF5. Any
-// one table may be absent, but not both of the last two.
+// one table may be absent, but not both of the last two, nor the windows that a timeline needs.
 void check_is_whole(hid_t file, const std::string& path) {
-  if (h5::exists(file, "traffic/source") || h5::exists(file, "windows/start_ns")) return;
+  const bool needs_windows =
+      h5::read_integer_attribute(file, "windowed") == 1 && h5::exists(file, "timeline");
+  if (h5::exists(file, "windows/start_ns") || (!needs_windows && h5::exists(file, "traffic/source")))
+    return;
   throw ReadError(path + " is incomplete: its last tables are missing; copy it again");
 }
 

@@ -113,6 +113,7 @@ inline constexpr Column kRootAttributes[] = {
     ns("epoch_unix_ns", "The step's start, as Unix time"),
     int32("writers", "How many MPI processes wrote the file"),
     text("transport", "What the writers communicated over, such as ucx"),
+    int32("windowed", "1 if the timeline leaves out some periods or ranks", 0),
 };
 inline constexpr Column kRunAttributes[] = {
     ns("wall_ns", "From the step's start to its end"),

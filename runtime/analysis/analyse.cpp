@@ -138,7 +138,7 @@ Measured measure(const Setting& setting, const std::vector<Change>& what_if,
     report.openmp = measure_openmp(profile, report);
   }
   const Measurements measurements{setting, host, replay, samples, training, report};
-  if (!profile.is_narrowed || profile.world >= 0) explain_ending(measurements, report);
+  if (!profile.is_excerpt()) explain_ending(measurements, report);
   Measured measured{find_losses(measurements)};
   if (!what_if.empty()) measured.what_if = plan_what_if(what_if, setting, replay);
   return measured;

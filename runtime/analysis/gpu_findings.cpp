@@ -104,8 +104,10 @@ void find_gpu_idle(const Measurements& measured, Budget budget, Findings& findin
       finding.evidence.push_back(
           fmt::format("Much of that is in {}, {}.", place_text(spot), doing_text(spot)));
     }
-    if (measured.report.training && ratio(idle.before_steps_ns, idle.idle_ns) >= kNearlyAll)
+    if (measured.report.training && !measured.setting.profile.is_excerpt() &&
+        ratio(idle.before_steps_ns, idle.idle_ns) >= kNearlyAll) {
       finding.evidence.emplace_back("It is start-up, so a run of more steps would lose no more.");
+    }
   }
   if (raised > 0 || !findings.matters(between_ns, budget, kInherent)) return;
   Finding& finding = findings.add("gpu-idle", between_ns, budget);

@@ -265,6 +265,7 @@ class Merge {
     h5::write_attribute(file.root(), "epoch_unix_ns", overview_.epoch_unix_ns);
     h5::write_attribute(file.root(), "writers", written.writers);
     h5::write_attribute(file.root(), "transport", transport());
+    h5::write_attribute(file.root(), "windowed", tables_.windowed() ? 1 : 0);
     file.close();
   }
 

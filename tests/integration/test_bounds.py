@@ -2,7 +2,9 @@
 
 import os
 import shutil
+import sys
 
+import h5py
 import pytest
 
 from harness import RANKSCOPE, SOURCE, Profile, mpirun, profile, program, run
@@ -69,6 +71,16 @@ def test_the_windows_say_exactly_what_the_timeline_has(tmp_path):
     assert list(events.query("text == 'whole'")["rank"].sort_values()) == [0, 1]
     assert list(result.table("traffic")["messages"]) == [100000] * 2
     assert len(result.table("messages")) > len(events.query("text == 'MPI_Sendrecv'")) - 50
+
+
+def test_a_thinned_profile_whose_copy_stopped_before_its_windows_is_refused(tmp_path):
+    result, _ = profile(tmp_path, *mpirun(1, SCENARIO, "flood=1000000"), options=["--max-size=1M"])
+    with h5py.File(result.path, "r+") as file:
+        del file["windows"]
+    assert "is incomplete" in run(RANKSCOPE, "report", result.path, status=2).stderr
+    opened = run(sys.executable, "-c", f"import rankscope; rankscope.open('{result.path}')",
+                 env={"PYTHONPATH": str(SOURCE / "share/python")}, status=1)
+    assert "is incomplete" in opened.stderr
 
 
 def test_a_run_ten_times_longer_ends_with_the_same_spool_and_memory(tmp_path):

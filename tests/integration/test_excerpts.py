@@ -81,7 +81,8 @@ def test_a_rank_that_is_always_late_is_one_finding_for_the_whole_run(tmp_path):
     path = thinned(tmp_path, lambda rank, second: 10 * (rank == 2))
     finding, = late(with_mpi_time(path, [210, 210, 2, 210]))
     assert finding["saving_ns"] == approx(200 * S, rel=0.07)
-    assert "of the time kept" in finding["text"] and "if the excerpts are typical" in finding["text"]
+    assert "of the time kept" in finding["text"]
+    assert finding["text"].endswith("if the excerpts are typical.")
 
 
 def test_ranks_that_are_late_in_different_periods_are_told_apart(tmp_path):

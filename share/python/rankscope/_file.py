@@ -57,8 +57,10 @@ class File:
         if version > FORMAT_VERSION:
             raise ProfileError(f"{self.path} has format_version {version}, and this package reads "
                                f"up to {FORMAT_VERSION}: use a newer rankscope")
-        # A copy that was stopped can be valid HDF5, without the two tables that come last.
-        if "traffic/source" not in self._file and "windows/start_ns" not in self._file:
+        # A copy that was stopped can be valid HDF5, without the tables that come last.
+        needs_windows = attributes.get("windowed") == 1 and "timeline" in self._file
+        if "windows/start_ns" not in self._file and (
+                needs_windows or "traffic/source" not in self._file):
             raise ProfileError(f"{self.path} is incomplete: its last tables are missing; "
                                "copy it again")
 
