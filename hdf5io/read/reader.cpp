@@ -82,7 +82,8 @@ RunInfo read_run(hid_t file, const std::string& path) {
 void check_is_whole(hid_t file, const std::string& path) {
   const bool needs_windows =
       h5::read_integer_attribute(file, "windowed") == 1 && h5::exists(file, "timeline");
-  if (h5::exists(file, "windows/start_ns") || (!needs_windows && h5::exists(file, "traffic/source")))
+  if (h5::exists(file, "windows/start_ns") ||
+      (!needs_windows && h5::exists(file, "traffic/source")))
     return;
   throw ReadError(path + " is incomplete: its last tables are missing; copy it again");
 }

@@ -286,7 +286,7 @@ class Synthetic:
             frames[table]["end_ns"] = frames[table]["end_ns"].replace(-1, wall)
         if frames["windows"].empty:
             frames["windows"] = pd.DataFrame(
-                {"start_ns": 0, "end_ns": wall, "rank": np.arange(self.ranks)})
+                {"excerpt": 0, "start_ns": 0, "end_ns": wall, "rank": np.arange(self.ranks)})
         return frames
 
     def write(self, path, *, block_rows=4096, without=()):

@@ -6,23 +6,24 @@ namespace rankscope::test {
 
 struct Right {
   std::int64_t start_ns, end_ns;
-  std::int32_t rank;
-  RANKSCOPE_ROW("windows", start_ns, end_ns, rank)
+  std::int32_t rank, excerpt;
+  RANKSCOPE_ROW("windows", start_ns, end_ns, rank, excerpt)
 };
 struct WrongName {
   std::int64_t begin_ns, end_ns;
-  std::int32_t rank;
-  RANKSCOPE_ROW("windows", begin_ns, end_ns, rank)
+  std::int32_t rank, excerpt;
+  RANKSCOPE_ROW("windows", begin_ns, end_ns, rank, excerpt)
 };
 struct WrongType {
   std::int64_t start_ns, end_ns, rank;
-  RANKSCOPE_ROW("windows", start_ns, end_ns, rank)
+  std::int32_t excerpt;
+  RANKSCOPE_ROW("windows", start_ns, end_ns, rank, excerpt)
 };
 // Braces would fill this one in another order than the list says.
 struct WrongOrder {
   std::int64_t end_ns, start_ns;
-  std::int32_t rank;
-  RANKSCOPE_ROW("windows", start_ns, end_ns, rank)
+  std::int32_t rank, excerpt;
+  RANKSCOPE_ROW("windows", start_ns, end_ns, rank, excerpt)
 };
 struct TooFew {
   std::int64_t start_ns, end_ns;
