@@ -33,7 +33,7 @@ std::vector<std::string> unseen(const Report& report, const std::vector<std::int
   add(std::ranges::any_of(
           report.critical_path,
           [](const PathTime& row) { return row.category == "unrecorded" && row.share >= 0.01; }),
-      "Time outside the recorded windows stays as it was, so savings are of the windows alone.");
+      "Time outside the recorded windows stays as it was, so a replay saves none of it.");
   add(report.lost_events > 0, "Calls after lost events are not matched, and keep their lengths.");
   add(std::ranges::any_of(report.names,
                           [](const NameTime& name) {

@@ -10,9 +10,11 @@ namespace {
 
 using Identity = std::tuple<std::string, Ranks, std::string, std::string>;
 
+bool is_late(const Finding& loss) { return loss.kind.starts_with("late-"); }
+
 // The call in which the others wait most for a late rank may change, and so may its phase.
 Identity identity_of(const Finding& loss) {
-  if (loss.kind.starts_with("late-")) return {"late", loss.ranks, "", ""};
+  if (is_late(loss)) return {"late", loss.ranks, "", ""};
   if (loss.kind != "gpu-idle") return {loss.kind, loss.ranks, "", ""};
   return {loss.kind, loss.ranks, loss.name, loss.phase};
 }
@@ -65,11 +67,15 @@ Loss told_by_one_excerpt(const Recurrence& recurrence) {
   return loss;
 }
 
-// No rank can have waited for longer than it spent in MPI, which is known for the whole run.
-std::int64_t most_to_save_ns(const Finding& loss, const Report& report) {
-  if (report.gpu || !report.cpu_efficiency || !loss.kind.starts_with("late-"))
-    return report.run.wall_ns;
-  return std::ranges::max_element(report.ranks, {}, &RankSummary::mpi_ns)->mpi_ns;
+// Each rank's time in MPI is known for the whole run, and none can have waited for longer. Where
+// no others are late, what the late ranks spent there themselves was no waiting.
+std::int64_t most_to_save_ns(const Loss& loss, const Report& report, bool is_only_culprit) {
+  if (report.gpu || !report.cpu_efficiency || !is_late(loss)) return report.run.wall_ns;
+  const std::int64_t most_ns =
+      std::ranges::max_element(report.ranks, {}, &RankSummary::mpi_ns)->mpi_ns;
+  std::int64_t own_ns = is_only_culprit && loss.levels_to_peers ? most_ns : 0;
+  for (const std::int32_t rank : loss.ranks) own_ns = std::min(own_ns, report.ranks[rank].mpi_ns);
+  return most_ns - own_ns;
 }
 
 }  // namespace
@@ -89,6 +95,8 @@ void add_recurring_losses(const Profile& profile, const Report& report,
       recurrence.unseen_saving_ns += saving_ns * ratio(around_ns, length_ns(excerpt));
     }
   }
+  const auto culprits = std::ranges::count_if(
+      recurrences, [](const auto& it) { return is_late(*it.second.sightings.front().loss); });
   for (const auto& [identity, recurrence] : recurrences) {
     // What one excerpt shows may have lasted no longer than the excerpt.
     if (recurrence.sightings.size() < 2 || recurrence.seen_saving_ns + recurrence.unseen_saving_ns <
@@ -98,8 +106,9 @@ void add_recurring_losses(const Profile& profile, const Report& report,
     const auto known = std::ranges::find(losses, identity, identity_of);
     Loss& loss =
         known != losses.end() ? *known : losses.emplace_back(told_by_one_excerpt(recurrence));
-    loss.saving_ns = std::min<std::int64_t>(
-        loss.saving_ns + std::llround(recurrence.unseen_saving_ns), most_to_save_ns(loss, report));
+    loss.saving_ns =
+        std::clamp<std::int64_t>(most_to_save_ns(loss, report, culprits == 1), loss.saving_ns,
+                                 loss.saving_ns + std::llround(recurrence.unseen_saving_ns));
     loss.saving_is_estimate = true;
     loss.closing_evidence.push_back(
         fmt::format("It shows in {}.", where_seen(profile, recurrence)));
@@ -108,7 +117,7 @@ void add_recurring_losses(const Profile& profile, const Report& report,
     const auto vague = std::ranges::find_if(losses, [&](const Finding& other) {
       return other.kind == "imbalance" && other.ranks == loss.ranks;
     });
-    if (vague == losses.end() || !loss.kind.starts_with("late-")) continue;
+    if (vague == losses.end() || !is_late(loss)) continue;
     loss.closing_evidence.push_back("By the whole run's exact totals: " + vague->text);
     losses.erase(vague);
   }

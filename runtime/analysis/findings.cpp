@@ -145,7 +145,7 @@ class Finder {
   // Ranks that queue for a CPU look late or slow through no fault of the program.
   void mention_shared_cpus() {
     // Metrics add up a rank's worlds.
-    if (findings_.list.empty() || profile_.is_narrowed) return;
+    if (findings_.list.empty() || profile_.world >= 0) return;
     Finding& first = findings_.list.front();
     SpreadBuilder queued;
     for (std::int32_t rank = 0; profile_.ranks.has(rank); ++rank) {

@@ -74,7 +74,7 @@ def test_a_rank_that_is_late_only_in_the_middle_has_its_phase_and_saving(tmp_pat
 
 def test_exact_totals_bound_the_estimate(tmp_path):
     finding, = late(with_mpi_time(thinned(tmp_path, in_the_middle), [50, 50, 2, 50]))
-    assert finding["saving_ns"] == 50 * S
+    assert finding["saving_ns"] == 48 * S
 
 
 def test_a_rank_that_is_always_late_is_one_finding_for_the_whole_run(tmp_path):
