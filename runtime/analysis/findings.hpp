@@ -33,7 +33,7 @@ struct Loss : Finding {
 };
 
 // Whether its cost is of the timeline's events alone, so that a part of the timeline can show it.
-bool rests_on_events(const Finding& loss);
+bool rests_on_events(const Loss& loss);
 
 // One lane is the run itself, and one is for the user's own question.
 constexpr std::size_t kMaxFindings = kLanes - 2;

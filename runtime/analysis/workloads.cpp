@@ -91,7 +91,10 @@ std::optional<StepWatch> Workloads::watch(const Ranks& ranks, Slot slot) const {
       own += piece.rank == ranks.front() ? piece.entries : 0;
       others += piece.rank == peer ? piece.entries : 0;
     }
-    return own >= kFewestSteps && std::abs(own - others) <= 1;
+    // Each window may cut a step on one rank and not on the other.
+    const std::int64_t windows = std::ssize(setting_.profile.ranks[ranks.front()].windows);
+    return own >= kFewestSteps &&
+           std::abs(own - others) <= std::max<std::int64_t>(std::min(windows, own / 20), 1);
   };
   const Piece watched{.phase = slot.phase, .use = slot.use};
   for (std::int32_t phase = slot.phase; phase >= 0; phase = setting_.phases.parent(phase)) {

@@ -99,6 +99,20 @@ def test_one_excerpt_proves_nothing(tmp_path, seconds):
     assert late(with_mpi_time(path, [190] * 4)) == []
 
 
+def test_a_stall_whose_cause_was_dropped_is_not_taken_for_communication(tmp_path):
+    planted = Synthetic(3, wall_ns=1000 * S)
+    for first_s, length_s in ((0, 40), *((second, 1) for second in EXCERPTS_S), (960, 40)):
+        for rank in range(3):
+            planted.add("windows", rank=rank, start_ns=first_s * S, end_ns=(first_s + length_s) * S,
+                        excerpt=int(length_s == 1))
+    for second in (10, 970):
+        planted.collective("MPI_Allreduce", [second * S] * 3, second * S + MS)
+    for rank in (0, 2):
+        planted.mpi(rank, "MPI_Barrier", 150 * S, 500 * S, comm=0, sequence=77)
+    found = report(planted.write(tmp_path / "planted.h5"))["findings"]
+    assert [(it["kind"], it["ranks"]) for it in found] == [("imbalance", [1])]
+
+
 def test_a_real_run_whose_rank_is_late_only_in_the_middle(tmp_path):
     result, output = profile(
         tmp_path, *mpirun(2, SCENARIO, "push=main", "rounds=1000,1", "0@rounds=2000,1",
