@@ -16,7 +16,6 @@ class Lane {
  public:
   // A series has the slot that its id's low bits give, until another needs it.
   static constexpr std::size_t kSlots = 256;
-  static constexpr std::size_t kMaxHeldRows = kMaxBlockRows + kSlots * (1 + Strand::kMaxEvents);
 
   virtual ~Lane() = default;
 

@@ -70,7 +70,8 @@ def test_the_windows_say_exactly_what_the_timeline_has(tmp_path):
         assert sorted({tag for kept in tags for tag in kept}) == list(calls["tag"])
     assert list(events.query("text == 'whole'")["rank"].sort_values()) == [0, 1]
     assert list(result.table("traffic")["messages"]) == [100000] * 2
-    assert len(result.table("messages")) > len(events.query("text == 'MPI_Sendrecv'")) - 50
+    unmatched = len(events.query("text == 'MPI_Sendrecv'")) - len(result.table("messages"))
+    assert unmatched < 5 * len(windows)
 
 
 def test_a_thinned_profile_whose_copy_stopped_before_its_windows_is_refused(tmp_path):
