@@ -3,6 +3,7 @@
 
 #include <cstring>
 #include <deque>
+#include <memory>
 #include <optional>
 #include <system_error>
 #include <unordered_map>
@@ -34,8 +35,11 @@ class Stream {
 
   // True if it wrote a block.
   bool append(const Row& row) {
-    own_.add(row);
-    if (!own_.encoder.full()) [[likely]] {
+    if (!own_) [[unlikely]] {
+      own_ = std::make_unique<Block<Row>>();
+    }
+    own_->add(row);
+    if (!own_->encoder.full()) [[likely]] {
       return false;
     }
     flush();
@@ -43,8 +47,10 @@ class Stream {
   }
 
   [[gnu::noinline]] void flush() {
-    own_.pack();
-    store(own_);
+    if (!own_) return;
+    own_->pack();
+    store(*own_);
+    own_.reset();
   }
 
   // Writes the block that was packed, unless it was empty.
@@ -212,7 +218,8 @@ class Stream {
   }
 
   Folder& folder_;
-  Block<Row> own_;
+  // Only while rows wait in it: a block is large, and most streams of a long run are idle.
+  std::unique_ptr<Block<Row>> own_;
   std::optional<File> file_;  // the last segment, while it takes more
   std::deque<Segment> segments_;
   std::int64_t next_segment_, rows_written_;
