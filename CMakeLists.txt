@@ -12,7 +12,8 @@ foreach(folder
     runtime/cli include runtime/os
     hdf5io/vocabulary hdf5io/h5 hdf5io/write hdf5io/read hdf5io/model
     runtime/wire runtime/options runtime/ipc runtime/step runtime/launch spank
-    runtime/recorder runtime/spool runtime/drain runtime/placement runtime/sampling runtime/agent
+    runtime/recorder runtime/spool runtime/drain runtime/placement runtime/sampling
+    runtime/matching runtime/tally runtime/agent
     runtime/sort runtime/merge runtime/import
     runtime/analysis runtime/export runtime/report runtime/records share)
   add_subdirectory(${folder})

@@ -195,6 +195,8 @@ inline constexpr NoteInfo kNoteCodes[] = {
      "Keep counters out of names"},
     {"thread-unreadable", "error", "The agent could not open a thread's events",
      "Raise the hard `ulimit -n`"},
+    {"waits-missed", "info", "A thinned run's waits are a lower bound, since the tally missed some",
+     "Leave a CPU idle, or raise `max-size`"},
     {"window-empty", "warning", "`delay` was longer than the run", "Shorten it"},
     {"window-whole-run", "info", "`last` was longer than the run",
      "None is needed; the whole run is kept"},

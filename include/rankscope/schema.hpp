@@ -147,6 +147,8 @@ inline constexpr Column kNodes[] = {
     text("shared_pool", "The step's CPUs that no task got"),
     ns("clock_offset_ns", "Its monotonic clock less the first node's; already taken out"),
     ns("clock_error_ns", "Bound on the error of that offset"),
+    {"waits_from_ns", Type::kInt64, "When /waits begins to count its ranks; -1 if never", "ns"},
+    int64("waits_missed", "Events since then that /waits could not take into account", 0),
 };
 inline constexpr Column kMachines[] = {text("hwloc_xml", "The topology, as hwloc XML")};
 inline constexpr Column kCpus[] = {
@@ -342,6 +344,18 @@ inline constexpr Column kRegions[] = {
     ns("mpi_ns", "The process's time in MPI inside the region; given under thread 0"),
 };
 
+inline constexpr Column kWaits[] = {
+    kRank,
+    kTrack,
+    row("name", "names", "The call or kernel that waited: row in /names"),
+    text("kind", "late-arrival, late-sender or late-receiver"),
+    int32("cause", "The rank that it waited for; -2 for several that cost little"),
+    int64("calls", "How often it waited", 0),
+    ns("total_ns", "The length of those waits"),
+    ns("max_ns", "The longest"),
+    moment("max_start_ns", "When the longest began"),
+};
+
 }  // namespace detail
 
 inline constexpr std::span<const Column> kRootAttributes = detail::kRootAttributes;
@@ -376,6 +390,7 @@ inline constexpr Table kTables[] = {
     {"nccl_calls", "Each process's last NCCL operations, whatever the window", detail::kNcclCalls},
     {"io", "Whole-run totals per rank, file and kind of call", detail::kIo},
     {"regions", "Whole-run totals per rank, OpenMP parallel region and thread", detail::kRegions},
+    {"waits", "A long run's waits per track, call and cause, whatever was thinned", detail::kWaits},
 };
 
 // Throws std::invalid_argument for a name that is not in kTables.
@@ -455,9 +470,9 @@ struct NodeRow {
   std::string hostname;
   std::int32_t machine = kNone;
   std::string step_cpuset, shared_pool;
-  std::int64_t clock_offset_ns = 0, clock_error_ns = 0;
+  std::int64_t clock_offset_ns = 0, clock_error_ns = 0, waits_from_ns = kNone, waits_missed = 0;
   RANKSCOPE_ROW("nodes", hostname, machine, step_cpuset, shared_pool, clock_offset_ns,
-                clock_error_ns)
+                clock_error_ns, waits_from_ns, waits_missed)
 };
 
 struct MachineRow {
@@ -638,6 +653,14 @@ struct RegionRow {
   std::int32_t rank = kNone, site = kNone, thread = kNone;
   std::int64_t calls = 0, total_ns = 0, work_ns = 0, busiest_ns = 0, mpi_ns = 0;
   RANKSCOPE_ROW("regions", rank, site, thread, calls, total_ns, work_ns, busiest_ns, mpi_ns)
+};
+
+struct WaitRow {
+  std::int32_t rank = kNone, track = kNone, name = kNone;
+  std::string kind;
+  std::int32_t cause = kNone;
+  std::int64_t calls = 0, total_ns = 0, max_ns = 0, max_start_ns = 0;
+  RANKSCOPE_ROW("waits", rank, track, name, kind, cause, calls, total_ns, max_ns, max_start_ns)
 };
 
 }  // namespace rankscope

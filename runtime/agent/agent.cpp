@@ -22,7 +22,8 @@ class Agent {
         session_(session),
         supervisor_(supervisor),
         topology_(placement::Topology::discover()),
-        collector_(loop_, config_, session, topology_) {}
+        collector_(loop_, config_, session, topology_,
+                   [this](const WaitTally::Parcels& parcels) { tree_->send_parcels(parcels); }) {}
 
   ipc::AgentResult run(ipc::Channel tasks, const std::vector<std::string>& notices);
 
@@ -73,8 +74,10 @@ void Agent::form_tree() {
                           [this](const ipc::Query& query, const ipc::Answer& answer) {
                             collector_.answer({query, answer});
                           },
-                          [this] { stalls_->note_progress(); },
-                          [this] { stalls_->cancel_tasks(); }});
+                          [this] { stalls_->note_progress(); }, [this] { stalls_->cancel_tasks(); },
+                          [this](int link, std::string parcel) {
+                            collector_.take_parcel(link, std::move(parcel));
+                          }});
 }
 
 ipc::AgentResult Agent::run(ipc::Channel tasks, const std::vector<std::string>& notices) {

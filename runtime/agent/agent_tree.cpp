@@ -56,6 +56,8 @@ void AgentTree::receive(int from, const ipc::Fields& message) {
     if (comes_down) pass_down(*query);
   } else if (message.as<ipc::Progressed>()) {
     handlers_.on_progress();
+  } else if (auto parcel = message.as<ipc::TallyParcel>()) {
+    handlers_.on_parcel(from, std::move(parcel->packed));
   } else if (message.as<ipc::CancelTasks>()) {
     if (comes_down) cancel_tasks();
   } else if (message.as<ipc::Bye>()) {
@@ -89,6 +91,14 @@ void AgentTree::cancel_tasks() {
 
 void AgentTree::report_progress() {
   if (links_) links_->send(kParent, ipc::Progressed());
+}
+
+void AgentTree::send_parcels(const std::vector<std::pair<int, std::string>>& parcels) {
+  if (!links_) return;
+  for (const auto& [index, link] : links_->all()) {
+    if (told_of_tally_.insert(index).second) links_->send(index, ipc::TallyParcel());
+  }
+  for (const auto& [index, packed] : parcels) links_->send(index, ipc::TallyParcel{packed});
 }
 
 bool AgentTree::hears_parent() const {

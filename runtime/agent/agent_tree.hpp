@@ -22,6 +22,7 @@ class AgentTree {
     std::function<void(std::int64_t)> on_step_start;
     std::function<void(const ipc::Query&, const ipc::Answer&)> on_query;
     std::function<void()> on_progress, on_cancel;
+    std::function<void(int link, std::string parcel)> on_parcel;
   };
 
   AgentTree(Loop& loop, const AgentConfig& config, Handlers handlers);
@@ -30,6 +31,8 @@ class AgentTree {
   void pass_down(const ipc::Query& query);
   void cancel_tasks();
   void report_progress();
+  // Sends each over its link, and an empty one to every neighbour that has had none yet.
+  void send_parcels(const std::vector<std::pair<int, std::string>>& parcels);
   [[nodiscard]] bool hears_parent() const;
 
   // Once this node's tasks have ended: waits for every node to end or die. Gives nothing if this
@@ -78,7 +81,7 @@ class AgentTree {
   std::optional<ipc::Roster> roster_;
   std::map<int, std::string> fence_data_;  // by child, and this node's under kParent
   std::function<void(const std::string&)> on_fence_;
-  std::set<int> gone_;
+  std::set<int> gone_, told_of_tally_;
   std::deque<std::string> recent_queries_;
 };
 

@@ -37,7 +37,7 @@ std::vector<int> by_place(const placement::CpuSet& cpus, const placement::Topolo
 }  // namespace
 
 Collector::Collector(Loop& loop, const AgentConfig& config, const drain::SessionFolder& folder,
-                     const placement::Topology& topology)
+                     const placement::Topology& topology, WaitTally::Send send)
     : loop_(loop),
       config_(config),
       folder_(folder),
@@ -45,7 +45,14 @@ Collector::Collector(Loop& loop, const AgentConfig& config, const drain::Session
       writer_(config.spool_folder()),
       recording_(std::make_unique<drain::Recording>(writer_)),
       session_(std::make_unique<drain::Session>(folder, described(*recording_, config, topology),
-                                                config.settings)) {}
+                                                config.settings)) {
+  waits_.emplace(config, writer_, catalog(),
+                 [this, send = std::move(send)](WaitTally::Parcels parcels) {
+                   // The last ones must leave before this node reports its end.
+                   if (has_ended_) return send(std::move(parcels));
+                   loop_.post([send, parcels = std::move(parcels)] { send(parcels); });
+                 });
+}
 
 void Collector::post(Job job) {
   if (!session_) return;
@@ -69,6 +76,12 @@ void Collector::answer(const Snapshots::Request& request) {
   });
 }
 
+void Collector::take_parcel(int link, std::string parcel) {
+  post([this, link, parcel = std::move(parcel)](drain::Session&, drain::Recording&) {
+    waits_->receive(link, parcel);
+  });
+}
+
 void Collector::run_jobs() {
   std::unique_lock lock(jobs_mutex_);
   const std::vector<Job> jobs = std::exchange(jobs_, {});
@@ -86,6 +99,7 @@ void Collector::start(const placement::CpuSet& step_cpus, const sampling::GpuCho
 void Collector::run(const placement::CpuSet& step_cpus, const sampling::GpuChoice& own_gpus) {
   const options::Settings& settings = config_.settings;
   session_->set_cpus(by_place(step_cpus, topology_));
+  waits_->set_cpus(step_cpus.indexes());
   session_->add_observer(make_affinity_observer());
   if ((settings.sources & wire::kMetrics) != 0) {
     session_->add_observer(sampling::make_metrics_observer(*recording_, step_cpus.indexes(),
@@ -140,17 +154,21 @@ void Collector::run(const placement::CpuSet& step_cpus, const sampling::GpuChoic
 void Collector::wait_for_pass(std::uint32_t rings, std::int64_t latest_ns, std::int64_t poll_ns) {
   const std::int64_t pass_ns = std::min(latest_ns, session_->next_pass_ns().value_or(poll_ns));
   while (true) {
-    folder_.wait_for_doorbell(rings, std::min(pass_ns, poll_ns) - wire::clock_ns());
+    const bool has_worked = waits_->work();
+    if (!has_worked)
+      folder_.wait_for_doorbell(rings, std::min(pass_ns, poll_ns) - wire::clock_ns());
     const std::int64_t now_ns = wire::clock_ns();
     if (now_ns >= pass_ns || folder_.control().doorbell.load() != rings) return;
-    poll_ns = session_->poll_observers(now_ns);
+    if (!has_worked || now_ns >= poll_ns) poll_ns = session_->poll_observers(now_ns);
   }
 }
 
 void Collector::enforce_limits(std::int64_t now_ns) {
   const options::Settings& settings = config_.settings;
   if (settings.last_ns) writer_.forget_before(now_ns - *settings.last_ns);
-  if (!budget_.update(writer_, now_ns)) return;
+  const bool has_too_many_metrics = budget_.update(writer_, now_ns);
+  waits_->update(now_ns);
+  if (!has_too_many_metrics) return;
   session_->thin_metrics();
   recording_->note("metrics-thinned",
                    "metrics came less often as the run went on, to fit the spool's budget");
@@ -163,6 +181,7 @@ void Collector::finish() {
   loop_.run_until([this] { return has_ended_; });
   thread_.join();
   run_jobs();
+  waits_->finish();
   catalog().node.finished = true;
   checkpoint();
 }
@@ -178,6 +197,7 @@ void Collector::checkpoint() {
     losses[catalog().tracks[track].process] += writer_.lost_events(track);
   }
   session_->publish(losses);
+  waits_->publish();
   add_placement_evidence(topology_, catalog());
   note_ranks_elsewhere(config_, session_->ranks(), catalog());
   if (controllers_outcome_) {
@@ -187,6 +207,8 @@ void Collector::checkpoint() {
 }
 
 void Collector::release() {
+  writer_.set_tap({});
+  waits_.reset();
   session_.reset();
   recording_.reset();
   malloc_trim(0);

@@ -11,6 +11,7 @@
 #include "runtime/agent/progress.hpp"
 #include "runtime/agent/snapshots.hpp"
 #include "runtime/agent/spool_budget.hpp"
+#include "runtime/agent/wait_tally.hpp"
 #include "runtime/drain/session.hpp"
 #include "runtime/placement/topology.hpp"
 #include "runtime/sampling/nvml.hpp"
@@ -24,8 +25,9 @@ class Collector {
  public:
   using Job = std::function<void(drain::Session&, drain::Recording&)>;
 
+  // `send` is called on the loop's thread.
   Collector(Loop& loop, const AgentConfig& config, const drain::SessionFolder& folder,
-            const placement::Topology& topology);
+            const placement::Topology& topology, WaitTally::Send send);
 
   // Runs on the collector's thread while that is running, and otherwise at once.
   void post(Job job);
@@ -35,6 +37,7 @@ class Collector {
   void finish();
 
   void answer(const Snapshots::Request& request);
+  void take_parcel(int link, std::string parcel);
   // Whether a rank has made progress since the last call.
   bool take_progress() { return has_progressed_.exchange(false); }
 
@@ -60,6 +63,7 @@ class Collector {
   spool::Writer writer_;
   std::unique_ptr<drain::Recording> recording_;
   std::unique_ptr<drain::Session> session_;
+  std::optional<WaitTally> waits_;
   std::optional<Outcome> controllers_outcome_;
   SpoolBudget budget_{config_.settings};
   ProgressMeter progress_;

@@ -1,1 +1,1 @@
-rankscope_library(analysis LINK rankscope_model fmt::fmt Threads::Threads)
+rankscope_library(analysis LINK rankscope_model rankscope_matching fmt::fmt Threads::Threads)

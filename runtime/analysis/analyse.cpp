@@ -8,6 +8,7 @@
 #include "runtime/analysis/files.hpp"
 #include "runtime/analysis/gpu_time.hpp"
 #include "runtime/analysis/ranks.hpp"
+#include "runtime/analysis/run_waits.hpp"
 #include "runtime/analysis/savings.hpp"
 #include "runtime/analysis/threads.hpp"
 #include "runtime/analysis/what_if.hpp"
@@ -88,6 +89,7 @@ void list_waits(const Waits& waits, const Setting& setting, Report& report) {
 
 struct Measured {
   std::vector<Loss> losses;
+  std::vector<WaitRow> waits_before_tally;
   std::optional<Loss> what_if;
 };
 
@@ -139,9 +141,15 @@ Measured measure(const Setting& setting, const std::vector<Change>& what_if,
   }
   const Measurements measurements{setting, host, replay, samples, training, report};
   if (!profile.is_excerpt()) explain_ending(measurements, report);
-  Measured measured{find_losses(measurements)};
+  Measured measured{find_losses(measurements), replay.waits().before_tally()};
   if (!what_if.empty()) measured.what_if = plan_what_if(what_if, setting, replay);
   return measured;
+}
+
+bool has_thinned_tally(const Profile& profile, const Report& report) {
+  return std::ranges::count(report.notes, NoteCode("max-size-reached").text(), &Note::code) > 0 &&
+         std::ranges::any_of(profile.nodes,
+                             [](const NodeRow& node) { return node.waits_from_ns >= 0; });
 }
 
 // One of `parts` equal parts of the work.
@@ -210,6 +218,11 @@ Report analyse(const Profile& profile, const std::vector<Change>& what_if,
         losses_of(profile.narrowed_to(profile.excerpts[index]), part, std::not_fn(rests_on_events));
   }
   if (excerpts > 0) add_recurring_losses(profile, report, std::move(in_excerpts), measured.losses);
+  if (has_thinned_tally(profile, report)) {
+    const RunWaits waits(setting, std::move(measured.waits_before_tally));
+    report.whole_run_waits = waits.describe(report.notes);
+    if (worlds.analysed().empty()) waits.judge(report, measured.losses);
+  }
   std::vector<Finding> findings = state_savings(profile, std::move(measured.losses));
 
   if (const std::vector<std::int32_t>& ranks = report.ranks_without_data; !ranks.empty()) {

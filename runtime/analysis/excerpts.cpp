@@ -10,11 +10,9 @@ namespace {
 
 using Identity = std::tuple<std::string, Ranks, std::string, std::string>;
 
-bool is_late(const Finding& loss) { return loss.kind.starts_with("late-"); }
-
 // The call in which the others wait most for a late rank may change, and so may its phase.
-Identity identity_of(const Finding& loss) {
-  if (is_late(loss)) return {"late", loss.ranks, "", ""};
+Identity identity_of(const Loss& loss) {
+  if (loss.is_late()) return {"late", loss.ranks, "", ""};
   if (loss.kind != "gpu-idle") return {loss.kind, loss.ranks, "", ""};
   return {loss.kind, loss.ranks, loss.name, loss.phase};
 }
@@ -70,7 +68,7 @@ Loss told_by_one_excerpt(const Recurrence& recurrence) {
 // Each rank's time in MPI is known for the whole run, and none can have waited for longer. Where
 // no others are late, what the late ranks spent there themselves was no waiting.
 std::int64_t most_to_save_ns(const Loss& loss, const Report& report, bool is_only_culprit) {
-  if (report.gpu || !report.cpu_efficiency || !is_late(loss)) return report.run.wall_ns;
+  if (report.gpu || !report.cpu_efficiency || !loss.is_late()) return report.run.wall_ns;
   const std::int64_t most_ns =
       std::ranges::max_element(report.ranks, {}, &RankSummary::mpi_ns)->mpi_ns;
   std::int64_t own_ns = is_only_culprit && loss.levels_to_peers ? most_ns : 0;
@@ -96,7 +94,7 @@ void add_recurring_losses(const Profile& profile, const Report& report,
     }
   }
   const auto culprits = std::ranges::count_if(
-      recurrences, [](const auto& it) { return is_late(*it.second.sightings.front().loss); });
+      recurrences, [](const auto& it) { return it.second.sightings.front().loss->is_late(); });
   for (const auto& [identity, recurrence] : recurrences) {
     // What one excerpt shows may have lasted no longer than the excerpt.
     if (recurrence.sightings.size() < 2 || recurrence.seen_saving_ns + recurrence.unseen_saving_ns <
@@ -117,12 +115,10 @@ void add_recurring_losses(const Profile& profile, const Report& report,
     const auto vague = std::ranges::find_if(losses, [&](const Finding& other) {
       return other.kind == "imbalance" && other.ranks == loss.ranks;
     });
-    if (vague == losses.end() || !is_late(loss)) continue;
+    if (vague == losses.end() || !loss.is_late()) continue;
     loss.closing_evidence.push_back("By the whole run's exact totals: " + vague->text);
     losses.erase(vague);
   }
-  std::ranges::stable_sort(losses, std::greater(), &Finding::saving_ns);
-  if (losses.size() > kMaxFindings) losses.erase(losses.begin() + kMaxFindings, losses.end());
 }
 
 }  // namespace rankscope::analysis

@@ -218,7 +218,7 @@ Loss& Findings::add(std::string kind, std::int64_t cost_ns, Budget budget) {
 bool rests_on_events(const Loss& loss) {
   // It has a fix to replay unless it comes from the totals.
   if (loss.kind == "communication") return loss.fix || !loss.saving_is_bound;
-  return loss.kind.starts_with("late-") || loss.kind.starts_with("gpu-") ||
+  return (loss.is_late() && !loss.is_of_whole_run) || loss.kind.starts_with("gpu-") ||
          loss.kind == "scattered-waits" || loss.kind == "garbage-collection" ||
          loss.kind == "slow-link" || loss.kind == "data-starved";
 }

@@ -28,8 +28,11 @@ struct Loss : Finding {
   std::optional<StepWatch> watch;
   std::vector<std::string> closing_evidence;  // It follows that on the saving.
   bool levels_to_peers = false;
-  double share_of_ranks = 0;  // that it names
-  std::int64_t extra_ns = 0;  // the work that the fix takes off each of its ranks
+  double share_of_ranks = 0;     // that it names
+  std::int64_t extra_ns = 0;     // the work that the fix takes off each of its ranks
+  bool is_of_whole_run = false;  // its cost is from the tally of waits, not from the timeline
+
+  [[nodiscard]] bool is_late() const { return kind.starts_with("late-"); }
 };
 
 // Whether its cost is of the timeline's events alone, so that a part of the timeline can show it.
@@ -47,6 +50,11 @@ std::vector<Loss> find_losses(const Measurements& measured);
 constexpr double kWithOneCause = 0.05, kDiffuse = 0.10, kInherent = 0.20;
 constexpr double kOfWallTime = 0.01;
 constexpr std::size_t kMaxPerKind = 3;
+
+// Whether a rank that causes that share of all waiting has 1.6 times its due, or 70% of it.
+constexpr bool stands_out(double share, double ranks) {
+  return share >= std::min(0.7, 1.6 / ranks) && share > 0.25;
+}
 
 // The time there was to lose: so many ranks or GPUs, for so long.
 struct Budget {

@@ -11,7 +11,7 @@ namespace {
 
 // The members of a collective end together: within this, and a tenth of its shortest kernel.
 constexpr std::int64_t kEndsAgreeWithinNs = 30'000, kEndsAgreeToOneIn = 10;
-constexpr std::size_t kMaxOpenEnds = std::size_t{1} << 20;
+constexpr std::size_t kMaxOpenEnds = std::size_t{1} << 20, kLaunchLag = 64;
 
 Waits::Arrival arrival_of(const Event& kernel, std::int32_t call) {
   return {kernel.start_ns, kernel.end_ns, kernel.rank, kernel.track, call,
@@ -24,14 +24,27 @@ GpuWaits::GpuWaits(const Profile& profile, Waits& waits, Meetings& meetings)
     : profile_(profile),
       waits_(waits),
       meetings_(meetings),
-      launches_(profile),
+      launches_(kLaunchLag),
       bandwidths_(profile),
       last_round_(profile.ranks.size()),
-      all_met_ns_(profile.comms.size()) {}
+      all_met_ns_(profile.comms.size()) {
+  is_launch_.reserve(profile.names.size());
+  for (const Name& name : profile.names)
+    is_launch_.push_back(
+        name.activity == Activity::kCuda && NcclLaunches::is_launch(name.text) ? 1 : 0);
+}
 
 void GpuWaits::add_host_event(const Event& event) {
   advance(event.start_ns);
-  launches_.add_host_event(event);
+  const Name& name = profile_.names[event.name];
+  const NcclLaunches::Place place{profile_.tracks[event.track].process, event.track, event.start_ns,
+                                  event.end_ns};
+  if (is_launch_[event.name] != 0) return launches_.add_launch(place, event.correlation);
+  if (name.activity != Activity::kNccl) return;
+  const bool is_transfer = name.nccl->kind == NcclRoleInfo::kTransfer;
+  launches_.add_call(
+      place, name.nccl,
+      {event.name, event.comm, is_transfer ? event.tag : event.sequence, event.peer, event.bytes});
 }
 
 void GpuWaits::add_kernel(const Event& kernel) {

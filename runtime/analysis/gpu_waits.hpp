@@ -12,9 +12,9 @@
 #include <vector>
 
 #include "runtime/analysis/bandwidth.hpp"
-#include "runtime/analysis/nccl_launches.hpp"
 #include "runtime/analysis/replay/meetings.hpp"
 #include "runtime/analysis/waits.hpp"
+#include "runtime/matching/nccl_launches.hpp"
 
 namespace rankscope::analysis {
 
@@ -35,6 +35,7 @@ class GpuWaits {
   void describe(GpuUse& use) const;
 
  private:
+  using NcclLaunches = matching::NcclLaunches;
   using Call = NcclLaunches::Call;
   using ByEnd = std::multimap<std::tuple<int, int, std::int64_t>, std::size_t>;
 
@@ -79,6 +80,7 @@ class GpuWaits {
   Waits& waits_;
   Meetings& meetings_;
   NcclLaunches launches_;
+  std::vector<char> is_launch_;  // by name
   Bandwidths bandwidths_;
   std::deque<Event> held_;
   std::size_t next_id_ = 1;

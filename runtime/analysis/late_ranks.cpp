@@ -123,22 +123,20 @@ class LateRanks {
   }
 
   void try_rank(std::int32_t rank) {
-    // A rank stands out if it causes 1.6 times its share of all waiting, or 70% of it.
-    const double share = ratio(report_.ranks[rank].caused_ns, caused_ns_);
-    const bool stands_out = share >= std::min(0.7, 1.6 / traced_.count) && share > 0.25;
+    const bool is_odd = stands_out(ratio(report_.ranks[rank].caused_ns, caused_ns_), traced_.count);
     const Waits::Cause chief = causes_by_call({rank}).front();
     Culprits found{{rank}, std::nullopt, chief.comm};
     if (const auto excesses = workloads_.excesses({rank}); !excesses.empty()) {
       const Ranks equals = equals_of(rank, excesses.front(), chief);
       // Among many ranks some are late by chance. A real culprit also has more work.
       const double waited_ns = ratio(caused_by(equals), traced_.count - std::ssize(equals));
-      if (waited_ns > 0 && extra_work_ns(equals) >= (stands_out ? kExplains : 0.5) * waited_ns)
+      if (waited_ns > 0 && extra_work_ns(equals) >= (is_odd ? kExplains : 0.5) * waited_ns)
         found = {equals, excesses.front().slot, chief.comm};
     }
     const bool matters = waits_matter(caused_by(found.ranks), kWithOneCause) ||
                          findings_.matters_to_steps(not_hidden(caused_step_by_step(found.ranks)),
                                                     traced_, kWithOneCause);
-    if ((!found.slot && !stands_out) || !matters) return;
+    if ((!found.slot && !is_odd) || !matters) return;
     for (const std::int32_t named : found.ranks) is_named_[named] = true;
     const auto alike = std::ranges::find_if(culprits_, [&](const Culprits& earlier) {
       return found.slot && earlier.slot == found.slot && earlier.comm == found.comm;
@@ -224,13 +222,8 @@ class LateRanks {
                        of_run);
   }
 
-  // The share of communication kernels' time in which their GPUs compute all the same.
   [[nodiscard]] double hidden_share() const {
-    if (!report_.gpu) return 0;
-    const auto kernels =
-        std::ranges::find(report_.gpu->overlap, "NCCL kernels", &GpuUse::Overlap::what);
-    return kernels == report_.gpu->overlap.end() ? 0
-                                                 : ratio(kernels->overlapped_ns, kernels->total_ns);
+    return report_.gpu ? report_.gpu->hidden_share() : 0;
   }
 
   // A GPU that computes while one of its streams waits has lost nothing.

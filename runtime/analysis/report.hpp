@@ -119,6 +119,20 @@ struct WaitTime {
   [[nodiscard]] std::int64_t total_ns() const { return direct_ns + indirect_ns; }
 };
 
+// Each wait is charged to the rank that it waited for, even if that one had been held up itself.
+struct WholeRunWaits {
+  struct Cause {
+    std::string kind;
+    std::int32_t rank = -1;  // -1 for several that cost little
+    std::string name;
+    std::int64_t calls = 0, total_ns = 0, max_ns = 0, max_start_ns = 0;
+  };
+
+  bool is_lower_bound = false;
+  std::vector<Cause> causes;
+  std::vector<std::int64_t> waited_ns, caused_ns;  // by rank
+};
+
 struct GpuUse {
   struct Device {
     std::string label;
@@ -160,6 +174,12 @@ struct GpuUse {
   std::vector<Late> late;
   std::vector<Bandwidth> bandwidth;
   std::int64_t rounds_matched_by_time = 0;
+
+  // The share of communication kernels' time in which their GPUs compute all the same.
+  [[nodiscard]] double hidden_share() const {
+    const auto kernels = std::ranges::find(overlap, "NCCL kernels", &Overlap::what);
+    return kernels == overlap.end() ? 0 : ratio(kernels->overlapped_ns, kernels->total_ns);
+  }
 };
 
 struct Traffic {
@@ -350,6 +370,7 @@ struct Report {
   std::vector<NameTime> names;
   std::vector<PhaseTime> phases;
   std::vector<WaitTime> waits;
+  std::optional<WholeRunWaits> whole_run_waits;  // only of a run that was thinned
   std::optional<GpuUse> gpu;
   Traffic messages;
   std::optional<HotFunctions> samples;

@@ -114,6 +114,7 @@ std::vector<Finding> state_savings(const Profile& profile, std::vector<Loss> los
     findings.push_back(std::move(loss));
   }
   std::ranges::stable_sort(findings, std::greater(), &Finding::saving_ns);
+  findings.resize(std::min(findings.size(), kMaxFindings));
   return findings;
 }
 

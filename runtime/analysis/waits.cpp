@@ -14,11 +14,6 @@ constexpr std::uint64_t kGoldenRatio = 0x9E3779B97F4A7C15;
 
 }  // namespace
 
-const char* to_string(WaitKind kind) {
-  constexpr const char* kNames[] = {"late-arrival", "late-sender", "late-receiver"};
-  return kNames[static_cast<int>(kind)];
-}
-
 std::size_t Waits::CauseHash::operator()(const CauseKey& key) const noexcept {
   return key.who * kGoldenRatio + key.what;
 }
@@ -116,11 +111,37 @@ std::size_t Waits::cause_of(const Release& release) {
   return entry->second;
 }
 
+void Waits::note_if_before_tally(std::int32_t victim, std::int32_t call_name, std::int64_t wait_ns,
+                                 const Release& release) {
+  const std::int64_t start_ns = release.time_ns - wait_ns;
+  wait_ns = std::min(wait_ns, profile_.nodes[profile_.ranks[victim].node].waits_from_ns - start_ns);
+  if (wait_ns <= 0) return;
+  CauseKey key{pair_key(victim, release.rank),
+               pair_key(call_name, static_cast<std::int32_t>(release.kind))};
+  if (before_tally_.size() >= kMaxCauses && !before_tally_.contains(key))
+    key.who = pair_key(victim, kAny);
+  WaitRow& row = before_tally_[key];
+  if (row.calls++ == 0)
+    row = {victim, kNone, call_name, to_string(release.kind), second_of(key.who), 1};
+  row.total_ns += wait_ns;
+  if (wait_ns <= row.max_ns) return;
+  row.max_ns = wait_ns;
+  row.max_start_ns = start_ns;
+}
+
+std::vector<WaitRow> Waits::before_tally() const {
+  std::vector<WaitRow> rows;
+  rows.reserve(before_tally_.size());
+  for (const auto& [key, row] : before_tally_) rows.push_back(row);
+  return rows;
+}
+
 void Waits::charge(std::int32_t victim, std::int32_t call_name, std::int64_t wait_ns,
                    const Release& release) {
   RankState& state = ranks_[victim];
   state.waited_ns += wait_ns;
   waited_in_[call_name] += wait_ns;
+  note_if_before_tally(victim, call_name, wait_ns, release);
 
   Delay chief{release.time_ns};
   const auto book = [&](std::size_t payer, std::int64_t Cause::*account, std::int64_t part_ns) {

@@ -9,15 +9,13 @@
 #include <unordered_map>
 #include <vector>
 
+#include "hdf5io/vocabulary/waits.hpp"
 #include "runtime/analysis/folded_phases.hpp"
 #include "runtime/analysis/ranking.hpp"
 #include "runtime/analysis/replay/roles.hpp"
 #include "runtime/os/format.hpp"
 
 namespace rankscope::analysis {
-
-enum class WaitKind : std::uint8_t { kLateArrival, kLateSender, kLateReceiver };
-const char* to_string(WaitKind kind);
 
 constexpr std::int64_t kNever = std::numeric_limits<std::int64_t>::min() / 4;
 
@@ -94,6 +92,8 @@ class Waits {
   [[nodiscard]] std::int64_t waited_in(std::int32_t name) const { return waited_in_[name]; }
   // What `culprit` cost each rank. Empty in a run too large to keep every pair.
   [[nodiscard]] std::vector<std::int64_t> victims_of(std::int32_t culprit) const;
+  // The waits that came before the agents began their tally, as /waits would have them.
+  [[nodiscard]] std::vector<WaitRow> before_tally() const;
 
  private:
   // A wait that makes its rank late for others in turn.
@@ -120,6 +120,8 @@ class Waits {
 
   std::int64_t exchange_last_send(std::int32_t source, std::int32_t dest, std::int64_t send_ns);
   std::size_t cause_of(const Release& release);
+  void note_if_before_tally(std::int32_t victim, std::int32_t call_name, std::int64_t wait_ns,
+                            const Release& release);
 
   const Profile& profile_;
   const FoldedPhases& phases_;
@@ -131,6 +133,7 @@ class Waits {
   std::vector<Cause> causes_;
   std::unordered_map<CauseKey, std::size_t, CauseHash> cause_index_;
   std::unordered_map<CauseKey, std::int64_t, CauseHash> arrivals_;  // by rank, name and site
+  std::unordered_map<CauseKey, WaitRow, CauseHash> before_tally_;
   // For each site, the first that has the same line. Sites without one are not told apart.
   Rows<std::int32_t> lines_;
   std::vector<std::int64_t> waited_in_;  // by name

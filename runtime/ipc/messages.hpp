@@ -246,6 +246,12 @@ struct Progressed {
   RANKSCOPE_MESSAGE("progressed")
 };
 
+// Either way: a tally::Parcel. Even an empty one says that the tally of waits has begun.
+struct TallyParcel {
+  std::string packed;
+  RANKSCOPE_MESSAGE("tally", packed)
+};
+
 struct CancelTasks {
   RANKSCOPE_MESSAGE("cancel")
 };

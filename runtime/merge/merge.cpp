@@ -215,14 +215,41 @@ class Merge {
         cause = fmt::format("the spool on {} {}", part.node.hostname, part.node.gap.cause);
     }
     const std::int64_t excerpts = std::ssize(cut.gaps) - 1;
+    const bool has_all_waits = check_tally();
     notes_.add(spool::make_note(
         "max-size-reached",
-        fmt::format("{}, so the timeline lacks {}, from {} to {}{}; totals, traffic and pending "
+        fmt::format("{}, so the timeline lacks {}, from {} to {}{}; totals, traffic{} and pending "
                     "calls cover the whole run",
                     cause, os::counted(events, "event"),
                     os::format_duration(std::max<std::int64_t>(cut.gaps.front().start_ns, 0)),
                     os::format_duration(cut.gaps.back().end_ns),
-                    excerpts > 0 ? " but for " + os::counted(excerpts, "excerpt") : "")));
+                    excerpts > 0 ? " but for " + os::counted(excerpts, "excerpt") : "",
+                    has_all_waits ? ", waits" : "")));
+  }
+
+  // Whether /waits has all that the gaps lack. If it has only some, a note says so.
+  bool check_tally() {
+    std::int64_t missed = 0;
+    std::int64_t from_ns = 0;
+    bool has_tally = false;
+    for (const Overview::Part& part : overview_.parts) {
+      const spool::Node& node = part.node;
+      has_tally = has_tally || node.waits_from_ns != kNone;
+      missed = plausible(missed + std::max<std::int64_t>(plausible(node.waits_missed), 0));
+      from_ns = std::max(from_ns, node.waits_from_ns == kNone
+                                      ? overview_.wall_ns
+                                      : Clock(node.bursts, overview_.zero_ns)(node.waits_from_ns));
+    }
+    const bool began_late =
+        from_ns > std::max<std::int64_t>(overview_.cut.gaps.front().start_ns, 0);
+    if (!has_tally || (missed == 0 && !began_late)) return has_tally;
+    notes_.add(spool::make_note(
+        "waits-missed",
+        "the whole run's waits are a lower bound: " +
+            (missed > 0
+                 ? os::counted(missed, "event") + " could not be read in time or matched"
+                 : "the agents began to count them only at " + os::format_duration(from_ns))));
+    return false;
   }
 
   void note_losses(const Written& written) {

@@ -48,14 +48,17 @@ Renumbering Tables::copy(const std::vector<Row>& rows, const Mapping& mapping, C
 void Tables::add_node(const spool::Node& node, Mapping& mapping, Clock& clock) {
   const auto [machine, is_new] = machine_rows_.try_emplace(node.hwloc_xml);
   if (is_new) machine->second = rows_.add(MachineRow{.hwloc_xml = node.hwloc_xml});
-  rows_.add(
-      NodeRow{.hostname = node.hostname,
-              .machine = machine->second,
-              .step_cpuset = node.step_cpuset,
-              .shared_pool = node.shared_pool,
-              .clock_offset_ns = clock.offset_at(plausible(node.start_ns)),
-              .clock_error_ns =
-                  std::ranges::max(mapping.bursts, {}, &spool::ClockBurst::error_ns).error_ns});
+  rows_.add(NodeRow{
+      .hostname = node.hostname,
+      .machine = machine->second,
+      .step_cpuset = node.step_cpuset,
+      .shared_pool = node.shared_pool,
+      .clock_offset_ns = clock.offset_at(plausible(node.start_ns)),
+      .clock_error_ns = std::ranges::max(mapping.bursts, {}, &spool::ClockBurst::error_ns).error_ns,
+      .waits_from_ns = node.waits_from_ns == kNone
+                           ? kNone
+                           : std::max<std::int64_t>(clock(node.waits_from_ns), 0),
+      .waits_missed = std::max<std::int64_t>(plausible(node.waits_missed), 0)});
   mapping.cpus = copy(node.cpus, mapping, clock);
   mapping.gpus = copy(node.gpus, mapping, clock);
 }

@@ -26,6 +26,7 @@ RANKSCOPE_TO_JSON(World, command, ranks, start_ns, end_ns)
 RANKSCOPE_TO_JSON(Efficiency, parallel, load_balance, communication, time_ns)
 RANKSCOPE_TO_JSON(NameTime, category, domain, text, calls, bytes, total, self)
 RANKSCOPE_TO_JSON(PhaseTime, path, calls, total, work, mpi_ns)
+RANKSCOPE_TO_JSON(WholeRunWaits::Cause, kind, rank, name, calls, total_ns, max_ns, max_start_ns)
 RANKSCOPE_TO_JSON(WaitTime, kind, rank, name, phase, count, rounds, direct_ns, indirect_ns, site)
 RANKSCOPE_TO_JSON(GpuUse::Device, label, ranks, compute_ns, active_ns, idle_ns, unknown_ns)
 RANKSCOPE_TO_JSON(GpuUse::Late, rank, last, rounds, caused_ns)
@@ -151,6 +152,7 @@ Json json_of(const Report& report, std::size_t top) {
              {"names", names_of(report, top)},
              {"phases", head(report.phases, top)},
              {"waits", head(report.waits, top)},
+             {"whole_run_waits", nullptr},
              {"gpu", nullptr},
              {"messages",
               {{"count", traffic.count},
@@ -170,6 +172,12 @@ Json json_of(const Report& report, std::size_t top) {
              {"ending", nullptr},
              {"stacks", head(report.stacks, top)},
              {"notes", report.notes}};
+  if (const auto& waits = report.whole_run_waits) {
+    value["whole_run_waits"] = {{"is_lower_bound", waits->is_lower_bound},
+                                {"causes", head(waits->causes, top)},
+                                {"waited_ns", waits->waited_ns},
+                                {"caused_ns", waits->caused_ns}};
+  }
   if (const auto& gpu = report.gpu) {
     value["gpu"] = {{"devices", gpu->devices},
                     {"idle", head(gpu->idle, top)},

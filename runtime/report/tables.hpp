@@ -76,4 +76,14 @@ class InsideTables : Tables {
   void functions();
 };
 
+class WaitTables : Tables {
+ public:
+  using Tables::Tables;
+
+  void print();
+
+ private:
+  void whole_run(const analysis::WholeRunWaits& waits);
+};
+
 }  // namespace rankscope::report

@@ -47,7 +47,7 @@ class TextReport : Tables {
     layout_.begin_topic("time");
     worlds();
     efficiency();
-    waits();
+    WaitTables(report_, top_, layout_).print();
     phases();
     inside.lines();
     names();
@@ -112,8 +112,9 @@ class TextReport : Tables {
           "an event, or it was saved with --no-timeline.",
           "  ");
     } else if (report_.events > 0 && !timeline_is_whole()) {
-      layout_.paragraph(fmt::format("Waits, phases and GPU figures cover the timeline: {} of {}. "
+      layout_.paragraph(fmt::format("{} and GPU figures cover the timeline: {} of {}. "
                                     "The other totals cover the whole run.",
+                                    report_.whole_run_waits ? "Phases" : "Waits, phases",
                                     os::format_duration(report_.recorded_ns),
                                     os::counted(report_.traced_ranks, "rank")),
                         "  ");
@@ -217,29 +218,6 @@ class TextReport : Tables {
     section("Efficiency (above 0.80 is acceptable)", "lrrrrrr",
             {"", "parallel", "load balance", "communication", "serial", "orchestration", "over"},
             rows);
-  }
-
-  void waits() {
-    std::vector<WaitTime> notable = report_.waits;
-    std::erase_if(notable, [&](const WaitTime& wait) {
-      return wait.total_ns() < report_.waits[0].total_ns() / 1000;
-    });
-    table("Waiting, by the rank that caused it", "rlllrrr",
-          {"rank", "was", "for", "in phase", "times", "cost", "indirect"}, notable,
-          [](const WaitTime& wait) -> Layout::Row {
-            const char* was = wait.kind == "late-arrival"  ? "last"
-                              : wait.kind == "late-sender" ? "late to send"
-                                                           : "late to receive";
-            return {cell::rank(wait.rank),
-                    was,
-                    cell::linked(wait.name + (wait.site.empty() ? "" : " at " + wait.site), "name",
-                                 wait.name),
-                    cell::name(wait.phase),
-                    cell::number(wait.count, os::format_count(wait.count) + " of " +
-                                                 os::format_count(wait.rounds)),
-                    cell::duration(wait.total_ns()),
-                    cell::unless_zero(cell::duration(wait.indirect_ns))};
-          });
   }
 
   void phases() {

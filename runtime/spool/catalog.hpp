@@ -75,6 +75,7 @@ struct Node {
   std::int64_t lost_events = 0;  // those that belong to no rank
   Gap gap;
   std::array<std::int64_t, 3> rows_skipped{};  // by stream: row numbers that are absent on purpose
+  std::int64_t waits_from_ns = kNone, waits_missed = 0;  // as in /nodes
 };
 
 struct Rank {
@@ -141,13 +142,14 @@ struct Catalog {
   std::vector<Place> places;
   std::vector<KernelConfig> kernel_configs;
   std::vector<Comm> comms;
-  // In these six, a row of `processes` stands for `rank` or `source`.
+  // In these seven, a row of `processes` stands for `rank` or `source`.
   std::vector<SummaryRow> totals;
   std::vector<TrafficRow> traffic;
   std::vector<PendingRow> pending;
   std::vector<NcclCallRow> nccl_calls;
   std::vector<IoRow> io;
   std::vector<RegionRow> regions;
+  std::vector<WaitRow> waits;
   std::vector<WindowRow> windows;  // by rank, before the cuts that the merge makes
   std::vector<NoteRow> notes;
 };
@@ -170,7 +172,8 @@ void fields(auto& io, NicRow& it) { io(it.device, it.pci, it.numa); }
 void fields(auto& io, Node& it) {
   io(it.index, it.hostname, it.hwloc_xml, it.step_cpuset, it.shared_pool, it.cpu_model,
      it.memory_bytes, it.cpus, it.gpus, it.nics, it.versions, it.start_ns, it.start_unix_ns,
-     it.end_ns, it.finished, it.bursts, it.ending, it.lost_events, it.gap, it.rows_skipped);
+     it.end_ns, it.finished, it.bursts, it.ending, it.lost_events, it.gap, it.rows_skipped,
+     it.waits_from_ns, it.waits_missed);
 }
 void fields(auto& io, Rank& it) {
   io(it.rank, it.task, it.source, it.cpuset, it.numa_set, it.bound_by, it.launcher_cpuset,
@@ -199,7 +202,7 @@ void fields(auto& io, NoteRow& it) { io(it.severity, it.code, it.text, it.rank);
 void fields(auto& io, Catalog& it) {
   io(it.run, it.node, it.ranks, it.processes, it.tracks, it.names, it.phases, it.stacks,
      it.kernel_configs, it.comms, it.totals, it.traffic, it.pending, it.windows, it.notes,
-     it.nccl_calls, it.places, it.io, it.regions);
+     it.nccl_calls, it.places, it.io, it.regions, it.waits);
 }
 
 // The tables that the merge copies by the schema alone: it renumbers references and shifts times.
@@ -208,6 +211,7 @@ void each_copied_table(auto& catalog, auto visit) {
   visit(catalog.node.nics);
   visit(catalog.pending);
   visit(catalog.nccl_calls);
+  visit(catalog.waits);
 }
 
 inline NameRow make_name(Category category, std::string text, std::string domain = "") {

@@ -9,6 +9,7 @@
 #include <unordered_map>
 
 #include "runtime/spool/block.hpp"
+#include "runtime/spool/writer.hpp"
 
 namespace rankscope::spool {
 
@@ -18,6 +19,7 @@ struct Folder {
   std::int64_t max_segment_bytes = 64 << 20;
   std::int64_t drained_ns = kNever;  // all that ended earlier has been appended
   std::string failure;
+  Writer::Tap tap;
   std::unordered_map<int, std::int64_t> lost_by_track;
 };
 
@@ -61,6 +63,8 @@ class Stream {
       header.checksum = header.expected_checksum();
       std::memcpy(block.packed.data(), &header, sizeof header);
       if (!folder_.failure.empty() || !write(block)) count_lost(block);
+      if (std::is_same_v<Row, Event> && folder_.tap)
+        folder_.tap(std::string_view(block.packed).substr(sizeof header), header.rows);
     }
     block.begin();
   }

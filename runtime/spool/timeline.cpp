@@ -106,7 +106,7 @@ void Timeline::give_up_excerpts_below(int level) {
 }
 
 void Timeline::keep_to(std::int64_t room_bytes, bool keeps_start, const std::string& cause) {
-  if (keeps_start && !rest_ && start_.bytes() > room_bytes / 4) {
+  if (keeps_start && !rest_ && start_.bytes() > start_share(room_bytes)) {
     start_.events.flush();
     start_.samples.flush();
     start_.period.end_ns = folder_.drained_ns;

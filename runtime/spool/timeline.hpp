@@ -65,6 +65,7 @@ class Timeline {
   // Every row so far must have been stored.
   void begin_excerpt(int level);
 
+  static std::int64_t start_share(std::int64_t room_bytes) { return room_bytes / 4; }
   void keep_to(std::int64_t room_bytes, bool keeps_start, const std::string& cause);
   // For a copy that has nothing earlier.
   void forget_gap_before(std::int64_t time_ns);

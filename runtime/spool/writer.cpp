@@ -64,10 +64,13 @@ struct Writer::State {
     visit(metrics);
   }
 
-  void keep_to_budget() {
+  [[nodiscard]] std::int64_t timeline_room() const {
     const std::int64_t others = metrics.bytes() + 2 * catalog_bytes + ballast_bytes;
-    const std::int64_t room =
-        std::max({budget.bytes - others, budget.bytes / 4, kMinTimelineBytes});
+    return std::max({budget.bytes - others, budget.bytes / 4, kMinTimelineBytes});
+  }
+
+  void keep_to_budget() {
+    const std::int64_t room = timeline_room();
     folder.max_segment_bytes = std::min(room / 16, Folder().max_segment_bytes);
     timeline.keep_to(room, budget.keeps_start, budget.cause);
   }
@@ -155,6 +158,12 @@ std::int64_t Writer::go_on_in(const std::filesystem::path& folder, const Held& h
 }
 
 void Writer::set_drained(std::int64_t time_ns) { state_->folder.drained_ns = time_ns; }
+
+void Writer::set_tap(Tap tap) { state_->folder.tap = std::move(tap); }
+
+std::int64_t Writer::safe_bytes_left() const {
+  return Timeline::start_share(state_->timeline_room()) - state_->timeline.bytes();
+}
 
 void Writer::set_budget(Budget budget) {
   state_->budget = std::move(budget);

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <map>
 #include <memory>
 #include <string>
@@ -48,6 +49,13 @@ class Writer final : public Sink {
   // whole, which is later if the events would have taken more than about `bytes`.
   std::int64_t go_on_in(const std::filesystem::path& folder, const Held& held,
                         std::int64_t since_ns, std::int64_t bytes);
+
+  // Is shown the frames of each block of events that is stored from now on, by one thread at a
+  // time.
+  using Tap = std::function<void(std::string_view frames, std::int64_t events)>;
+  void set_tap(Tap tap);
+  // How much more the timeline can take before any of it may later be thinned.
+  [[nodiscard]] std::int64_t safe_bytes_left() const;
 
   void set_budget(Budget budget);
   // All events that ended by this time have been appended.

@@ -11,22 +11,7 @@ constexpr std::int32_t kInitSequence = -2, kFinalizeSequence = -3;
 Meetings::Meetings(const Profile& profile)
     : profile_(profile), queues_(profile.tracks.size()), most_open_members_(kMaxOpenMembers) {
   flows_.reserve(profile.names.size());
-  for (const Name& name : profile.names) {
-    const bool only_defines = name.text.find("_init") != std::string::npos;
-    flows_.push_back(only_defines ? Flow::kNone : flow_of(name.mpi));
-  }
-}
-
-Meetings::Flow Meetings::flow_of(const MpiCall& call) {
-  if (call.role == "init" || call.role == "finalize") return Flow::kAllToAll;
-  if (call.role == "start") return Flow::kUnknown;
-  if (call.role != "collective") return Flow::kNone;
-  const std::string_view name = call.function;
-  if (name == "Bcast" || name.starts_with("Scatter")) return Flow::kFromRoot;
-  if (name == "Reduce" || name.starts_with("Gather")) return Flow::kToRoot;
-  const bool may_skip_ranks = name == "Scan" || name == "Exscan" || name.starts_with("Neighbor") ||
-                              name.starts_with("File_");
-  return may_skip_ranks ? Flow::kUnknown : Flow::kAllToAll;
+  for (const Name& name : profile.names) flows_.push_back(flow_of(name.text, name.mpi));
 }
 
 void Meetings::add_mpi_call(const Event& call) {

@@ -8,6 +8,7 @@
 #include <unordered_map>
 #include <vector>
 
+#include "hdf5io/vocabulary/waits.hpp"
 #include "runtime/analysis/replay/pieces.hpp"
 
 namespace rankscope::analysis {
@@ -59,9 +60,6 @@ class Meetings {
     std::size_t next = 0;
   };
 
-  enum class Flow : std::uint8_t { kNone, kAllToAll, kFromRoot, kToRoot, kUnknown };
-
-  static Flow flow_of(const MpiCall& call);
   void forget_ended(std::int64_t now_ns);
 
   const Profile& profile_;

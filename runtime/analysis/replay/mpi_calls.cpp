@@ -5,8 +5,7 @@ namespace rankscope::analysis {
 namespace {
 
 constexpr std::int64_t kRoundingNs = 2;
-constexpr std::int64_t kSpinningGapNs = 2'000, kShortestSleepNs = 50'000;
-constexpr std::int64_t kLongestPollGapNs = 200'000'000;
+constexpr std::int64_t kShortestSleepNs = 50'000;
 constexpr std::size_t kMaxLetters = std::size_t{1} << 18, kMaxPosts = std::size_t{1} << 20;
 constexpr std::size_t kMaxRequests = 256, kMostLettersProbed = 64;
 
@@ -177,9 +176,7 @@ bool Replay::is_idle(const Streak& streak, std::int32_t rank, std::int64_t until
   const std::int64_t span_ns = streak.last_end_ns - streak.start.time_ns;
   const std::int64_t between_ns = span_ns - streak.inside_ns;
   const double running_ns = span_ns * setting_.roles[rank].running_share;
-  if (running_ns - streak.inside_ns <=
-      std::min<double>(running_ns / 2, streak.calls * kSpinningGapNs))
-    return true;
+  if (is_spinning(running_ns, streak.inside_ns, streak.calls)) return true;
   return streak.calls >= kFewestSleeps && between_ns / streak.calls >= kShortestSleepNs &&
          between_ns / 2 <= ranks_[rank].asleep_ns;
 }

@@ -1,0 +1,1 @@
+rankscope_library(matching LINK rankscope_vocabulary)

@@ -1,0 +1,1 @@
+rankscope_library(tally LINK rankscope_spool rankscope_matching)

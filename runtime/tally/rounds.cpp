@@ -1,0 +1,130 @@
+#include "runtime/tally/rounds.hpp"
+
+#include <algorithm>
+
+namespace rankscope::tally {
+namespace {
+
+// Of rounds and of their members together.
+constexpr std::int64_t kMaxOpen = 1 << 18;
+constexpr std::size_t kMaxCommSizes = 1 << 20;
+
+void shift(Arrivals& arrivals, std::int64_t by_ns) {
+  arrivals.last_ns += by_ns;
+  if (arrivals.root_ns != kNever) arrivals.root_ns += by_ns;
+}
+
+}  // namespace
+
+void Rounds::add(const Arrivals& arrival, const Member& member, bool stays) {
+  const auto entry = merge(arrival);
+  std::vector<Member>& members = entry->second.members;
+  members.reserve(2);
+  members.push_back(member);
+  ++open_members_;
+  advance(entry, stays);
+}
+
+void Rounds::add_comm_members(std::uint64_t comm, std::int32_t count) {
+  if (has_parent_) {
+    parcels_[kParent].joined.emplace_back(comm, count);
+  } else if (comm_sizes_.size() < kMaxCommSizes) {
+    comm_sizes_[comm] += count;
+  }
+}
+
+Rounds::Table::iterator Rounds::merge(const Arrivals& more) {
+  if (std::ssize(rounds_) + open_members_ >= kMaxOpen) give_up_oldest();
+  const auto [entry, is_new] = rounds_.try_emplace(more.key);
+  Arrivals& sum = entry->second.sum;
+  if (is_new) {
+    sum = more;
+    entry->second.serial = serial_++;
+    return entry;
+  }
+  if (more.last_ns > sum.last_ns) {
+    sum.last_ns = more.last_ns;
+    sum.last_rank = more.last_rank;
+  }
+  sum.root_ns = std::max(sum.root_ns, more.root_ns);
+  sum.count += more.count;
+  sum.expected = std::max(sum.expected, more.expected);
+  return entry;
+}
+
+void Rounds::advance(Table::iterator entry, bool stays) {
+  Round& round = entry->second;
+  std::int32_t expected = round.sum.expected;
+  if (expected == 0) {
+    const auto size = comm_sizes_.find(round.sum.comm);
+    if (size != comm_sizes_.end()) expected = size->second;
+  }
+  // Once some members have gone up, the rest must follow, or the parent would wait for ever.
+  if (round.sent == 0 && round.sum.count == expected) {
+    close(entry, &round.sum);
+  } else if (has_parent_ && (!stays || round.sent > 0) && !std::exchange(round.is_due, true)) {
+    due_.push_back(entry->first);
+  }
+}
+
+Rounds::Table::iterator Rounds::close(Table::iterator entry, const Arrivals* whole) {
+  const Round& round = entry->second;
+  for (const Member& member : round.members) on_closed_(member, whole);
+  open_members_ -= std::ssize(round.members);
+  if (whole != nullptr) {
+    for (const int child : round.children) parcels_[child].rounds.push_back(*whole);
+  }
+  return rounds_.erase(entry);
+}
+
+// The members that they lack were lost, or are not recorded.
+void Rounds::give_up_oldest() {
+  std::vector<std::int64_t> serials;
+  serials.reserve(rounds_.size());
+  for (const auto& [key, round] : rounds_) serials.push_back(round.serial);
+  const auto middle = serials.begin() + std::ssize(serials) / 2;
+  std::ranges::nth_element(serials, middle);
+  for (auto entry = rounds_.begin(); entry != rounds_.end();)
+    entry = entry->second.serial <= *middle ? close(entry, nullptr) : std::next(entry);
+  std::erase_if(due_, [this](std::uint64_t key) { return !rounds_.contains(key); });
+}
+
+void Rounds::receive(int link, const Parcel& parcel, std::int64_t offset_ns) {
+  for (const auto& [comm, count] : parcel.joined) add_comm_members(comm, count);
+  for (Arrivals arrivals : parcel.rounds) {
+    shift(arrivals, offset_ns);
+    if (link == kParent) {
+      if (const auto entry = rounds_.find(arrivals.key); entry != rounds_.end())
+        close(entry, &arrivals);
+      continue;
+    }
+    const auto entry = merge(arrivals);
+    std::vector<int>& children = entry->second.children;
+    if (std::ranges::find(children, link) == children.end()) children.push_back(link);
+    advance(entry, false);
+  }
+}
+
+std::int64_t Rounds::open_after(std::int64_t time_ns) const {
+  std::int64_t count = 0;
+  for (const auto& [key, round] : rounds_)
+    count +=
+        std::ranges::count_if(round.members, [&](const Member& it) { return it.end_ns > time_ns; });
+  return count;
+}
+
+std::map<int, Parcel> Rounds::take_parcels(bool goes_up, std::int64_t offset_ns) {
+  for (const std::uint64_t key : goes_up ? std::exchange(due_, {}) : decltype(due_)()) {
+    const auto entry = rounds_.find(key);
+    if (entry == rounds_.end() || !std::exchange(entry->second.is_due, false)) continue;
+    Round& round = entry->second;
+    parcels_[kParent].rounds.emplace_back(round.sum).count -=
+        std::exchange(round.sent, round.sum.count);
+  }
+  for (auto& [link, parcel] : parcels_) {
+    for (Arrivals& arrivals : parcel.rounds) shift(arrivals, -offset_ns);
+  }
+  return std::exchange(parcels_, {});
+}
+
+}  // namespace rankscope::tally
