@@ -17,12 +17,18 @@ constexpr const char* to_string(WaitKind kind) {
 
 // Polls that are further apart than this are not one wait.
 constexpr std::int64_t kLongestPollGapNs = 200'000'000;
+constexpr std::int64_t kSpinningGapNs = 2'000;
 
 // Whether a thread that ran for so long can have done nothing but poll.
 constexpr bool is_spinning(double running_ns, std::int64_t inside_ns, std::int64_t polls) {
-  constexpr double kLongestGapNs = 2'000;
   return running_ns - static_cast<double>(inside_ns) <=
-         std::min(running_ns / 2, static_cast<double>(polls) * kLongestGapNs);
+         std::min(running_ns / 2, static_cast<double>(polls * kSpinningGapNs));
+}
+
+// Whether polls are far enough apart for their thread to have slept between them.
+constexpr bool may_be_sleeping(std::int64_t between_ns, std::int64_t polls) {
+  constexpr std::int64_t kFewestSleeps = 3, kShortestSleepNs = 50'000;
+  return polls >= kFewestSleeps && between_ns / polls >= kShortestSleepNs;
 }
 
 // Whose data the members of a collective need.

@@ -354,6 +354,7 @@ inline constexpr Column kWaits[] = {
     ns("total_ns", "The length of those waits"),
     ns("max_ns", "The longest"),
     moment("max_start_ns", "When the longest began"),
+    ns("between_ns", "Further time between polls, which is waiting if the rank was off its CPU"),
 };
 
 }  // namespace detail
@@ -659,8 +660,9 @@ struct WaitRow {
   std::int32_t rank = kNone, track = kNone, name = kNone;
   std::string kind;
   std::int32_t cause = kNone;
-  std::int64_t calls = 0, total_ns = 0, max_ns = 0, max_start_ns = 0;
-  RANKSCOPE_ROW("waits", rank, track, name, kind, cause, calls, total_ns, max_ns, max_start_ns)
+  std::int64_t calls = 0, total_ns = 0, max_ns = 0, max_start_ns = 0, between_ns = 0;
+  RANKSCOPE_ROW("waits", rank, track, name, kind, cause, calls, total_ns, max_ns, max_start_ns,
+                between_ns)
 };
 
 }  // namespace rankscope

@@ -25,19 +25,36 @@ RunWaits::RunWaits(const Setting& setting, std::vector<WaitRow> early)
       rows_(read_rows<WaitRow>(profile_.reader)),
       waited_ns_(profile_.ranks.size()),
       caused_ns_(profile_.ranks.size()) {
+  count_idle_polling();
   keep_losses_only();
   std::ranges::move(early, std::back_inserter(rows_));
-  for (WaitRow& row : rows_) {
-    row.total_ns = std::clamp(row.total_ns, 0L, profile_.span.end_ns);
-    row.calls = std::clamp(row.calls, 0L, row.total_ns);
+  for (const WaitRow& row : rows_)
     waited_ns_[row.rank] = saturating_sum(waited_ns_[row.rank], row.total_ns);
-  }
   // A server loses nothing by waiting, though it passes the delay on.
   std::erase_if(rows_, [&](const WaitRow& row) { return setting.roles[row.rank].serves; });
   for (const WaitRow& row : rows_) {
     total_ns_ = saturating_sum(total_ns_, row.total_ns);
     if (profile_.ranks.has(row.cause))
       caused_ns_[row.cause] = saturating_sum(caused_ns_[row.cause], row.total_ns);
+  }
+}
+
+void RunWaits::count_idle_polling() {
+  Rows<std::int64_t> between_ns(profile_.ranks.size());
+  for (WaitRow& row : rows_) {
+    // A damaged file can have any numbers.
+    row.total_ns = std::clamp(row.total_ns, 0L, profile_.span.end_ns);
+    row.between_ns = std::clamp(row.between_ns, 0L, profile_.span.end_ns - row.total_ns);
+    row.calls = std::clamp(row.calls, 0L, row.total_ns + row.between_ns);
+    between_ns[row.rank] = saturating_sum(between_ns[row.rank], row.between_ns);
+  }
+  for (WaitRow& row : rows_) {
+    const Role& role = setting_.roles[row.rank];
+    const Interval life = profile_.ranks[row.rank].life;
+    const std::int64_t queued_ns =
+        std::llround((1 - role.running_share) *
+                     static_cast<double>(life.end_ns - life.start_ns - role.asleep_ns));
+    if (between_ns[row.rank] / 2 <= role.asleep_ns + queued_ns) row.total_ns += row.between_ns;
   }
 }
 

@@ -28,6 +28,7 @@ class RunWaits {
     const WaitRow* chief = nullptr;
   };
 
+  void count_idle_polling();
   void keep_losses_only();
   [[nodiscard]] Blame blame(const Ranks& ranks, const Report& report) const;
   [[nodiscard]] bool is_culprit(const Ranks& ranks, const Blame& blame) const;

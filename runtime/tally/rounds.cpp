@@ -8,6 +8,8 @@ namespace {
 // Of rounds and of their members together.
 constexpr std::int64_t kMaxOpen = 1 << 18;
 constexpr std::size_t kMaxCommSizes = 1 << 20;
+// Allows for the clocks' error, and for their drift between two measurements.
+constexpr std::int64_t kClockSlackNs = 1'000'000;
 
 void shift(Arrivals& arrivals, std::int64_t by_ns) {
   arrivals.last_ns += by_ns;
@@ -16,7 +18,9 @@ void shift(Arrivals& arrivals, std::int64_t by_ns) {
 
 }  // namespace
 
-void Rounds::add(const Arrivals& arrival, const Member& member, bool stays) {
+void Rounds::add(Arrivals arrival, const Member& member, bool stays) {
+  arrival.last_ns = member.start_ns;
+  arrival.last_rank = member.rank;
   const auto entry = merge(arrival);
   std::vector<Member>& members = entry->second.members;
   members.reserve(2);
@@ -67,9 +71,30 @@ void Rounds::advance(Table::iterator entry, bool stays) {
   }
 }
 
+// The round's members are in the order of their starts.
+Outcome Rounds::outcome_of(const Member& member, const Round& round, const Arrivals& whole) {
+  const std::int64_t elsewhere = whole.count - std::ssize(round.members);
+  const std::int64_t slack_ns = elsewhere > 0 ? kClockSlackNs : 0;
+  if (member.leaves_request || member.part == Member::Part::kReceive)
+    return {whole.root_ns, whole.last_ns, whole.last_rank};
+  Outcome outcome{whole.root_ns <= member.end_ns + slack_ns ? whole.root_ns : kNever};
+  if (whole.last_ns <= member.end_ns + (member.needs_last() ? slack_ns : 0))
+    return {outcome.root_ns, whole.last_ns, whole.last_rank};
+
+  // It left before the last one came. Only on this node is it known who came before that.
+  const Member& last =
+      std::ranges::upper_bound(round.members, member.end_ns, {}, &Member::start_ns)[-1];
+  const std::int64_t unexplained_ns = member.end_ns - std::max(last.start_ns, outcome.root_ns);
+  return {outcome.root_ns, last.start_ns, last.rank,
+          elsewhere > (member.needs_last() ? 0 : 1) && unexplained_ns > kClockSlackNs};
+}
+
 Rounds::Table::iterator Rounds::close(Table::iterator entry, const Arrivals* whole) {
-  const Round& round = entry->second;
-  for (const Member& member : round.members) on_closed_(member, whole);
+  Round& round = entry->second;
+  std::ranges::sort(round.members, {}, &Member::start_ns);
+  for (const Member& member : round.members)
+    on_closed_(member,
+               whole != nullptr ? outcome_of(member, round, *whole) : Outcome{.is_in_doubt = true});
   open_members_ -= std::ssize(round.members);
   if (whole != nullptr) {
     for (const int child : round.children) parcels_[child].rounds.push_back(*whole);

@@ -55,18 +55,31 @@ struct Member {
   std::uint32_t batch = 0;
   Part part = Part::kNeedsAll;
   bool leaves_request = false;
+  std::int32_t rank = kNone;
+
+  [[nodiscard]] bool needs_last() const {
+    return part == Part::kNeedsAll || part == Part::kKernelSend || part == Part::kKernelReceive;
+  }
+};
+
+// What a member learns of its round.
+struct Outcome {
+  std::int64_t root_ns = kNever;
+  std::int64_t last_ns = kNever;  // the last arrival that it can have waited for
+  std::int32_t last_rank = kNone;
+  bool is_in_doubt = false;  // it may have waited for longer
 };
 
 class Rounds {
  public:
-  // Is given each member once: with its whole round, or with null if that was given up.
-  using OnClosed = std::function<void(const Member&, const Arrivals*)>;
+  // Is given each member once.
+  using OnClosed = std::function<void(const Member&, const Outcome&)>;
 
   Rounds(bool has_parent, OnClosed on_closed)
       : has_parent_(has_parent), on_closed_(std::move(on_closed)) {}
 
   // If it `stays`, all the other members are on this node too.
-  void add(const Arrivals& arrival, const Member& member, bool stays);
+  void add(Arrivals arrival, const Member& member, bool stays);
   // For a communicator whose size no one node knows.
   void add_comm_members(std::uint64_t comm, std::int32_t count);
 
@@ -92,6 +105,7 @@ class Rounds {
   Table::iterator merge(const Arrivals& more);
   void advance(Table::iterator entry, bool stays);
   Table::iterator close(Table::iterator entry, const Arrivals* whole);
+  static Outcome outcome_of(const Member& member, const Round& round, const Arrivals& whole);
   void give_up_oldest();
 
   bool has_parent_;

@@ -18,18 +18,20 @@ class Sums {
     bool operator==(const Key&) const = default;
   };
 
+  // As in /waits.
+  struct Sum {
+    std::int64_t calls = 0, total_ns = 0, max_ns = 0, max_start_ns = 0, between_ns = 0;
+    void add(const Sum& more);
+  };
+
   // Past `most_rows`, the causes that have cost least share rows.
   explicit Sums(std::size_t most_rows) : most_rows_(most_rows) {}
 
-  void add(const Key& key, std::int64_t start_ns, std::int64_t wait_ns);
+  void add(const Key& key, const Sum& more);
   // Their `rank` is left open.
   [[nodiscard]] std::vector<WaitRow> rows() const;
 
  private:
-  struct Sum {
-    std::int64_t calls = 0, total_ns = 0, max_ns = 0, max_start_ns = 0;
-    void add(const Sum& more);
-  };
   struct Hash {
     std::size_t operator()(const Key& key) const noexcept;
   };

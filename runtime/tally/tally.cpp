@@ -16,8 +16,6 @@ constexpr std::int64_t kMaxQueuedBytes = 16 << 20;
 constexpr std::size_t kMaxHeldCalls = 1 << 18, kLaunchLag = 1 << 15, kRoundsInParcel = 1024;
 // One writer holds the rows of all nodes.
 constexpr std::size_t kJobRows = 1 << 20, kMinNodeRows = 1 << 9, kMaxNodeRows = 1 << 16;
-// Allows for the clocks' error, and for their drift between two measurements.
-constexpr std::int64_t kClockSlackNs = 1'000'000;
 constexpr std::int32_t kFinalizeSequence = -1;
 
 }  // namespace
@@ -26,11 +24,10 @@ Tally::Tally(const spool::Catalog& catalog, bool has_parent, std::int64_t from_n
     : catalog_(catalog),
       has_parent_(has_parent),
       from_ns_(from_ns),
-      slack_ns_(has_parent ? kClockSlackNs : 0),
       launches_(kLaunchLag),
       rounds_(has_parent,
-              [this](const Member& member, const Arrivals* round) {
-                tracks_[member.track]->close(member, round, slack_ns_);
+              [this](const Member& member, const Outcome& outcome) {
+                tracks_[member.track]->close(member, outcome);
               }),
       sums_(
           std::clamp(kJobRows / std::max(catalog.run.node_count, 1), kMinNodeRows, kMaxNodeRows)) {
@@ -58,7 +55,6 @@ void Tally::cut() {
 }
 
 void Tally::add_parcel(int link, std::string packed) {
-  slack_ns_ = kClockSlackNs;
   queue({Work::Kind::kParcel, std::move(packed), 0, link});
 }
 
@@ -108,6 +104,7 @@ std::vector<std::pair<int, std::string>> Tally::take_parcels() {
 Tally::Name Tally::describe(const NameRow& row) {
   Name name;
   const Activity activity = activity_of(row.category, row.text, row.domain);
+  if (activity == Activity::kRange) name.use = Name::Use::kRange;
   if (activity == Activity::kCuda && matching::NcclLaunches::is_launch(row.text))
     name.use = Name::Use::kLaunch;
   if (activity == Activity::kNccl) {
@@ -165,10 +162,20 @@ void Tally::read_block(const Work& block) {
     const Name& name = names_[event.name];
     if (name.use == Name::Use::kMpi) {
       add_mpi_event(event, name);
+    } else if (name.use == Name::Use::kRange) {
+      add_range(event);
     } else if (name.use != Name::Use::kNone) {
       gpu_events_.push_back(event);
     }
   }
+}
+
+void Tally::add_range(const Event& event) {
+  TrackCalls* calls = event.track < std::ssize(tracks_) ? tracks_[event.track].get() : nullptr;
+  if (calls == nullptr || !calls->has_seen(Call::kPolls)) return;
+  calls->add({.start_ns = event.start_ns,
+              .end_ns = event.start_ns + event.duration_ns,
+              .traits = Call::kIsRange});
 }
 
 void Tally::add_mpi_event(const Event& event, const Name& name) {
@@ -185,14 +192,14 @@ void Tally::add_mpi_event(const Event& event, const Name& name) {
   track(event.track)
       .add({event.start_ns, event.start_ns + event.duration_ns, event.duration_ns, event.name,
             event.peer, event.calls,
-            static_cast<std::uint8_t>(name.traits | (found_nothing ? Call::kFoundNothing : 0))});
+            static_cast<std::uint16_t>(name.traits | (found_nothing ? Call::kFoundNothing : 0))});
 }
 
-void Tally::join(Member member, Arrivals arrival, bool stays) {
+void Tally::join(Member member, const Arrivals& arrival, bool stays) {
   TrackCalls& calls = track(member.track);
   member.batch = calls.add_member();
-  arrival.last_ns = member.start_ns;
-  arrival.last_rank = calls.rank();
+  member.rank = calls.rank();
+  member.end_ns = std::max(member.end_ns, member.start_ns);
   rounds_.add(arrival, member, stays);
 }
 

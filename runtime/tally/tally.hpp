@@ -47,12 +47,12 @@ class Tally {
   };
   // What the events of one name are to it.
   struct Name {
-    enum class Use : std::uint8_t { kNone, kMpi, kNcclCall, kLaunch, kCommunicationKernel };
+    enum class Use : std::uint8_t { kNone, kMpi, kRange, kNcclCall, kLaunch, kCommunicationKernel };
 
     Use use = Use::kNone;
     MpiCall mpi;
     Flow flow = Flow::kNone;
-    std::uint8_t traits = 0;
+    std::uint16_t traits = 0;
     NcclRole nccl = "other";
   };
 
@@ -60,19 +60,20 @@ class Tally {
   void queue(Work work);
   void learn_catalog();
   void read_block(const Work& block);
+  void add_range(const spool::Event& event);
   void add_mpi_event(const spool::Event& event, const Name& name);
   void add_message(const spool::Event& event, const Name& name);
   void add_collective(const spool::Event& event, const Name& name);
   void add_gpu_events();
   void add_kernel(const spool::Event& kernel);
-  void join(Member member, Arrivals arrival, bool stays);
+  void join(Member member, const Arrivals& arrival, bool stays);
   void join_collective(const Member& member, std::int32_t row, std::int32_t sequence);
   TrackCalls& track(std::int32_t row);
   [[nodiscard]] std::int64_t offset_ns() const;
 
   const spool::Catalog& catalog_;
   bool has_parent_;
-  std::int64_t from_ns_, slack_ns_ = 0, missed_ = 0;
+  std::int64_t from_ns_, missed_ = 0;
 
   std::deque<Work> queue_;
   std::int64_t queued_bytes_ = 0, bytes_since_cut_ = 0;

@@ -28,47 +28,45 @@ void TrackCalls::notify(Notice::How how, std::int64_t at_ns, const Release& rele
   notices_.push_back({how, at_ns, release});
 }
 
-void TrackCalls::close(const Member& member, const Arrivals* round, std::int64_t slack_ns) {
+void TrackCalls::close(const Member& member, const Outcome& outcome) {
   using How = Notice::How;
   using Part = Member::Part;
   // For a batch that has been forgotten, this wraps round to a large number.
   const std::uint32_t age = member.batch - first_batch_;
   if (age <= batches_.size()) --(age == batches_.size() ? filling_ : batches_[age]).open;
-  if (round == nullptr) {
-    missed_ += member.end_ns > from_ns_ ? 1 : 0;
-    return;
-  }
-  if (member.part == Part::kReceive) return close_receive(member, *round, slack_ns);
+  if (outcome.is_in_doubt && member.end_ns > from_ns_) ++missed_;
+  if (member.part == Part::kReceive) return close_receive(member, outcome.root_ns);
 
   const auto depend = [&](const Release& release, bool is_needed) {
     if (release.time_ns <= member.start_ns || release.rank == rank_) return;
     if (member.leaves_request) {
-      const How how = is_needed ? How::kRequested : How::kPosted;
-      notify(how, release.time_ns, release);
-    } else if (release.time_ns <= member.end_ns + (is_needed ? slack_ns : 0)) {
+      notify(is_needed ? How::kRequested : How::kPosted, release.time_ns, release);
+    } else {
       notify(is_needed ? How::kNeeded : How::kLikely, member.end_ns, release);
     }
   };
-  if (member.part == Part::kNeedsRoot) depend({round->root_ns, member.peer}, true);
+  if (member.part == Part::kNeedsRoot) depend({outcome.root_ns, member.peer}, true);
   const bool sends = member.part == Part::kSend || member.part == Part::kKernelSend;
   const WaitKind kind = sends                                 ? WaitKind::kLateReceiver
                         : member.part == Part::kKernelReceive ? WaitKind::kLateSender
                                                               : WaitKind::kLateArrival;
-  depend({round->last_ns, round->last_rank, kind},
-         member.part == Part::kNeedsAll || member.part >= Part::kKernelSend);
+  depend({outcome.last_ns, outcome.last_rank, kind}, member.needs_last());
 }
 
-void TrackCalls::close_receive(const Member& member, const Arrivals& round, std::int64_t slack_ns) {
-  const Release sent{std::min(round.root_ns, member.end_ns + slack_ns), member.peer,
-                     WaitKind::kLateSender};
-  if (member.leaves_request || sent.time_ns > member.start_ns)
+void TrackCalls::close_receive(const Member& member, std::int64_t sent_ns) {
+  const Release sent{sent_ns, member.peer, WaitKind::kLateSender};
+  if (member.leaves_request || sent_ns > member.start_ns)
     notify(Notice::How::kReceived, member.end_ns, sent);
-  if (has_probed_ && sent.time_ns <= member.start_ns)
-    notify(Notice::How::kProbed, sent.time_ns, sent);
+  if (has_seen(Call::kProbes) && sent_ns <= member.start_ns)
+    notify(Notice::How::kProbed, sent_ns, sent);
 }
 
-// True for polls that found nothing. They become a part of the poll that ends their streak.
+// True for what is no call of its own. Polls that found nothing become part of the one that did.
 bool TrackCalls::joins_streak(Call& call) {
+  if (call.has(Call::kIsRange)) {
+    if (call.start_ns >= streak_.end_ns) streak_ = {};
+    return true;
+  }
   if (!call.has(Call::kPolls) || call.start_ns - streak_.end_ns > kLongestPollGapNs)
     streak_ = {call.start_ns};
   if (!call.has(Call::kPolls)) return false;
@@ -79,9 +77,12 @@ bool TrackCalls::joins_streak(Call& call) {
   const Streak whole = std::exchange(streak_, {});
   const std::int64_t span_ns = call.end_ns - whole.start_ns;
   call.start_ns = whole.start_ns;
-  call.inside_ns = is_spinning(static_cast<double>(span_ns), whole.inside_ns, whole.polls)
-                       ? span_ns
-                       : whole.inside_ns;
+  const bool spins = is_spinning(static_cast<double>(span_ns), whole.inside_ns, whole.polls);
+  call.inside_ns = spins ? span_ns : whole.inside_ns;
+  // Only the whole run's CPU time can tell whether it slept, or spun and lost its CPU.
+  const std::int64_t between_ns = span_ns - call.inside_ns;
+  if (may_be_sleeping(between_ns, whole.polls) || between_ns <= whole.polls * kSpinningGapNs)
+    call.traits |= Call::kMayHaveIdled;
   return false;
 }
 
@@ -161,10 +162,11 @@ void TrackCalls::add_wait(const Call& call, Sums& sums) const {
     release = call.likely;
   }
   const std::int64_t start_ns = std::max(call.start_ns, from_ns_);
-  const std::int64_t wait_ns =
-      std::min(std::min(release.time_ns, call.end_ns) - start_ns, call.inside_ns);
-  if (wait_ns > 0 && release.rank != rank_)
-    sums.add({track_, call.name, release.rank, release.kind}, start_ns, wait_ns);
+  const std::int64_t span_ns = std::min(release.time_ns, call.end_ns) - start_ns;
+  if (span_ns <= 0 || release.rank == rank_) return;
+  const std::int64_t wait_ns = std::min(span_ns, call.inside_ns);
+  sums.add({track_, call.name, release.rank, release.kind},
+           {1, wait_ns, wait_ns, start_ns, call.has(Call::kMayHaveIdled) ? span_ns - wait_ns : 0});
 }
 
 void TrackCalls::add_held(Sums& sums) const {

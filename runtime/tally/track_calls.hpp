@@ -18,21 +18,25 @@ struct Release {
 };
 
 struct Call {
-  enum Trait : std::uint8_t {
-    kCompletes = 1,     // requests
-    kCompletesOne = 2,  // so if that was a receive, it waited for nothing else
-    kTransfers = 4,     // it may be held up by an earlier send of its thread
-    kProbes = 8,
-    kPolls = 16,
-    kFoundNothing = 32,
-    kHasReceived = 64,
-    kLikelyIsSure = 128,
+  enum Trait : std::uint16_t {
+    // These come with its name.
+    kCompletes = 1 << 0,     // requests
+    kCompletesOne = 1 << 1,  // so if that was a receive, it waited for nothing else
+    kTransfers = 1 << 2,     // it may be held up by an earlier send of its thread
+    kProbes = 1 << 3,
+    kPolls = 1 << 4,
+    kIsRange = 1 << 5,  // no call, but a sign of work between polls
+    // These are learnt.
+    kFoundNothing = 1 << 6,
+    kMayHaveIdled = 1 << 7,
+    kHasReceived = 1 << 8,
+    kLikelyIsSure = 1 << 9,
   };
 
   std::int64_t start_ns = 0, end_ns = 0;
   std::int64_t inside_ns = 0;  // less than its length for polls between which the rank may work
   std::int32_t name = 0, peer = kNone, polls = 1;
-  std::uint8_t traits = 0;
+  std::uint16_t traits = 0;
   Release needed, likely;
 
   [[nodiscard]] bool has(Trait trait) const { return (traits & trait) != 0; }
@@ -47,12 +51,12 @@ class TrackCalls {
   // Calls come in batches, and in any order within one.
   void add(const Call& call) {
     filling_.calls.push_back(call);
-    has_probed_ = has_probed_ || call.has(Call::kProbes);
+    traits_seen_ |= call.traits;
   }
+  [[nodiscard]] bool has_seen(Call::Trait trait) const { return (traits_seen_ & trait) != 0; }
   // Counts a member in the batch that is being filled, and gives the number for `Member::batch`.
   std::uint32_t add_member();
-  // `round` is null if it was given up. Times from other nodes may be off by `slack_ns`.
-  void close(const Member& member, const Arrivals* round, std::int64_t slack_ns);
+  void close(const Member& member, const Outcome& outcome);
   void end_batch();
 
   // Gives each release to its call. Then adds to `sums` and forgets the batches that can get no
@@ -89,7 +93,7 @@ class TrackCalls {
   };
 
   void notify(Notice::How how, std::int64_t at_ns, const Release& release);
-  void close_receive(const Member& member, const Arrivals& round, std::int64_t slack_ns);
+  void close_receive(const Member& member, std::int64_t sent_ns);
   bool joins_streak(Call& call);
   Call* call_at(std::int64_t time_ns);
   static void apply(const Notice& notice, Call& call);
@@ -104,7 +108,7 @@ class TrackCalls {
   Streak streak_;
   std::size_t held_calls_ = 0;
   std::int64_t latest_ns_ = kNever, forgotten_ns_ = kNever, missed_ = 0;
-  bool has_probed_ = false;
+  std::uint16_t traits_seen_ = 0;
 };
 
 }  // namespace rankscope::tally

@@ -35,6 +35,20 @@ def test_nodes_whose_clocks_differ_keep_the_same_excerpts(cluster):
     finding = report(profile.path)["findings"][0]
     assert (finding["ranks"], finding["phase"], finding["saving_is_estimate"]) == (
         [1], "work", True)
+    waits = report(profile.path)["whole_run_waits"]
+    in_calls = profile.named("summary").query("rank == 0 and text == 'MPI_Allreduce'").iloc[0]
+    assert not waits["is_lower_bound"] and finding["saving_ns"] <= waits["waited_ns"][0]
+    assert waits["waited_ns"][0] == pytest.approx(in_calls["total_ns"], rel=0.1)
+
+
+def test_a_node_that_will_be_thinned_has_the_others_begin_their_tally(cluster):
+    profile = Step(cluster, "--profile-max-size=261M", SCENARIO, "1@flood=4000000", "allreduce=1",
+                   "sleep=2000", "allreduce=1", "1@sleep=1000", "steps=1").finish().profile()
+    assert list(profile.table("nodes").eval("waits_from_ns > 0 and waits_missed == 0")) == [True] * 2
+    chief = profile.named("waits").sort_values("total_ns").iloc[-1]
+    call = profile.named("timeline").query("rank == 0 and text == 'MPI_Sendrecv'").iloc[0]
+    assert list(chief[["rank", "cause", "kind"]]) == [0, 1, "late-sender"]
+    assert chief["total_ns"] == pytest.approx(call["duration_ns"], rel=0.1)
 
 
 def test_what_one_node_has_no_room_for_is_left_out_on_all(cluster):

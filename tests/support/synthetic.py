@@ -26,7 +26,8 @@ ANY, PROC_NULL, UNFINISHED = -2, -3, 1
 COLUMNS = {
     "environment": "key:T value:T",
     "notes": "severity:T code:T text:T rank node",
-    "nodes": "hostname:T machine step_cpuset:T shared_pool:T clock_offset_ns clock_error_ns",
+    "nodes": "hostname:T machine step_cpuset:T shared_pool:T clock_offset_ns clock_error_ns "
+             "waits_from_ns waits_missed:L",
     "machines": "hwloc_xml:T",
     "topology/cpus": "node os_index core socket numa",
     "topology/gpus": "node uuid:T pci:T model:T numa",
@@ -54,10 +55,11 @@ COLUMNS = {
     "stacks": "name parent file line",
     "io": "rank file name calls:L total_ns max_ns bytes",
     "regions": "rank site thread calls:L total_ns work_ns busiest_ns mpi_ns",
+    "waits": "rank track name kind:T cause calls:L total_ns max_ns max_start_ns between_ns",
 }
 DEFAULTS = {"calls": 1, "flag_bits": 0, "exit_code": 0, "signal": 0, "traced": 1, "lost_events": 0,
             "clock_offset_ns": 0, "clock_error_ns": 0, "payload": np.nan, "wait_ns": 0, "state": 0,
-            "line": 0, "excerpt": 0}
+            "line": 0, "excerpt": 0, "waits_missed": 0, "between_ns": 0}
 TEXT = h5py.string_dtype()
 
 

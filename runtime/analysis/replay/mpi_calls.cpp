@@ -5,7 +5,6 @@ namespace rankscope::analysis {
 namespace {
 
 constexpr std::int64_t kRoundingNs = 2;
-constexpr std::int64_t kShortestSleepNs = 50'000;
 constexpr std::size_t kMaxLetters = std::size_t{1} << 18, kMaxPosts = std::size_t{1} << 20;
 constexpr std::size_t kMaxRequests = 256, kMostLettersProbed = 64;
 
@@ -171,14 +170,12 @@ void Replay::depend_on_requests(Track& thread, Dependences& dependences) {
 
 // Between polls a rank may be working, unless it can only be spinning, or has had time to sleep.
 bool Replay::is_idle(const Streak& streak, std::int32_t rank, std::int64_t until_ns) const {
-  constexpr std::int64_t kFewestSleeps = 3;
   if (until_ns - streak.last_end_ns > kLongestPollGapNs + kEndIsSeenWithinNs) return false;
   const std::int64_t span_ns = streak.last_end_ns - streak.start.time_ns;
   const std::int64_t between_ns = span_ns - streak.inside_ns;
   const double running_ns = span_ns * setting_.roles[rank].running_share;
   if (is_spinning(running_ns, streak.inside_ns, streak.calls)) return true;
-  return streak.calls >= kFewestSleeps && between_ns / streak.calls >= kShortestSleepNs &&
-         between_ns / 2 <= ranks_[rank].asleep_ns;
+  return may_be_sleeping(between_ns, streak.calls) && between_ns / 2 <= ranks_[rank].asleep_ns;
 }
 
 void Replay::finish_mpi_call(Track& thread) {
@@ -224,7 +221,7 @@ void Replay::finish_mpi_call(Track& thread) {
     const std::int64_t between_ns = call.end_ns - start_ns - streak.inside_ns;
     RankState& rank = ranks_[thread.rank];
     rank.standing.polling_ns += is_main(thread) ? between_ns : 0;
-    rank.asleep_ns -= between_ns / streak.calls >= kShortestSleepNs ? between_ns : 0;
+    rank.asleep_ns -= may_be_sleeping(between_ns, streak.calls) ? between_ns : 0;
     pieces_[pieces_.find({thread.rank, call.phase})].time_ns -= between_ns;
     resume(thread, dependences, streak.start);
   } else if (setting_.roles[thread.rank].serves && had_sent && has_received) {

@@ -1,0 +1,1 @@
+rankscope_unit_test(tally rankscope_tally)
