@@ -34,19 +34,25 @@ Tally::Tally(const spool::Catalog& catalog, bool has_parent, std::int64_t from_n
   learn_catalog();
 }
 
-void Tally::queue(Work work) {
+bool Tally::queue(Work work) {
   const std::int64_t bytes = std::ssize(work.bytes);
-  if (bytes > 0 && queued_bytes_ + bytes > kMaxQueuedBytes) {
-    missed_ += work.events;  // A parcel's members are counted by their own nodes.
-    return;
-  }
+  if (bytes > 0 && queued_bytes_ + bytes > kMaxQueuedBytes) return false;
   queued_bytes_ += bytes;
   queue_.push_back(std::move(work));
+  return true;
 }
 
 void Tally::add_block(std::string_view frames, std::int64_t events) {
-  bytes_since_cut_ += std::ssize(frames);
-  queue({Work::Kind::kBlock, std::string(frames), events});
+  if (bytes_to_skip_ > 0) {
+    bytes_to_skip_ -= std::ssize(frames);
+  } else if (queue({Work::Kind::kBlock, std::string(frames), events})) {
+    bytes_since_cut_ += std::ssize(frames);
+    return;
+  } else {
+    // Scattered blocks would match little. Ever longer pauses soon make a hopeless tally cheap.
+    bytes_to_skip_ = pause_bytes_ = std::max(2 * pause_bytes_, kMaxQueuedBytes);
+  }
+  missed_ += events;
 }
 
 void Tally::cut() {

@@ -22,7 +22,8 @@ class Tally {
   // Every event that ends after `from_ns` must be given to it. The catalog may go on growing.
   Tally(const spool::Catalog& catalog, bool has_parent, std::int64_t from_ns);
 
-  // These three only queue work. What does not fit in the queue is counted as missed.
+  // These three only queue work. Events that do not fit in the queue are counted as missed, and so
+  // are the members of a parcel, by their own nodes.
   void add_block(std::string_view frames, std::int64_t events);
   void cut();
   void add_parcel(int link, std::string packed);
@@ -57,7 +58,7 @@ class Tally {
   };
 
   static Name describe(const NameRow& row);
-  void queue(Work work);
+  bool queue(Work work);
   void learn_catalog();
   void read_block(const Work& block);
   void add_range(const spool::Event& event);
@@ -76,7 +77,7 @@ class Tally {
   std::int64_t from_ns_, missed_ = 0;
 
   std::deque<Work> queue_;
-  std::int64_t queued_bytes_ = 0, bytes_since_cut_ = 0;
+  std::int64_t queued_bytes_ = 0, bytes_since_cut_ = 0, bytes_to_skip_ = 0, pause_bytes_ = 0;
   std::vector<std::int32_t> unsettled_;  // tracks, whose batch has just been cut
   bool has_cut_ = false;                 // since parcels last went up
 

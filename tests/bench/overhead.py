@@ -24,15 +24,19 @@ import harness  # noqa: E402
 from harness import LIBRARIES, PROGRAMS, Profile, mpirun, run  # noqa: E402
 from mpis import write_hpcc_input  # noqa: E402
 from sampled import agents, cpu_ns  # noqa: E402
+from tallies import BOTH  # noqa: E402
 from turns import SPINNING, Job, lammps_loop_seconds, take_turns  # noqa: E402
 
 NONE, FLOOR, RANKSCOPE, EZTRACE = "no tool", "floor", "rankscope", "EZTrace"
+# rankscope as it runs late in a long job, with its tally of waits.
+TALLY = "tally"
+OPTIONS = {RANKSCOPE: [], TALLY: ["--max-size", BOTH]}
 
-# 256 atoms, so that a step is short and MPI is called about 13 times in it.
+# With 256 atoms a step is short, and MPI is called about 13 times in it.
 LAMMPS_INPUT = """
 units lj
 lattice fcc 0.8442
-region box block 0 4 0 4 0 4
+region box block 0 {cells} 0 {cells} 0 {cells}
 create_box 1 box
 create_atoms 1 box
 mass 1 1.0
@@ -92,11 +96,12 @@ class Lammps:
     tools = (NONE, RANKSCOPE, EZTRACE)
     unit, ranks = "ms", 2
 
-    def __init__(self, steps):
-        self.steps, self.title = steps, f"LAMMPS, 256 atoms, {steps} steps"
+    def __init__(self, steps, cells=4):
+        self.steps, self.cells = steps, cells
+        self.title = f"LAMMPS, {4 * cells**3} atoms, {steps} steps"
 
     def prepare(self, folder):
-        (folder / "in.lj").write_text(LAMMPS_INPUT.format(steps=self.steps))
+        (folder / "in.lj").write_text(LAMMPS_INPUT.format(steps=self.steps, cells=self.cells))
         return ["lmp", "-log", "none", "-in", "in.lj"]
 
     def measure(self, job):
@@ -125,15 +130,18 @@ def prepare_job(workload, tool, folder):
     program, *arguments = workload.prepare(folder)
     in_each_rank = {EZTRACE: ["eztrace", "-t", "openmpi"],
                     FLOOR: ["env", f"LD_PRELOAD={LIBRARIES / 'liboverhead_floor.so'}"]}
-    around = [harness.RANKSCOPE, "run", "-o", "profile.h5", "--"] if tool == RANKSCOPE else []
+    around = []
+    if tool in OPTIONS:
+        around = [harness.RANKSCOPE, "run", *OPTIONS[tool], "-o", "profile.h5", "--"]
     launch = mpirun(workload.ranks, *in_each_rank.get(tool, []), shutil.which(program), *arguments)
     return Job([*around, *launch], folder, SPINNING)
 
 
 def measure(workload, tool, job):
-    if tool == RANKSCOPE:
+    if tool in OPTIONS:
         result = Profile(job.cwd / "profile.h5")
         calls = check_profile(workload, result)
+        assert result.table("nodes")["waits_missed"].sum() == 0
         return {**workload.measure(job), "calls": calls, "file": result.path.stat().st_size / calls}
     if tool == FLOOR:
         assert f"floor recorded {len(workload.functions) * workload.count}\n" in job.output
@@ -161,10 +169,10 @@ def report(workload, samples):
     print(f"  file: {median_with_bounds(samples[RANKSCOPE]['file'], 2)} bytes a call\n", flush=True)
 
 
-def agent_cost(workload):
+def agent_cost(workload, tool=RANKSCOPE):
     """The agent's CPU time for an event, in the middle three fifths of a run of its own."""
     with tempfile.TemporaryDirectory() as scratch:
-        job = prepare_job(workload, RANKSCOPE, Path(scratch, RANKSCOPE))
+        job = prepare_job(workload, tool, Path(scratch, tool))
         others, readings = agents(), []
         with subprocess.Popen(job.command, cwd=job.cwd, env=job.env, stdout=subprocess.DEVNULL,
                               stderr=subprocess.DEVNULL) as process:
@@ -204,9 +212,21 @@ def report_agent(null, workloads, rounds):
               f"{median_with_bounds(np.divide(values, floors), 2)} times the floor's", flush=True)
 
 
+def report_tally(workload, rounds):
+    ratios, added, rates = [], [], []
+    for _ in range(rounds):
+        times = take_round(workload, (RANKSCOPE, TALLY))
+        ratios.append(times[TALLY]["time"] / times[RANKSCOPE]["time"])
+        rates.append(1000 * times[TALLY]["calls"] / times[TALLY]["time"])
+        added.append(agent_cost(workload, TALLY) - agent_cost(workload))
+    print(f"The tally of waits, in {workload.title}, at {np.median(rates):,.0f} calls a second: "
+          f"{median_with_bounds(added, 1)} ns more for an event, and "
+          f"{median_with_bounds(ratios)} times as long a run", flush=True)
+
+
 def main():
     usual_rounds = {"null": 45, "crowded": 11, "pingpong": 11, "hpcc": 15, "lammps": 15,
-                    "agent": 35}
+                    "agent": 35, "tally": 15}
     arguments = read_arguments(__doc__, usual_rounds, takes_rounds=True)
     scale = 20 if arguments.quick else 1
     cores = len(os.sched_getaffinity(0))
@@ -230,6 +250,10 @@ def main():
         if part == "agent":
             longer = (pingpong(3_000_000 // scale), Lammps(50_000 // scale))
             report_agent(workloads["null"], longer, rounds)
+            continue
+        if part == "tally":
+            # With fewer atoms it would be held to its share of time, and catch up at the end.
+            report_tally(Lammps(10_000 // min(scale, 4), cells=8), rounds)
             continue
         workload = workloads[part]
         tools = [tool for tool in workload.tools if tool != EZTRACE or has_eztrace]

@@ -116,9 +116,8 @@ def test_a_rank_that_was_slow_only_in_the_lost_middle_still_shows(tmp_path):
         2, SCENARIO, "flood=500000", "1@sleep=3000", "allreduce=1", "flood=1000000"),
         options=["--max-size=1M"])
     finding, = report(result.path)["findings"]
-    # An excerpt may happen to hold both ends of the wait.
-    is_seen = "MPI_Allreduce" in result.calls(1)
-    assert finding["ranks"] == [1] and (is_seen or finding["kind"] == "imbalance")
+    assert (finding["kind"], finding["ranks"]) == ("late-arrival", [1])
+    assert finding["saving_ns"] == pytest.approx(3e9, rel=0.1)
 
 
 def crowded(tmp_path, ranks, *arguments):
