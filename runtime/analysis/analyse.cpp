@@ -220,8 +220,8 @@ Report analyse(const Profile& profile, const std::vector<Change>& what_if,
   if (excerpts > 0) add_recurring_losses(profile, report, std::move(in_excerpts), measured.losses);
   if (has_thinned_tally(profile, report)) {
     const RunWaits waits(setting, std::move(measured.waits_before_tally));
-    report.whole_run_waits = waits.describe(report.notes);
-    if (worlds.analysed().empty()) waits.judge(report, measured.losses);
+    report.whole_run_waits = waits.describe(report);
+    if (report.whole_run_waits && worlds.analysed().empty()) waits.judge(report, measured.losses);
   }
   std::vector<Finding> findings = state_savings(profile, std::move(measured.losses));
 

@@ -79,11 +79,16 @@ void RunWaits::keep_losses_only() {
   });
 }
 
-WholeRunWaits RunWaits::describe(const std::vector<Note>& notes) const {
+std::optional<WholeRunWaits> RunWaits::describe(const Report& report) const {
   WholeRunWaits waits{
-      .is_lower_bound = std::ranges::count(notes, NoteCode("waits-missed").text(), &Note::code) > 0,
+      .is_lower_bound =
+          std::ranges::count(report.notes, NoteCode("waits-missed").text(), &Note::code) > 0,
       .waited_ns = waited_ns_,
       .caused_ns = caused_ns_};
+  std::int64_t kept_ns = 0;
+  for (const RankSummary& rank : report.ranks) kept_ns = saturating_sum(kept_ns, rank.caused_ns);
+  if (waits.is_lower_bound && total_ns_ <= kept_ns) return std::nullopt;
+
   std::map<std::tuple<std::int32_t, std::string, std::int32_t>, WholeRunWaits::Cause> sums;
   for (const WaitRow& row : rows_) {
     const std::int32_t rank = profile_.ranks.has(row.cause) ? row.cause : kNone;

@@ -2,6 +2,7 @@
 // their tally, and the tally's from then on.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "runtime/analysis/findings.hpp"
@@ -13,7 +14,8 @@ class RunWaits {
   // `early` are from Waits::before_tally().
   RunWaits(const Setting& setting, std::vector<WaitRow> early);
 
-  [[nodiscard]] WholeRunWaits describe(const std::vector<Note>& notes) const;
+  // Nothing if the tally has missed so much that the timeline shows more.
+  [[nodiscard]] std::optional<WholeRunWaits> describe(const Report& report) const;
   // Holds the late ranks in `losses` against the whole run, and adds those that it alone shows.
   void judge(const Report& report, std::vector<Loss>& losses) const;
 

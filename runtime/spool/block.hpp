@@ -55,13 +55,15 @@ struct Block {
 
 // Replaces `rows` with those of a block's frames. Throws Damaged.
 template <typename Row>
-void unpack_block(std::string_view frames, std::vector<Row>& rows) {
+void unpack_block(std::string_view frames, std::vector<Row>& rows,
+                  const SeriesFilter& is_wanted = {}) {
   rows.clear();
   Decoder<Row> decoder(frames);
   while (!decoder.done()) rows.push_back(decoder.next());
   if constexpr (std::is_same_v<Row, Event>) {
     frames.remove_prefix(decoder.packed_bytes());
-    if (!frames.empty()) unpack_strands(take_frame(frames, kMaxStrandBytes), rows, kMaxBlockRows);
+    if (frames.empty() || (is_wanted && std::ranges::none_of(rows, is_wanted))) return;
+    unpack_strands(take_frame(frames, kMaxStrandBytes), rows, kMaxBlockRows, is_wanted);
   }
 }
 

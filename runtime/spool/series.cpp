@@ -102,6 +102,12 @@ void unpack_column(std::string_view& frame, Column& column, std::size_t count) {
   }
 }
 
+void skip_column(std::string_view& frame, std::size_t count) {
+  take_value<std::uint32_t>(frame);
+  const std::size_t lane_bits = take_value<std::uint8_t>(frame) * ((count + kLanes - 1) / kLanes);
+  take_bytes(frame, (lane_bits + kLaneBits - 1) / kLaneBits * sizeof(Lanes));
+}
+
 }  // namespace
 
 void Strand::advance(Event& event, std::size_t index) const {
@@ -127,7 +133,8 @@ char* Strand::pack(char* out, std::uint32_t row) {
   return out;
 }
 
-void unpack_strands(std::string_view frame, std::vector<Event>& rows, std::size_t limit) {
+void unpack_strands(std::string_view frame, std::vector<Event>& rows, std::size_t limit,
+                    const SeriesFilter& is_wanted) {
   const std::size_t first_rows = rows.size();
   for (Strand strand; !frame.empty();) {
     const auto row = take_value<std::uint32_t>(frame);
@@ -136,6 +143,11 @@ void unpack_strands(std::string_view frame, std::vector<Event>& rows, std::size_
     if (row >= first_rows || strand.numbering > Numbering::kReceive ||
         strand.events > Strand::kMaxEvents || rows.size() + strand.events > limit) {
       throw Damaged("a strand makes no sense");
+    }
+    if (is_wanted && !is_wanted(rows[row])) {
+      for (int step = 0; step < Strand::steps_of(strand.numbering); ++step)
+        skip_column(frame, strand.events);
+      continue;
     }
     for (int step = 0; step < Strand::steps_of(strand.numbering); ++step)
       unpack_column(frame, strand.steps[step], strand.events);

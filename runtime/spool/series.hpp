@@ -11,6 +11,7 @@
 
 #include <array>
 #include <cstdint>
+#include <functional>
 #include <string_view>
 #include <vector>
 
@@ -74,8 +75,12 @@ struct Strand {
   alignas(16) std::array<std::array<std::int32_t, kMaxEvents>, kStepCount> steps{};
 };
 
+// Says by one event whether those of its series are worth unpacking. An empty one takes all.
+using SeriesFilter = std::function<bool(const Event&)>;
+
 // Appends the events of a frame of strands to the rows that they continue. Throws Damaged, also if
 // there would be more than `limit` rows.
-void unpack_strands(std::string_view frame, std::vector<Event>& rows, std::size_t limit);
+void unpack_strands(std::string_view frame, std::vector<Event>& rows, std::size_t limit,
+                    const SeriesFilter& is_wanted = {});
 
 }  // namespace rankscope::spool

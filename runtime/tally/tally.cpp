@@ -159,40 +159,52 @@ TrackCalls& Tally::track(std::int32_t row) {
   return *tracks_[row];
 }
 
+bool Tally::is_wanted(const Event& event) const {
+  if (event.name < 0 || (event.flags & spool::kUnfinished) != 0) return false;
+  const Name& name = names_[event.name];
+  switch (name.use) {
+    case Name::Use::kNone:
+      return false;
+    case Name::Use::kMpi:
+      return event.role != spool::MessageRole::kNeither || name.flow != Flow::kNone ||
+             (name.traits != 0 && !(name.mpi.role == "send" && event.peer == kProcNull));
+    case Name::Use::kRange:
+      return event.track < std::ssize(tracks_) && tracks_[event.track] &&
+             tracks_[event.track]->has_seen(Call::kPolls);
+    case Name::Use::kLaunch:
+      return knows_nccl_;
+    default:
+      return true;
+  }
+}
+
 void Tally::read_block(const Work& block) {
-  while (names_.size() < catalog_.names.size())
+  while (names_.size() < catalog_.names.size()) {
     names_.push_back(describe(catalog_.names[names_.size()]));
-  spool::unpack_block(block.bytes, block_);
+    knows_nccl_ = knows_nccl_ || names_.back().use == Name::Use::kNcclCall;
+  }
+  spool::unpack_block(block.bytes, block_, [this](const Event& event) { return is_wanted(event); });
   for (const Event& event : block_) {
-    if (event.name < 0 || (event.flags & spool::kUnfinished) != 0) continue;
+    if (!is_wanted(event)) continue;
     const Name& name = names_[event.name];
     if (name.use == Name::Use::kMpi) {
       add_mpi_event(event, name);
     } else if (name.use == Name::Use::kRange) {
-      add_range(event);
-    } else if (name.use != Name::Use::kNone) {
+      track(event.track)
+          .add({.start_ns = event.start_ns,
+                .end_ns = event.start_ns + event.duration_ns,
+                .traits = Call::kIsRange});
+    } else {
       gpu_events_.push_back(event);
     }
   }
 }
 
-void Tally::add_range(const Event& event) {
-  TrackCalls* calls = event.track < std::ssize(tracks_) ? tracks_[event.track].get() : nullptr;
-  if (calls == nullptr || !calls->has_seen(Call::kPolls)) return;
-  calls->add({.start_ns = event.start_ns,
-              .end_ns = event.start_ns + event.duration_ns,
-              .traits = Call::kIsRange});
-}
-
 void Tally::add_mpi_event(const Event& event, const Name& name) {
-  const bool is_call = (event.flags & spool::kMessageOnly) == 0;
   if (event.role != spool::MessageRole::kNeither) add_message(event, name);
-  if (is_call && name.flow != Flow::kNone) add_collective(event, name);
-  const bool may_wait = name.traits != 0 || name.flow != Flow::kNone;
-  if (!is_call || !may_wait || name.mpi.leaves_request ||
-      (name.mpi.role == "send" && event.peer == kProcNull)) {
-    return;
-  }
+  if ((event.flags & spool::kMessageOnly) != 0) return;
+  if (name.flow != Flow::kNone) add_collective(event, name);
+  if (name.mpi.leaves_request) return;
   // Only a poll that found something has a place in the code.
   const bool found_nothing = name.mpi.role == "poll" && (event.flags & spool::kHasSite) == 0;
   track(event.track)

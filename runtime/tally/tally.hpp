@@ -60,8 +60,8 @@ class Tally {
   static Name describe(const NameRow& row);
   bool queue(Work work);
   void learn_catalog();
+  [[nodiscard]] bool is_wanted(const spool::Event& event) const;
   void read_block(const Work& block);
-  void add_range(const spool::Event& event);
   void add_mpi_event(const spool::Event& event, const Name& name);
   void add_message(const spool::Event& event, const Name& name);
   void add_collective(const spool::Event& event, const Name& name);
@@ -82,6 +82,7 @@ class Tally {
   bool has_cut_ = false;                 // since parcels last went up
 
   std::vector<Name> names_;
+  bool knows_nccl_ = false;
   std::vector<std::int32_t> ranks_here_;   // ascending
   std::vector<std::size_t> told_members_;  // by communicator
   std::vector<spool::Event> block_, gpu_events_;

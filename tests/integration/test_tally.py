@@ -66,6 +66,13 @@ def test_kernels_are_tallied_or_counted_as_missed(tmp_path, communicate, steps_w
     assert counted == missed
 
 
+def test_series_that_are_skipped_leave_the_others_whole(tmp_path):
+    result, _ = profile(tmp_path, *mpirun(2, SCENARIO, "rounds=3000,0"),
+                        options=["--max-size", BOTH])
+    tallied, replayed, missed = tallied_and_replayed(result)
+    assert tallied == replayed and min(tallied) > 0 and missed == 0
+
+
 def test_a_stall_between_the_excerpts_has_its_rank_length_and_time(tmp_path):
     result, output = profile(
         tmp_path, *mpirun(2, SCENARIO, "rounds=1500,0", "1@sleep=2000", "rounds=1500,0"),
@@ -155,6 +162,14 @@ def test_waits_before_the_tally_come_from_the_timeline_and_none_count_twice(tmp_
     assert (waits["waited_ns"], waits["caused_ns"]) == ([59 * S, 0], [0, 59 * S])
     assert [(it["rank"], it["max_ns"], it["max_start_ns"]) for it in waits["causes"]] == [
         (1, 2 * S, S)]
+
+
+def test_a_tally_that_missed_more_than_the_timeline_is_left_out(tmp_path):
+    def plant(planted):
+        planted.collective("MPI_Allreduce", [981 * S, 986 * S], 987 * S)
+
+    assert thinned(tmp_path, {(0, 1): 2}, ranks=2, missed=True, plant=plant)[
+        "whole_run_waits"] is None
 
 
 def test_a_thread_that_listens_is_no_loss(tmp_path):
