@@ -92,11 +92,13 @@ def test_a_run_ten_times_longer_ends_with_the_same_spool_and_memory(tmp_path):
         result, output = profile(tmp_path, "sh", "-c", script,
                                  options=["--max-size=2M", "--spool-dir", tmp_path])
         spool, *memory = output.stdout.splitlines()
-        return (int(spool.split()[0]), max(int(line.split()[1]) for line in memory),
-                len(result.table("timeline")))
+        return (int(spool.split()[0]), len(result.table("timeline")),
+                max(int(line.split()[1]) for line in memory))
 
-    short, long = at_the_end(2_000_000), at_the_end(20_000_000)
+    (*short, short_kib), (*long, long_kib) = at_the_end(6_000_000), at_the_end(60_000_000)
     assert long == pytest.approx(short, rel=0.25) and long[0] <= 2 << 20
+    # Two runs of one length can differ by half of this, with the heap's layout.
+    assert long_kib - short_kib < 1024
 
 
 @pytest.mark.skipif(not shutil.which("systemd-tmpfiles"), reason="needs systemd-tmpfiles")
