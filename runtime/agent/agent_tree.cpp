@@ -9,6 +9,7 @@ namespace rankscope::agent {
 namespace {
 
 constexpr int kParent = Links::kParent;
+constexpr std::size_t kMostUnsentBytes = 16 << 20;
 constexpr const char* kWhyAbsent =
     "the plugin may be missing there, the output folder not shared, or UCX unable to connect";
 
@@ -98,7 +99,9 @@ void AgentTree::send_parcels(const std::vector<std::pair<int, std::string>>& par
   for (const auto& [index, link] : links_->all()) {
     if (told_of_tally_.insert(index).second) links_->send(index, ipc::TallyParcel());
   }
-  for (const auto& [index, packed] : parcels) links_->send(index, ipc::TallyParcel{packed});
+  for (const auto& [index, packed] : parcels) {
+    if (Transport::unsent_bytes() < kMostUnsentBytes) links_->send(index, ipc::TallyParcel{packed});
+  }
 }
 
 bool AgentTree::hears_parent() const {

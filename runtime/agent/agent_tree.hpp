@@ -31,7 +31,8 @@ class AgentTree {
   void pass_down(const ipc::Query& query);
   void cancel_tasks();
   void report_progress();
-  // Sends each over its link, and an empty one to every neighbour that has had none yet.
+  // Sends each over its link, and an empty one to every neighbour that has had none yet. While
+  // the network is backed up, they are dropped.
   void send_parcels(const std::vector<std::pair<int, std::string>>& parcels);
   [[nodiscard]] bool hears_parent() const;
 

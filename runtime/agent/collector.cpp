@@ -15,6 +15,7 @@ namespace {
 
 constexpr std::int64_t kPassPeriodNs = 250'000'000;
 constexpr std::int64_t kCheckpointPeriodNs = 5'000'000'000;
+constexpr std::int64_t kMaxParcelBytes = 16 << 20;
 
 drain::Recording& described(drain::Recording& recording, const AgentConfig& config,
                             const placement::Topology& topology) {
@@ -54,14 +55,16 @@ Collector::Collector(Loop& loop, const AgentConfig& config, const drain::Session
                  });
 }
 
-void Collector::post(Job job) {
+void Collector::enqueue(Job job) {
   if (!session_) return;
   if (!thread_.joinable()) return job(*session_, *recording_);
-  {
-    const std::scoped_lock lock(jobs_mutex_);
-    jobs_.push_back(std::move(job));
-  }
-  folder_.ring_doorbell();
+  const std::scoped_lock lock(jobs_mutex_);
+  jobs_.push_back(std::move(job));
+}
+
+void Collector::post(Job job) {
+  enqueue(std::move(job));
+  if (thread_.joinable()) folder_.ring_doorbell();
 }
 
 void Collector::note(NoteCode code, const std::string& text) {
@@ -77,7 +80,12 @@ void Collector::answer(const Snapshots::Request& request) {
 }
 
 void Collector::take_parcel(int link, std::string parcel) {
-  post([this, link, parcel = std::move(parcel)](drain::Session&, drain::Recording&) {
+  const std::int64_t bytes = std::ssize(parcel);
+  // The members of a parcel that is dropped stay open, and are counted as missed.
+  if (parcel_bytes_ + bytes > kMaxParcelBytes) return;
+  parcel_bytes_ += bytes;
+  enqueue([this, link, bytes, parcel = std::move(parcel)](drain::Session&, drain::Recording&) {
+    parcel_bytes_ -= bytes;
     waits_->receive(link, parcel);
   });
 }

@@ -53,6 +53,7 @@ class Collector {
  private:
   void run(const placement::CpuSet& step_cpus, const sampling::GpuChoice& own_gpus);
   void wait_for_pass(std::uint32_t rings, std::int64_t latest_ns, std::int64_t poll_ns);
+  void enqueue(Job job);  // as post(), but it waits for the next pass
   void run_jobs();
   void enforce_limits(std::int64_t now_ns);
 
@@ -78,6 +79,7 @@ class Collector {
   bool has_ended_ = false;
   std::mutex jobs_mutex_;
   std::vector<Job> jobs_;
+  std::atomic<std::int64_t> parcel_bytes_ = 0;  // in `jobs_`
 };
 
 }  // namespace rankscope::agent

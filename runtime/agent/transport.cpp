@@ -123,12 +123,13 @@ void Transport::send(const Peer& peer, const ipc::Fields& message) {
                           .flags = UCP_AM_SEND_FLAG_EAGER,
                           .user_data = bytes.get()};
   how.cb.send = [](void* request, ucs_status_t /*status*/, void* sent) {
-    delete static_cast<std::string*>(sent);
+    const std::unique_ptr<std::string> done(static_cast<std::string*>(sent));
+    unsent_bytes_ -= done->size();
     ucp_request_free(request);
   };
   const ucs_status_ptr_t request =
       ucp_am_send_nbx(peer.endpoint, kMessageId, nullptr, 0, bytes->data(), bytes->size(), &how);
-  if (UCS_PTR_IS_PTR(request)) static_cast<void>(bytes.release());
+  if (UCS_PTR_IS_PTR(request)) unsent_bytes_ += bytes.release()->size();
 }
 
 }  // namespace rankscope::agent

@@ -41,6 +41,8 @@ class Transport {
   std::optional<Peer> connect(const std::string& interface, const std::string& address);
 
   static void send(const Peer& peer, const ipc::Fields& message);
+  // What has been sent but is still held here, as it is when a peer has stopped.
+  static std::size_t unsent_bytes() { return unsent_bytes_; }
 
  private:
   struct Worker {
@@ -51,6 +53,8 @@ class Transport {
 
   Worker& worker_on(const std::string& interface);
   bool progress();
+
+  static inline std::size_t unsent_bytes_ = 0;
 
   Loop& loop_;
   Handlers handlers_;

@@ -70,10 +70,8 @@ std::int64_t Tally::offset_ns() const {
 
 void Tally::step() {
   if (!unsettled_.empty()) {
-    TrackCalls& calls = *tracks_[unsettled_.back()];
+    tracks_[unsettled_.back()]->settle(kMaxHeldCalls / busy_tracks_, sums_);
     unsettled_.pop_back();
-    calls.end_batch();
-    calls.settle(kMaxHeldCalls / tracks_in_use_, sums_);
     return;
   }
   const Work work = std::move(queue_.front());
@@ -87,8 +85,9 @@ void Tally::step() {
     learn_catalog();
     add_gpu_events();
     for (std::int32_t row = 0; row < std::ssize(tracks_); ++row) {
-      if (tracks_[row] && tracks_[row]->has_news()) unsettled_.push_back(row);
+      if (tracks_[row] && !tracks_[row]->is_settled()) unsettled_.push_back(row);
     }
+    busy_tracks_ = unsettled_.size();
     has_cut_ = true;
   }
 }
@@ -154,7 +153,6 @@ TrackCalls& Tally::track(std::int32_t row) {
   if (!tracks_[row]) {
     const ProcessRow& process = catalog_.processes[catalog_.tracks[row].process];
     tracks_[row] = std::make_unique<TrackCalls>(row, process.rank, from_ns_);
-    ++tracks_in_use_;
   }
   return *tracks_[row];
 }

@@ -88,7 +88,7 @@ class Tally {
   std::vector<spool::Event> block_, gpu_events_;
   matching::NcclLaunches launches_;
   std::vector<std::unique_ptr<TrackCalls>> tracks_;
-  std::size_t tracks_in_use_ = 0;
+  std::size_t busy_tracks_ = 0;  // at the last cut
   Rounds rounds_;
   Sums sums_;
 };

@@ -87,7 +87,6 @@ bool TrackCalls::joins_streak(Call& call) {
 }
 
 void TrackCalls::end_batch() {
-  if (filling_.calls.empty() && filling_.open == 0) return;
   std::vector<Call>& calls = filling_.calls;
   std::ranges::stable_sort(calls, {}, &Call::end_ns);
   std::size_t kept = 0;
@@ -95,6 +94,7 @@ void TrackCalls::end_batch() {
     if (!joins_streak(call)) calls[kept++] = call;
   }
   calls.resize(kept);
+  if (kept < calls.capacity() / 2) calls.shrink_to_fit();
   held_calls_ += kept;
   filling_.earlier_end_ns = latest_ns_;
   if (kept > 0) latest_ns_ = std::max(latest_ns_, calls.back().end_ns);
@@ -126,7 +126,7 @@ void TrackCalls::apply(const Notice& notice, Call& call) {
   call.traits = is_sure ? call.traits | Call::kLikelyIsSure : call.traits & ~Call::kLikelyIsSure;
 }
 
-void TrackCalls::settle(std::size_t most_calls, Sums& sums) {
+void TrackCalls::deliver_notices() {
   std::erase_if(notices_, [&](const Notice& notice) {
     if (notice.at_ns > latest_ns_) return false;  // Its call is still to come.
     if (Call* call = call_at(notice.at_ns)) {
@@ -140,11 +140,21 @@ void TrackCalls::settle(std::size_t most_calls, Sums& sums) {
   // A thread that no longer blocks has no use for them, and one that does needs only the latest.
   if (notices_.size() > kMostEarlyNotices)
     notices_.erase(notices_.begin(), notices_.end() - kMostEarlyNotices);
+}
 
-  // The newest stays for the receives that follow a probe.
-  while (batches_.size() > 1 && (batches_.front().open == 0 || held_calls_ > most_calls ||
-                                 batches_.size() > kMostBatches)) {
+void TrackCalls::settle(std::size_t most_calls, Sums& sums) {
+  const bool is_idle = filling_.is_empty();
+  if (!is_idle) end_batch();
+  deliver_notices();
+  if (is_idle) notices_.shrink_to_fit();
+
+  while (!batches_.empty()) {
     const std::vector<Call>& calls = batches_.front().calls;
+    // The newest calls may still be joined by receives that were held back, or that follow a probe.
+    const bool is_fresh =
+        batches_.size() == 1 && (!is_idle || (!calls.empty() && calls.back().has(Call::kProbes)));
+    const bool fits = held_calls_ <= most_calls && batches_.size() <= kMostBatches;
+    if (fits && (is_fresh || batches_.front().open > 0)) return;
     for (const Call& call : calls) add_wait(call, sums);
     if (!calls.empty()) forgotten_ns_ = calls.back().end_ns;
     held_calls_ -= calls.size();

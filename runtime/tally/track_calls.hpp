@@ -57,16 +57,15 @@ class TrackCalls {
   // Counts a member in the batch that is being filled, and gives the number for `Member::batch`.
   std::uint32_t add_member();
   void close(const Member& member, const Outcome& outcome);
-  void end_batch();
 
-  // Gives each release to its call. Then adds to `sums` and forgets the batches that can get no
-  // more, and those that do not fit in `most_calls`.
+  // Ends the batch, and gives each release to its call. Then adds to `sums` and forgets the batches
+  // that can get no more, and those that do not fit in `most_calls`.
   void settle(std::size_t most_calls, Sums& sums);
   // Adds the calls that it still holds.
   void add_held(Sums& sums) const;
 
-  [[nodiscard]] bool has_news() const {
-    return !notices_.empty() || !filling_.calls.empty() || filling_.open > 0;
+  [[nodiscard]] bool is_settled() const {
+    return notices_.empty() && batches_.empty() && filling_.is_empty();
   }
   // Releases that came after their calls were forgotten, and members whose rounds were given up.
   [[nodiscard]] std::int64_t missed() const { return missed_; }
@@ -79,6 +78,8 @@ class TrackCalls {
     std::int64_t open = 0;    // members whose rounds are open
     // Of all earlier batches. A receive whose number was not known at once may have ended sooner.
     std::int64_t earlier_end_ns = kNever;
+
+    [[nodiscard]] bool is_empty() const { return calls.empty() && open == 0; }
   };
   // A release, for whichever call was in progress at `at_ns`.
   struct Notice {
@@ -95,6 +96,8 @@ class TrackCalls {
   void notify(Notice::How how, std::int64_t at_ns, const Release& release);
   void close_receive(const Member& member, std::int64_t sent_ns);
   bool joins_streak(Call& call);
+  void end_batch();
+  void deliver_notices();
   Call* call_at(std::int64_t time_ns);
   static void apply(const Notice& notice, Call& call);
   void add_wait(const Call& call, Sums& sums) const;

@@ -246,6 +246,22 @@ TEST(Tally, ACallThatMayHaveWaitedForAnUnknownRankIsCounted) {
   EXPECT_EQ(job.missed(), 1);
 }
 
+TEST(Tally, ALongStallLosesNothingThoughTheOtherRanksGoOn) {
+  Job job(2);
+  constexpr int kCuts = 1000;
+  job.transfer(0, 2, kSend, 0, 5 * kMs, 5 * kMs + 1);
+  for (int cut = 0; cut < kCuts; ++cut) {
+    const std::int64_t base_ns = (cut + 10) * kMs;
+    job.transfer(0, 1, kSend, cut, base_ns + 30, base_ns + 31);
+    job.transfer(1, 0, kRecv, cut, base_ns, base_ns + 40);
+    job.exchange();
+  }
+  job.transfer(2, 0, kRecv, 0, kMs, 2000 * kMs);
+  job.exchange();
+  EXPECT_EQ(job.totals(), (Totals{{{1, 0}, 30 * kCuts}, {{2, 0}, 4 * kMs}}));
+  EXPECT_EQ(job.missed(), 0);
+}
+
 TEST(Tally, WhatItHasNoTimeToReadIsCounted) {
   Job job(1);
   const std::string frames(1 << 20, 'x');
