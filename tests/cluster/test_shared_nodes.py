@@ -44,7 +44,7 @@ def test_nodes_whose_clocks_differ_keep_the_same_excerpts(cluster):
 def test_a_node_that_will_be_thinned_has_the_others_begin_their_tally(cluster):
     profile = Step(cluster, "--profile-max-size=261M", SCENARIO, "1@flood=4000000", "allreduce=1",
                    "sleep=2000", "allreduce=1", "1@sleep=1000", "steps=1").finish().profile()
-    assert list(profile.table("nodes").eval("waits_from_ns > 0 and waits_missed == 0")) == [True] * 2
+    assert len(profile.table("nodes").query("waits_from_ns > 0 and waits_missed == 0")) == 2
     chief = profile.named("waits").sort_values("total_ns").iloc[-1]
     call = profile.named("timeline").query("rank == 0 and text == 'MPI_Sendrecv'").iloc[0]
     assert list(chief[["rank", "cause", "kind"]]) == [0, 1, "late-sender"]
