@@ -17,11 +17,16 @@ constexpr double kLeastCpuShare = 0.02, kMostCpuShare = 0.5;
 constexpr std::int64_t kIdlePeriodNs = kSecondNs / 4;
 constexpr double kSentBytesPerSecond = 32 << 20;
 
+// Otherwise the spool never sees some of the calls, or the user has asked for the end alone.
+bool keeps_whole_run(const options::Settings& settings) {
+  return settings.delay_ns == 0 && !settings.duration_ns && !settings.last_ns &&
+         settings.capture.trigger == options::Trigger::kNone && settings.ranks.is_all();
+}
+
 }  // namespace
 
 void WaitTally::begin() {
-  // Such a run asks for its end alone.
-  if (tally_ || config_.settings.last_ns) return;
+  if (tally_ || !keeps_whole_run(config_.settings)) return;
   os::log("the tally of waits begins");
   writer_.flush();
   const std::int64_t now_ns = cut_ns_ = updated_ns_ = wire::clock_ns();

@@ -54,7 +54,7 @@ struct Member {
   std::int32_t track = 0, peer = kNone;   // the peer of a collective is its root
   std::uint32_t batch = 0;
   Part part = Part::kNeedsAll;
-  bool leaves_request = false;
+  bool leaves_request = false, may_be_probed = false;
   std::int32_t rank = kNone;
 
   [[nodiscard]] bool needs_last() const {

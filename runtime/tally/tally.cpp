@@ -150,11 +150,12 @@ void Tally::learn_catalog() {
 
 TrackCalls& Tally::track(std::int32_t row) {
   if (row >= std::ssize(tracks_)) tracks_.resize(row + 1);
-  if (!tracks_[row]) {
-    const ProcessRow& process = catalog_.processes[catalog_.tracks[row].process];
-    tracks_[row] = std::make_unique<TrackCalls>(row, process.rank, from_ns_);
-  }
+  if (!tracks_[row]) tracks_[row] = std::make_unique<TrackCalls>(row, from_ns_);
   return *tracks_[row];
+}
+
+std::int32_t Tally::rank_of(std::int32_t track) const {
+  return catalog_.processes[catalog_.tracks[track].process].rank;
 }
 
 bool Tally::is_wanted(const Event& event) const {
@@ -167,8 +168,7 @@ bool Tally::is_wanted(const Event& event) const {
       return event.role != spool::MessageRole::kNeither || name.flow != Flow::kNone ||
              (name.traits != 0 && !(name.mpi.role == "send" && event.peer == kProcNull));
     case Name::Use::kRange:
-      return event.track < std::ssize(tracks_) && tracks_[event.track] &&
-             tracks_[event.track]->has_seen(Call::kPolls);
+      return (known_traits_ & Call::kPolls) != 0 && !catalog_.tracks[event.track].is_stream;
     case Name::Use::kLaunch:
       return knows_nccl_;
     default:
@@ -180,6 +180,7 @@ void Tally::read_block(const Work& block) {
   while (names_.size() < catalog_.names.size()) {
     names_.push_back(describe(catalog_.names[names_.size()]));
     knows_nccl_ = knows_nccl_ || names_.back().use == Name::Use::kNcclCall;
+    known_traits_ |= names_.back().traits;
   }
   spool::unpack_block(block.bytes, block_, [this](const Event& event) { return is_wanted(event); });
   for (const Event& event : block_) {
@@ -212,9 +213,8 @@ void Tally::add_mpi_event(const Event& event, const Name& name) {
 }
 
 void Tally::join(Member member, const Arrivals& arrival, bool stays) {
-  TrackCalls& calls = track(member.track);
-  member.batch = calls.add_member();
-  member.rank = calls.rank();
+  member.batch = track(member.track).add_member();
+  member.rank = rank_of(member.track);
   member.end_ns = std::max(member.end_ns, member.start_ns);
   rounds_.add(arrival, member, stays);
 }
@@ -222,11 +222,12 @@ void Tally::join(Member member, const Arrivals& arrival, bool stays) {
 void Tally::add_message(const Event& event, const Name& name) {
   if (event.peer < 0 || event.comm < 0) return;
   const bool sends = event.role == spool::MessageRole::kSend;
-  const std::int32_t rank = track(event.track).rank();
+  const std::int32_t rank = rank_of(event.track);
   const std::int64_t end_ns = sends ? event.start_ns + event.duration_ns : event.received_ns;
   const bool is_buffered = name.mpi.function == "Bsend";
   join({event.start_ns, is_buffered ? event.start_ns : end_ns, event.track, event.peer, 0,
-        sends ? Part::kSend : Part::kReceive, name.mpi.leaves_request && !is_buffered},
+        sends ? Part::kSend : Part::kReceive, name.mpi.leaves_request && !is_buffered,
+        (known_traits_ & Call::kProbes) != 0},
        {.key = hash_of(catalog_.comms[event.comm].id, sends ? rank : event.peer,
                        sends ? event.peer : rank, event.tag, event.message_index),
         .root_ns = sends ? event.start_ns : kNever,
@@ -239,7 +240,7 @@ void Tally::add_collective(const Event& event, const Name& name) {
   const std::int32_t comm =
       is_last ? catalog_.processes[catalog_.tracks[event.track].process].world : event.comm;
   if (comm < 0 || (event.sequence < 0 && !is_last)) return;
-  const bool is_root = event.peer == track(event.track).rank();
+  const bool is_root = event.peer == rank_of(event.track);
   const Part part = name.flow == Flow::kAllToAll || (name.flow == Flow::kToRoot && is_root)
                         ? Part::kNeedsAll
                     : name.flow == Flow::kFromRoot && !is_root ? Part::kNeedsRoot
@@ -254,7 +255,7 @@ void Tally::join_collective(const Member& member, std::int32_t row, std::int32_t
   join(member,
        {.key = hash_of(comm.id, sequence),
         .comm = comm.id,
-        .root_ns = member.peer == track(member.track).rank() ? member.start_ns : kNever,
+        .root_ns = member.peer == rank_of(member.track) ? member.start_ns : kNever,
         .expected = comm.member_count},
        std::ssize(comm.members) == comm.member_count);
 }

@@ -70,6 +70,7 @@ class Tally {
   void join(Member member, const Arrivals& arrival, bool stays);
   void join_collective(const Member& member, std::int32_t row, std::int32_t sequence);
   TrackCalls& track(std::int32_t row);
+  [[nodiscard]] std::int32_t rank_of(std::int32_t track) const;
   [[nodiscard]] std::int64_t offset_ns() const;
 
   const spool::Catalog& catalog_;
@@ -82,7 +83,9 @@ class Tally {
   bool has_cut_ = false;                 // since parcels last went up
 
   std::vector<Name> names_;
+  // Of all names so far. They spare a program the work for calls that it never makes.
   bool knows_nccl_ = false;
+  std::uint16_t known_traits_ = 0;
   std::vector<std::int32_t> ranks_here_;   // ascending
   std::vector<std::size_t> told_members_;  // by communicator
   std::vector<spool::Event> block_, gpu_events_;

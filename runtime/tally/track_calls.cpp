@@ -31,6 +31,7 @@ void TrackCalls::notify(Notice::How how, std::int64_t at_ns, const Release& rele
 void TrackCalls::close(const Member& member, const Outcome& outcome) {
   using How = Notice::How;
   using Part = Member::Part;
+  rank_ = member.rank;
   // For a batch that has been forgotten, this wraps round to a large number.
   const std::uint32_t age = member.batch - first_batch_;
   if (age <= batches_.size()) --(age == batches_.size() ? filling_ : batches_[age]).open;
@@ -57,7 +58,7 @@ void TrackCalls::close_receive(const Member& member, std::int64_t sent_ns) {
   const Release sent{sent_ns, member.peer, WaitKind::kLateSender};
   if (member.leaves_request || sent_ns > member.start_ns)
     notify(Notice::How::kReceived, member.end_ns, sent);
-  if (has_seen(Call::kProbes) && sent_ns <= member.start_ns)
+  if (member.may_be_probed && sent_ns <= member.start_ns)
     notify(Notice::How::kProbed, sent_ns, sent);
 }
 

@@ -45,15 +45,10 @@ struct Call {
 class TrackCalls {
  public:
   // Only time after `from_ns` counts.
-  TrackCalls(std::int32_t track, std::int32_t rank, std::int64_t from_ns)
-      : track_(track), rank_(rank), from_ns_(from_ns) {}
+  TrackCalls(std::int32_t track, std::int64_t from_ns) : track_(track), from_ns_(from_ns) {}
 
   // Calls come in batches, and in any order within one.
-  void add(const Call& call) {
-    filling_.calls.push_back(call);
-    traits_seen_ |= call.traits;
-  }
-  [[nodiscard]] bool has_seen(Call::Trait trait) const { return (traits_seen_ & trait) != 0; }
+  void add(const Call& call) { filling_.calls.push_back(call); }
   // Counts a member in the batch that is being filled, and gives the number for `Member::batch`.
   std::uint32_t add_member();
   void close(const Member& member, const Outcome& outcome);
@@ -69,8 +64,6 @@ class TrackCalls {
   }
   // Releases that came after their calls were forgotten, and members whose rounds were given up.
   [[nodiscard]] std::int64_t missed() const { return missed_; }
-
-  [[nodiscard]] std::int32_t rank() const { return rank_; }
 
  private:
   struct Batch {
@@ -102,7 +95,7 @@ class TrackCalls {
   static void apply(const Notice& notice, Call& call);
   void add_wait(const Call& call, Sums& sums) const;
 
-  std::int32_t track_, rank_;
+  std::int32_t track_, rank_ = kNone;
   std::int64_t from_ns_;
   std::deque<Batch> batches_;
   Batch filling_;
@@ -111,7 +104,6 @@ class TrackCalls {
   Streak streak_;
   std::size_t held_calls_ = 0;
   std::int64_t latest_ns_ = kNever, forgotten_ns_ = kNever, missed_ = 0;
-  std::uint16_t traits_seen_ = 0;
 };
 
 }  // namespace rankscope::tally

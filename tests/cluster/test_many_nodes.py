@@ -11,9 +11,9 @@ from tallies import BOTH, tallied_and_replayed
 def test_a_tree_of_agents_writes_one_complete_file(nodes):
     last = f"node{nodes}"
     with Cluster(nodes=nodes, clock_offsets={"node2": 300, last: 1000}) as cluster:
-        step = Step(cluster, f"--profile-max-size={BOTH}", SCENARIO, f"{nodes - 1}@sleep=500",
-                    "allreduce=10", "3@sleep=500", "steps=1", "say=ready", "await=go",
-                    nodes=nodes, tasks=nodes).wait_for_ranks(nodes)
+        step = Step(cluster, "--kill-on-bad-exit", f"--profile-max-size={BOTH}", SCENARIO,
+                    f"{nodes - 1}@sleep=500", "allreduce=10", "3@sleep=500", "steps=1",
+                    "say=ready", "await=go", nodes=nodes, tasks=nodes).wait_for_ranks(nodes)
 
         def first_agents_peers():
             sockets = cluster.root("ss", "-Htnp", node="node1").stdout.splitlines()

@@ -29,8 +29,8 @@ def gaps(profile, rank):
 
 
 def test_nodes_whose_clocks_differ_keep_the_same_excerpts(cluster):
-    profile = Step(cluster, "--profile-max-size=1M", SCENARIO, "0@rounds=4000,1",
-                   "1@rounds=4000,3").finish().profile()
+    profile = Step(cluster, "--profile-max-size=2M", SCENARIO, "0@rounds=8000,1",
+                   "1@rounds=8000,3").finish().profile()
     assert gaps(profile, 0) == gaps(profile, 1) and len(gaps(profile, 0)) >= 3
     finding = report(profile.path)["findings"][0]
     assert (finding["ranks"], finding["phase"], finding["saving_is_estimate"]) == (

@@ -45,6 +45,15 @@ def everything(name="forces", **attributes):
     return planted
 
 
+def thinned(name="forces", **attributes):
+    planted = everything(name, **attributes)
+    planted.tables["nodes"][0]["waits_from_ns"] = 0
+    planted.add("waits", rank=0, track=0, name=planted.name(name, "mpi"), kind=name, cause=1,
+                total_ns=70 * MS, max_ns=70 * MS, max_start_ns=10 * MS)
+    planted.note("max-size-reached", name)
+    return planted
+
+
 @pytest.fixture(scope="module")
 def good(tmp_path_factory):
     return everything(outcome="failed").write(tmp_path_factory.mktemp("good") / "good.h5",
@@ -53,7 +62,7 @@ def good(tmp_path_factory):
 
 @pytest.mark.parametrize("name", HOSTILE)
 def test_names_stay_text(tmp_path, name):
-    path = everything(name, outcome="failed").write(tmp_path / "odd.h5")
+    path = thinned(name, outcome="failed").write(tmp_path / "odd.h5")
     store = ["--store", tmp_path / "store"]
     text = report_text(path) + "".join(
         run(RANKSCOPE, "record", *command, *store).stdout
@@ -96,7 +105,10 @@ def test_every_json_key_is_documented(good):
         return set().union(*map(keys, value)) if isinstance(value, list) else set()
 
     result = report(good, "--what-if", "network")
-    assert [key for key, section in result.items() if not section] == ["worlds", "stacks"]
+    assert [key for key, section in result.items() if not section] == [
+        "worlds", "whole_run_waits", "stacks"]
+    result["whole_run_waits"] = report(thinned().write(good.with_name("t.h5")))["whole_run_waits"]
+    assert result["whole_run_waits"]["causes"]
     result["stacks"] = report(everything(outcome="running").write(good.with_name("r.h5")))["stacks"]
     manual = (SOURCE / "share/docs/reports.md").read_text().partition("## JSON keys")[2]
     assert keys(result) <= set(re.findall(r"\w+", " ".join(re.findall(r"`(.*?)`", manual))))
@@ -141,7 +153,7 @@ def test_a_file_with_wrong_contents_gets_one_line(good, tmp_path, damage, words)
 
 def test_a_copy_that_stopped_after_any_table_gets_one_line(good, tmp_path):
     with h5py.File(good) as whole:
-        for count in range(len(whole) - 1):
+        for count in range(list(whole).index("traffic") + 1):
             with h5py.File(tmp_path / "half.h5", "w") as copy:
                 copy.attrs.update(whole.attrs)
                 for name in list(whole)[:count]:

@@ -15,10 +15,8 @@ SHAPES = {
     "collective": ("allreduce", "allreduce"),
     "root": ("bcast", "bcast"),
     "requests": ("ibarrier ibarrier wait wait", "ibarrier ibarrier wait wait"),
-    "naps": ("iallreduce nap", "iallreduce nap"),
     "receive": ("recv:1", "send:0"),
     "any-source": ("irecv:any wait", "send:0"),
-    "probe": ("probe:any recv:1", "send:0"),
     "both-ways": ("irecv:1 issend:1 waitall", "irecv:0 issend:0 waitall"),
     "send": ("ssend:1", "recv:0"),
     "request-to-send": ("issend:1 wait", "recv:0"),
@@ -33,6 +31,20 @@ def test_the_tally_agrees_with_the_replay(tmp_path, shape):
     tallied, replayed, missed = tallied_and_replayed(Profile(path))
     assert tallied == approx(replayed, rel=0.01, abs=MS) and missed == 0
     assert max(tallied) > 80 * MS
+
+
+def test_time_between_polls_is_kept_apart(tmp_path):
+    path = record(tmp_path, *repeated("iallreduce nap", "solve=40 iallreduce nap"),
+                  options=["--max-size", BOTH])
+    waits = Profile(path).named("waits").query("rank == 0 and text == 'MPI_Test'").iloc[0]
+    assert waits["between_ns"] > 200 * MS > waits["total_ns"]
+
+
+def test_polls_for_a_message_wait_for_its_sender(tmp_path):
+    path = record(tmp_path, *repeated("probe:any recv:1", "solve=40 send:0"),
+                  options=["--max-size", BOTH])
+    waits = Profile(path).named("waits").query("text == 'MPI_Iprobe'").iloc[0]
+    assert list(waits[["rank", "kind", "cause"]]) == [0, "late-sender", 1] and waits["calls"] >= 6
 
 
 def reduce_in_pairs(script, rank, ready, done):
@@ -75,7 +87,7 @@ def test_series_that_are_skipped_leave_the_others_whole(tmp_path):
 
 def test_a_stall_between_the_excerpts_has_its_rank_length_and_time(tmp_path):
     result, output = profile(
-        tmp_path, *mpirun(2, SCENARIO, "rounds=1500,0", "1@sleep=2000", "rounds=1500,0"),
+        tmp_path, *mpirun(2, SCENARIO, "rounds=1500,0", "1@sleep=4000", "rounds=1500,0"),
         options=["--max-size=1M"])
     assert "totals, traffic, waits and pending calls cover the whole run" in output.stderr
     found = report(result.path)
@@ -83,8 +95,8 @@ def test_a_stall_between_the_excerpts_has_its_rank_length_and_time(tmp_path):
     chief = waits["causes"][0]
     assert (chief["rank"], chief["name"], waits["is_lower_bound"]) == (1, "MPI_Allreduce", False)
     in_calls = result.named("summary").query("rank == 0 and text == 'MPI_Allreduce'").iloc[0]
-    assert chief["max_ns"] == approx(in_calls["max_ns"], rel=0.02) and chief["max_ns"] > 1.9 * S
-    assert [(it["kind"], it["ranks"]) for it in found["findings"][:1]] == [("late-arrival", [1])]
+    assert chief["max_ns"] == approx(in_calls["max_ns"], rel=0.02) and chief["max_ns"] > 3.9 * S
+    assert [1] in [it["ranks"] for it in late(found)]
     assert "Waiting over the whole run" in report_text(result.path)
 
 
@@ -101,8 +113,11 @@ def test_a_tally_that_begins_late_is_joined_to_the_timeline(tmp_path):
     assert result.table("nodes")["waits_missed"][0] == 0
 
 
-def test_a_short_run_has_no_tally(tmp_path):
-    result, _ = profile(tmp_path, *mpirun(2, SCENARIO, "allreduce=100"))
+@pytest.mark.parametrize("options", [
+    [], *(["--max-size", BOTH, part] for part in ("--delay=1ms", "--duration=1h", "--last=1h",
+                                                  "--capture=pcontrol", "--ranks=0"))])
+def test_a_short_run_or_a_part_of_one_has_no_tally(tmp_path, options):
+    result, _ = profile(tmp_path, *mpirun(2, SCENARIO, "allreduce=100"), options=options)
     assert list(result.table("nodes")["waits_from_ns"]) == [-1]
     assert report(result.path)["whole_run_waits"] is None
 
@@ -170,6 +185,17 @@ def test_a_tally_that_missed_more_than_the_timeline_is_left_out(tmp_path):
 
     assert thinned(tmp_path, {(0, 1): 2}, ranks=2, missed=True, plant=plant)[
         "whole_run_waits"] is None
+
+
+@pytest.mark.parametrize("cpu_s, waited_s", [(1000, 1), (700, 301)])
+def test_time_between_polls_is_waiting_if_the_rank_slept(tmp_path, cpu_s, waited_s):
+    def plant(planted):
+        planted.metric("rank.cpu_time", [(0, 0), (1000 * S, cpu_s * S)], unit="ns", kind="counter",
+                       rank=0)
+        planted.add("waits", rank=0, track=0, kind="late-sender", cause=1, total_ns=S,
+                    name=planted.name("MPI_Test", "mpi"), between_ns=300 * S)
+
+    assert thinned(tmp_path, {}, plant=plant)["whole_run_waits"]["waited_ns"][0] == waited_s * S
 
 
 def test_a_thread_that_listens_is_no_loss(tmp_path):

@@ -17,7 +17,16 @@ using spool::MessageRole;
 // By the rank that waited and the one that it waited for.
 using Totals = std::map<std::pair<int, int>, std::int64_t>;
 
-enum Names : std::uint8_t { kAllreduce, kSend, kRecv, kReduce, kNcclCall, kLaunch, kKernel };
+enum Names : std::uint8_t {
+  kAllreduce,
+  kSend,
+  kRecv,
+  kReduce,
+  kNcclCall,
+  kLaunch,
+  kKernel,
+  kProbe
+};
 enum Comms : std::uint8_t { kWorld, kUnsized };
 constexpr int kRanksOnNode = 2, kFanOut = 2;
 constexpr std::int64_t kMs = 1'000'000;
@@ -31,7 +40,8 @@ struct Node {
                      spool::make_name("mpi", "MPI_Reduce"),
                      spool::make_name("nccl", "ncclAllReduce"),
                      spool::make_name("cuda_api", "cudaLaunchKernel"),
-                     spool::make_name("kernel", "ncclDevKernel_AllReduce")};
+                     spool::make_name("kernel", "ncclDevKernel_AllReduce"),
+                     spool::make_name("mpi", "MPI_Probe")};
     catalog.comms = {{.id = 11, .member_count = nodes * kRanksOnNode}, {.id = 12}};
     for (int track = 0; track < 2 * kRanksOnNode; ++track)
       catalog.tracks.push_back({track % kRanksOnNode, track >= kRanksOnNode});
@@ -208,6 +218,15 @@ TEST_P(Sizes, KernelsOfASplitMeetThoughTheirLaunchesComeLate) {
   }
   EXPECT_EQ(job.totals(), expected);
   EXPECT_EQ(job.missed(), 0);
+}
+
+TEST(Tally, AProbeWaitsThoughItsRowComesAfterTheMessage) {
+  Job job(1);
+  job.transfer(1, 0, kSend, 0, 900, 910);
+  job.transfer(0, 1, kRecv, 0, 1000, 1010);
+  job.add(0, {.start_ns = 100, .duration_ns = 850, .name = kProbe, .peer = 1});
+  job.exchange();
+  EXPECT_EQ(job.totals(), (Totals{{{0, 1}, 800}}));
 }
 
 TEST(Tally, OnlyTheTimeAfterItsStartCounts) {
