@@ -12,6 +12,12 @@ bool is_among(const Ranks& ascending, std::int32_t rank) {
   return std::ranges::binary_search(ascending, rank);
 }
 
+// The tally has then missed much, or its rules leave out waits that the replay's count.
+bool falls_short(std::int64_t tallied_ns, std::int64_t kept_ns) {
+  constexpr double kNearlyAll = 0.9;
+  return static_cast<double>(tallied_ns) < kNearlyAll * static_cast<double>(kept_ns);
+}
+
 std::string longest_text(const WaitRow& row) {
   return fmt::format("the longest wait is {}, from {}", os::format_duration(row.max_ns),
                      os::format_duration(row.max_start_ns));
@@ -87,7 +93,7 @@ std::optional<WholeRunWaits> RunWaits::describe(const Report& report) const {
       .caused_ns = caused_ns_};
   std::int64_t kept_ns = 0;
   for (const RankSummary& rank : report.ranks) kept_ns = saturating_sum(kept_ns, rank.caused_ns);
-  if (waits.is_lower_bound && total_ns_ <= kept_ns) return std::nullopt;
+  if (falls_short(total_ns_, kept_ns)) return std::nullopt;
 
   std::map<std::tuple<std::int32_t, std::string, std::int32_t>, WholeRunWaits::Cause> sums;
   for (const WaitRow& row : rows_) {
@@ -152,7 +158,10 @@ void RunWaits::judge(const Report& report, std::vector<Loss>& losses) const {
     if (!loss.is_late()) continue;
     for (const std::int32_t rank : loss.ranks) is_named[rank] = true;
     const Blame whole = blame(loss.ranks, report);
-    if (whole.longest == nullptr) continue;
+    std::int64_t kept_ns = 0;
+    for (const WaitTime& wait : report.waits)
+      kept_ns += is_among(loss.ranks, wait.rank) ? wait.direct_ns : 0;
+    if (whole.longest == nullptr || falls_short(whole.total_ns, kept_ns)) continue;
     loss.closing_evidence.push_back(
         fmt::format("Over the whole run, other ranks wait {}{} for {}; {}.", at_least,
                     os::format_duration(whole.total_ns), loss.ranks.size() == 1 ? "it" : "them",

@@ -14,7 +14,7 @@ class RunWaits {
   // `early` are from Waits::before_tally().
   RunWaits(const Setting& setting, std::vector<WaitRow> early);
 
-  // Nothing if the tally has missed so much that the timeline shows more.
+  // Nothing if the timeline alone shows more.
   [[nodiscard]] std::optional<WholeRunWaits> describe(const Report& report) const;
   // Holds the late ranks in `losses` against the whole run, and adds those that it alone shows.
   void judge(const Report& report, std::vector<Loss>& losses) const;

@@ -49,7 +49,7 @@ def thinned(name="forces", **attributes):
     planted = everything(name, **attributes)
     planted.tables["nodes"][0]["waits_from_ns"] = 0
     planted.add("waits", rank=0, track=0, name=planted.name(name, "mpi"), kind=name, cause=1,
-                total_ns=70 * MS, max_ns=70 * MS, max_start_ns=10 * MS)
+                total_ns=80 * MS, max_ns=70 * MS, max_start_ns=10 * MS)
     planted.note("max-size-reached", name)
     return planted
 

@@ -198,6 +198,18 @@ def test_time_between_polls_is_waiting_if_the_rank_slept(tmp_path, cpu_s, waited
     assert thinned(tmp_path, {}, plant=plant)["whole_run_waits"]["waited_ns"][0] == waited_s * S
 
 
+def test_a_finding_is_not_judged_by_a_tally_that_lacks_its_waits(tmp_path):
+    def plant(planted):
+        planted.collective("MPI_Allreduce", [11 * S, 19 * S], 19 * S + MS)
+
+    def evidence(seconds):
+        found = thinned(tmp_path, {(0, 1): seconds, (1, 0): 20}, ranks=2, plant=plant)
+        return " ".join(late(found)[0]["evidence"])
+
+    assert "Over the whole run, other ranks wait 30.0 s for it" in evidence(30)
+    assert "Over the whole run" not in evidence(1)
+
+
 def test_a_thread_that_listens_is_no_loss(tmp_path):
     def plant(planted):
         planted.add("waits", rank=0, track=planted.thread(0, 77), kind="late-sender", cause=1,
