@@ -9,7 +9,7 @@ namespace {
 constexpr std::int64_t kMaxOpen = 1 << 18;
 constexpr std::size_t kMaxCommSizes = 1 << 20;
 // Allows for the clocks' error, and for their drift between two measurements.
-constexpr std::int64_t kClockSlackNs = 1'000'000;
+constexpr std::int64_t kClockSlackNs = 1'000'000, kSlackIsOneIn = 8;
 
 void shift(Arrivals& arrivals, std::int64_t by_ns) {
   arrivals.last_ns += by_ns;
@@ -74,7 +74,10 @@ void Rounds::advance(Table::iterator entry, bool stays) {
 // The round's members are in the order of their starts.
 Outcome Rounds::outcome_of(const Member& member, const Round& round, const Arrivals& whole) {
   const std::int64_t elsewhere = whole.count - std::ssize(round.members);
-  const std::int64_t slack_ns = elsewhere > 0 ? kClockSlackNs : 0;
+  // A poor clock must not cost a long call the whole of its wait.
+  const std::int64_t slack_ns =
+      elsewhere > 0 ? std::max(kClockSlackNs, (member.end_ns - member.start_ns) / kSlackIsOneIn)
+                    : 0;
   if (member.leaves_request || member.part == Member::Part::kReceive)
     return {whole.root_ns, whole.last_ns, whole.last_rank};
   Outcome outcome{whole.root_ns <= member.end_ns + slack_ns ? whole.root_ns : kNever};

@@ -1,6 +1,7 @@
 #include "runtime/tally/tally.hpp"
 
 #include <algorithm>
+#include <span>
 
 #include "hdf5io/vocabulary/pytorch.hpp"
 #include "runtime/spool/block.hpp"
@@ -64,8 +65,18 @@ void Tally::add_parcel(int link, std::string packed) {
   queue({Work::Kind::kParcel, std::move(packed), 0, link});
 }
 
+// The latest measurement, unless it was so poor that an older one is better for all its drift.
 std::int64_t Tally::offset_ns() const {
-  return catalog_.node.bursts.empty() ? 0 : catalog_.node.bursts.back().offset_ns;
+  constexpr std::size_t kRecent = 8;
+  constexpr std::int64_t kDriftIsOneIn = 50'000;
+  const std::span bursts(catalog_.node.bursts);
+  if (bursts.empty()) return 0;
+  return std::ranges::min(bursts.last(std::min(bursts.size(), kRecent)), {},
+                          [&](const spool::ClockBurst& burst) {
+                            return burst.error_ns +
+                                   (bursts.back().local_ns - burst.local_ns) / kDriftIsOneIn;
+                          })
+      .offset_ns;
 }
 
 void Tally::step() {

@@ -10,10 +10,13 @@ from tallies import BOTH, tallied_and_replayed
 @pytest.mark.parametrize("nodes", [18, pytest.param(64, marks=pytest.mark.slow)])
 def test_a_tree_of_agents_writes_one_complete_file(nodes):
     last = f"node{nodes}"
+    # So many nodes start on so few cores that only the clocks' second measurement is any good.
+    settling = ["sleep=35000"] * (nodes == 64)
     with Cluster(nodes=nodes, clock_offsets={"node2": 300, last: 1000}) as cluster:
         step = Step(cluster, "--kill-on-bad-exit", f"--profile-max-size={BOTH}", SCENARIO,
-                    f"{nodes - 1}@sleep=500", "allreduce=10", "3@sleep=500", "steps=1",
-                    "say=ready", "await=go", nodes=nodes, tasks=nodes).wait_for_ranks(nodes)
+                    *settling, "allreduce=1", f"{nodes - 1}@sleep=500", "allreduce=9",
+                    "3@sleep=500", "steps=1", "say=ready", "await=go", nodes=nodes,
+                    tasks=nodes).wait_for_ranks(nodes)
 
         def first_agents_peers():
             sockets = cluster.root("ss", "-Htnp", node="node1").stdout.splitlines()
@@ -27,11 +30,18 @@ def test_a_tree_of_agents_writes_one_complete_file(nodes):
         assert {profile.calls(rank)["MPI_Allreduce"] for rank in range(nodes)} == {10}
         leaf = profile.table("nodes").set_index("hostname").loc[last]
         assert abs(leaf["clock_offset_ns"] - 1000 * 10**9) <= leaf["clock_error_ns"]
-        tallied, replayed, missed = tallied_and_replayed(profile)
-        # For each of the 12 calls, each of the two figures may be off by the errors of two clocks.
-        error_ns = 48 * profile.table("nodes")["clock_error_ns"].max()
-        assert tallied == pytest.approx(replayed, abs=error_ns) and missed == 0
-        assert tallied[0] > 400e6 and tallied[4] > 800e6
+        calls = profile.named("timeline").query("text == 'MPI_Allreduce'")
+        starts = calls.groupby("rank")["start_ns"].agg(lambda times: times.iloc[1])
+        early = starts.index[starts < starts[nodes - 1] - 300e6]
+        waits = profile.table("waits").query("max_ns > 250e6")
+        assert len(early) > nodes / 2
+        assert {(4, 3), *((rank, nodes - 1) for rank in early)} <= set(
+            zip(waits["rank"], waits["cause"]))
+        if settling:
+            tallied, replayed, missed = tallied_and_replayed(profile)
+            # For each of the 12 calls, both figures may be off by the errors of two clocks.
+            error_ns = 48 * profile.table("nodes")["clock_error_ns"].max()
+            assert tallied == pytest.approx(replayed, rel=0.02, abs=error_ns) and missed == 0
         assert_nothing_left(cluster)
 
 

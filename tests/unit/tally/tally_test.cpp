@@ -229,6 +229,24 @@ TEST(Tally, AProbeWaitsThoughItsRowComesAfterTheMessage) {
   EXPECT_EQ(job.totals(), (Totals{{{0, 1}, 800}}));
 }
 
+TEST(Tally, APoorMeasurementOfTheClockIsPassedOver) {
+  Job job(2);
+  Node& far = job.node(1);
+  far.catalog.node.bursts.push_back({30'000 * kMs, far.offset_ns + 4 * kMs, 5 * kMs});
+  job.transfer(2, 0, kSend, 0, 20 * kMs, 21 * kMs);
+  job.transfer(0, 2, kRecv, 0, 10 * kMs, 30 * kMs);
+  job.exchange();
+  EXPECT_EQ(job.totals(), (Totals{{{0, 2}, 10 * kMs}}));
+}
+
+TEST(Tally, ALongWaitSurvivesAClockThatIsMillisecondsOff) {
+  Job job(2);
+  for (int rank = 0; rank < 3; ++rank) job.collective(rank, 0, kMs, 501 * kMs);
+  job.collective(3, 0, 510 * kMs, 511 * kMs);
+  job.exchange();
+  EXPECT_EQ(job.totals().at({0, 3}), 500 * kMs);
+}
+
 TEST(Tally, OnlyTheTimeAfterItsStartCounts) {
   Job job(1, 1000);
   job.collective(0, 4, 300, 400);  // The other rank's call ended before the tally began.
