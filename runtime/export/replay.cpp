@@ -62,7 +62,7 @@ class Replay {
     const std::int64_t from = bounded(request_.selection.from_ns);
     const std::int64_t to = bounded(request_.selection.to_ns);
     now_ = std::max({now_, from, bounded(row.start_ns)});
-    play_messages_before(now_);
+    play_messages_before(now_, end_of(row) <= now_ ? std::optional(row.track) : std::nullopt);
     PlayedEvent event{{row, std::max(now_, std::min(end_of(row), to))},
                       row.start_ns < from || end_of(row) > to};
     event.start_ns = now_;
@@ -118,10 +118,13 @@ class Replay {
   }
 
   // A send happens as its call begins and a receive as its call ends, so each lies inside it.
-  void play_messages_before(std::int64_t time_ns) {
+  // A call can be too short for the clock. The receives of its `instant_track` must wait for it.
+  void play_messages_before(std::int64_t time_ns, std::optional<std::int32_t> instant_track = {}) {
     for (; has_next_ && next_.time_ns + next_.is_send <= time_ns; take_endpoint()) {
       Lane& lane = lane_of(next_.track, tracks_[next_.track].latest_lane);
       leave_before(lane, next_.time_ns);
+      const bool ends_a_call = !lane.open.empty() && lane.open.back().end_ns == next_.time_ns;
+      if (next_.track == instant_track && next_.time_ns == time_ns && !ends_a_call) return;
       player_.message(lane.handle, next_);
     }
   }

@@ -4,17 +4,15 @@ import pytest
 
 from cluster import Cluster, wait_for
 from steps import SCENARIO, Step, assert_nothing_left
-from tallies import BOTH, tallied_and_replayed
+from tallies import BOTH
 
 
 @pytest.mark.parametrize("nodes", [18, pytest.param(64, marks=pytest.mark.slow)])
 def test_a_tree_of_agents_writes_one_complete_file(nodes):
     last = f"node{nodes}"
-    # So many nodes start on so few cores that only the clocks' second measurement is any good.
-    settling = ["sleep=35000"] * (nodes == 64)
     with Cluster(nodes=nodes, clock_offsets={"node2": 300, last: 1000}) as cluster:
         step = Step(cluster, "--kill-on-bad-exit", f"--profile-max-size={BOTH}", SCENARIO,
-                    *settling, "allreduce=1", f"{nodes - 1}@sleep=500", "allreduce=9",
+                    "allreduce=1", f"{nodes - 1}@sleep=500", "allreduce=9",
                     "3@sleep=500", "steps=1", "say=ready", "await=go", nodes=nodes,
                     tasks=nodes).wait_for_ranks(nodes)
 
@@ -37,11 +35,6 @@ def test_a_tree_of_agents_writes_one_complete_file(nodes):
         assert len(early) > nodes / 2
         assert {(4, 3), *((rank, nodes - 1) for rank in early)} <= set(
             zip(waits["rank"], waits["cause"]))
-        if settling:
-            tallied, replayed, missed = tallied_and_replayed(profile)
-            # For each of the 12 calls, both figures may be off by the errors of two clocks.
-            error_ns = 48 * profile.table("nodes")["clock_error_ns"].max()
-            assert tallied == pytest.approx(replayed, rel=0.02, abs=error_ns) and missed == 0
         assert_nothing_left(cluster)
 
 

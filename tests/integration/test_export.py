@@ -325,3 +325,16 @@ def test_absurd_values_are_exported_or_refused(solver, tmp_path, seed):
         assert (result.returncode, len(result.stderr.splitlines())) in [(0, 0), (2, 1)], result
     if (tmp_path / "otf2").exists():
         otf2_spans(otf2_events(tmp_path / "otf2" / "traces.otf2"))
+
+
+def test_a_receive_lies_inside_a_wait_too_short_for_the_clock(tmp_path):
+    planted = Synthetic(2)
+    planted.mpi(0, "MPI_Send", 1000, 100)
+    planted.mpi(1, "MPI_Irecv", 500, 100)
+    planted.mpi(1, "MPI_Wait", 2000, 0)
+    planted.add("messages", source=0, dest=1, tag=0, comm=0, bytes=8, send_ns=1000, post_ns=500,
+                recv_ns=2000, send_track=0, recv_track=1)
+    run(RANKSCOPE, "export", planted.write(tmp_path / "p.h5"), "--format", "perfetto", "-o",
+        tmp_path / "trace")
+    (send, receive), = PerfettoTrace(tmp_path / "trace").flows.values()
+    assert (send.parent, receive.parent) == ("MPI_Send", "MPI_Wait")

@@ -86,7 +86,7 @@ def test_a_snapshot_of_a_spool_at_its_budget_has_the_start_and_the_end(tmp_path)
         snapshot = job.snapshot()
         assert job.status()["run"]["status"] == snapshot.attrs["status"] == "complete"
     assert (snapshot.calls(0)["MPI_Init"], snapshot.calls(0)["MPI_Allreduce"]) == (1, 3)
-    assert len(snapshot.table("windows")) == 2
+    assert len(snapshot.table("windows").query("excerpt == 0")) == 2
 
 
 @pytest.mark.parametrize("how", [signal.SIGKILL, signal.SIGSTOP, signal.SIGINT], ids=str)
