@@ -95,8 +95,11 @@ def test_a_run_ten_times_longer_ends_with_the_same_spool_and_memory(tmp_path):
         return (int(spool.split()[0]), len(result.table("timeline")),
                 max(int(line.split()[1]) for line in memory))
 
-    (*short, short_kib), (*long, long_kib) = at_the_end(6_000_000), at_the_end(60_000_000)
-    assert long == pytest.approx(short, rel=0.25) and long[0] <= 2 << 20
+    short_bytes, short_rows, short_kib = at_the_end(6_000_000)
+    long_bytes, long_rows, long_kib = at_the_end(60_000_000)
+    assert long_bytes == pytest.approx(short_bytes, rel=0.25) and long_bytes <= 2 << 20
+    # How many events fit depends on how noisy their times are.
+    assert long_rows < 2 * short_rows
     # Two runs of one length can differ by half of this, with the heap's layout.
     assert long_kib - short_kib < 1024
 
@@ -117,9 +120,9 @@ def test_a_rank_that_was_slow_only_in_the_lost_middle_still_shows(tmp_path):
     result, _ = profile(tmp_path, *mpirun(
         2, SCENARIO, "flood=500000", "1@sleep=3000", "allreduce=1", "flood=1000000"),
         options=["--max-size=1M"])
-    finding, = report(result.path)["findings"]
-    assert (finding["kind"], finding["ranks"]) == ("late-arrival", [1])
-    assert finding["saving_ns"] == pytest.approx(3e9, rel=0.1)
+    found = report(result.path)
+    assert [(it["kind"], it["ranks"]) for it in found["findings"]] == [("late-arrival", [1])]
+    assert found["whole_run_waits"]["causes"][0]["max_ns"] == pytest.approx(3e9, rel=0.1)
 
 
 def crowded(tmp_path, ranks, *arguments):
