@@ -51,6 +51,10 @@ constexpr double kWithOneCause = 0.05, kDiffuse = 0.10, kInherent = 0.20;
 constexpr double kOfWallTime = 0.01;
 constexpr std::size_t kMaxPerKind = 3;
 
+inline bool contains(const Ranks& ascending, std::int32_t rank) {
+  return std::ranges::binary_search(ascending, rank);
+}
+
 // Whether a rank that causes that share of all waiting has 1.6 times its due, or 70% of it.
 constexpr bool stands_out(double share, double ranks) {
   return share >= std::min(0.7, 1.6 / ranks) && share > 0.25;

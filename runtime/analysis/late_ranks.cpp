@@ -28,10 +28,6 @@ Ranks holding_most(const std::vector<std::int64_t>& weights) {
   return ranks;
 }
 
-bool contains(const Ranks& ascending, std::int32_t rank) {
-  return std::binary_search(ascending.begin(), ascending.end(), rank);
-}
-
 class LateRanks {
  public:
   LateRanks(const Measurements& measured, const Workloads& workloads, Findings& findings)

@@ -8,10 +8,6 @@
 namespace rankscope::analysis {
 namespace {
 
-bool is_among(const Ranks& ascending, std::int32_t rank) {
-  return std::ranges::binary_search(ascending, rank);
-}
-
 // The tally has then missed much, or its rules leave out waits that the replay's count.
 bool falls_short(std::int64_t tallied_ns, std::int64_t kept_ns) {
   constexpr double kNearlyAll = 0.9;
@@ -119,9 +115,9 @@ RunWaits::Blame RunWaits::blame(const Ranks& ranks, const Report& report) const 
   Blame blame;
   std::map<std::int32_t, Victim> victims;
   for (const WaitRow& row : rows_) {
-    if (is_among(ranks, row.rank)) {
+    if (contains(ranks, row.rank)) {
       victims[row.cause].returned_ns += row.total_ns;
-    } else if (is_among(ranks, row.cause)) {
+    } else if (contains(ranks, row.cause)) {
       Victim& victim = victims[row.rank];
       victim.lost_ns += row.total_ns;
       if (is_on_gpu(profile_, row.name))
@@ -160,7 +156,7 @@ void RunWaits::judge(const Report& report, std::vector<Loss>& losses) const {
     const Blame whole = blame(loss.ranks, report);
     std::int64_t kept_ns = 0;
     for (const WaitTime& wait : report.waits)
-      kept_ns += is_among(loss.ranks, wait.rank) ? wait.direct_ns : 0;
+      kept_ns += contains(loss.ranks, wait.rank) ? wait.direct_ns : 0;
     if (whole.longest == nullptr || falls_short(whole.total_ns, kept_ns)) continue;
     loss.closing_evidence.push_back(
         fmt::format("Over the whole run, other ranks wait {}{} for {}; {}.", at_least,
@@ -181,7 +177,7 @@ void RunWaits::judge(const Report& report, std::vector<Loss>& losses) const {
     const Blame whole = blame(ranks, report);
     if (is_named[index] || whole.chief == nullptr || !is_culprit(ranks, whole)) continue;
     const auto vague = std::ranges::find_if(losses, [&](const Loss& loss) {
-      return loss.kind == "imbalance" && is_among(loss.ranks, ranks[0]);
+      return loss.kind == "imbalance" && contains(loss.ranks, ranks[0]);
     });
     // The totals are then the better measure, and name ranks that are equally slow together.
     if (vague != losses.end() && (is_lower_bound || vague->ranks != ranks)) continue;

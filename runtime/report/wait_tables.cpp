@@ -25,7 +25,7 @@ void WaitTables::whole_run(const WholeRunWaits& waits) {
       [](const WholeRunWaits::Cause& wait) -> Layout::Row {
         return {wait.rank < 0 ? Cell("others") : cell::rank(wait.rank),
                 lateness(wait.kind),
-                cell::linked(wait.name, "name", wait.name),
+                cell::name(wait.name),
                 cell::count(wait.calls),
                 cell::duration(wait.total_ns),
                 cell::duration(wait.max_ns),
